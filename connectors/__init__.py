@@ -1,0 +1,1 @@
+"""The edges of stream-ocsvm: record formats, the command line, Kafka and reports."""

@@ -1,0 +1,50 @@
+"""Streaming anomaly detection with an incremental one-class SVM."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError, SettingsError, SettingsMismatch, SnapshotError, StreamOcsvmError
+
+if TYPE_CHECKING:
+    from .estimators import SVDD, OneClassSVM, Verdicts, load
+    from .monitor import Monitor
+    from .settings import MonitorSettings
+    from .transformer import TimeContext
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `stream-ocsvm --help` does not wait for Numba.
+_HOMES = {
+    "OneClassSVM": "estimators",
+    "SVDD": "estimators",
+    "Verdicts": "estimators",
+    "load": "estimators",
+    "Monitor": "monitor",
+    "MonitorSettings": "settings",
+    "TimeContext": "transformer",
+}
+
+__all__ = [
+    "SVDD",
+    "InputError",
+    "Monitor",
+    "MonitorSettings",
+    "OneClassSVM",
+    "SettingsError",
+    "SettingsMismatch",
+    "SnapshotError",
+    "StreamOcsvmError",
+    "TimeContext",
+    "Verdicts",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,71 @@
+"""Drives the compiled context features for a batch of rows."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from .engine import aspects
+from .engine.aspects import Context, ContextJob
+from .engine.compiler import entry_point
+from .engine.structs import Array
+from .schema import covers
+from .views import WORDING, Aspect
+
+__all__ = ["Context", "ContextMaker"]
+
+
+class ContextMaker:
+    def __init__(self, wanted: Sequence[Aspect], counters: Sequence[str]) -> None:
+        self.aspects = list(dict.fromkeys(wanted))
+        self._counters = counters
+        self._kinds = [list(WORDING).index(aspect.kind) for aspect in self.aspects]
+        sizes = (
+            aspects.cells_needed(kind, aspect.horizon) for kind, aspect in zip(self._kinds, self.aspects, strict=True)
+        )
+        *self._first_cells, self._cell_count = accumulate(sizes, initial=0)
+        self.is_needed = bool(counters) or any(kind != aspects.VALUE for kind in self._kinds)
+
+    def positions(self, view: Sequence[Aspect]) -> list[int]:
+        return [self.aspects.index(aspect) for aspect in view]
+
+    def is_counter(self, field: str) -> bool:
+        return any(covers(counter, field) for counter in self._counters)
+
+    def widened(self, context: Context | None, width: int) -> Context:
+        """Return a key's context, or a new one, with room for `width` fields."""
+        if context is None:
+            context = Context(cell_count=self._cell_count)
+            context.latest_time = math.nan
+        known = context.width
+        if known < width:
+            context = context.resized(width=width)
+            context.reading[known:] = math.nan
+        return context
+
+    def check(self, context: Context, width: int) -> None:
+        if context.cell_count != self._cell_count or context.width > width or (context.seen < 0).any():
+            raise ValueError("its time context does not fit its views")
+
+    def apply(
+        self, contexts: Sequence[Context], owners: Array, rows: Array, seconds: Array | None, fields: Sequence[str]
+    ) -> tuple[Array, Array]:
+        """Return the rows with counters as rates, and their aspects by row, field and aspect."""
+        count, width = rows.shape
+        job = ContextJob(
+            room=1 << (count - 1).bit_length(),
+            width=width,
+            aspects=len(self.aspects),
+            outputs=width * len(self.aspects),
+        )
+        job.count = count
+        job.kind[:], job.first_cell[:] = self._kinds, self._first_cells
+        job.horizon[:] = [aspect.horizon for aspect in self.aspects]
+        job.is_timed[:] = [aspect.is_timed for aspect in self.aspects]
+        job.is_counter[:] = [self.is_counter(field) for field in fields]
+        job.contexts[:count] = np.array([context.address for context in contexts])[owners]
+        job.times[:count] = np.nan if seconds is None else seconds
+        job.rows[:count] = rows
+        entry_point(aspects.run, "void(int64)")(job.address)
+        return job.rows[:count], job.features[:count].reshape(count, width, -1)

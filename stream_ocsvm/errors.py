@@ -1,0 +1,21 @@
+"""What the library raises when the fault lies in what it was given."""
+
+
+class StreamOcsvmError(ValueError):
+    """The base of all errors below. The message names the place, the cause and the remedy."""
+
+
+class SettingsError(StreamOcsvmError):
+    """A parameter or setting is unknown or out of range."""
+
+
+class InputError(StreamOcsvmError):
+    """Records cannot be used as they are."""
+
+
+class SnapshotError(StreamOcsvmError):
+    """A saved model is damaged, too new, or of another kind."""
+
+
+class SettingsMismatch(SettingsError):
+    """Saved state was learned with settings that cannot be changed afterwards."""

@@ -1,0 +1,326 @@
+"""The monitor: records in, alerts and incidents out. Stdin, Kafka and backtests all drive this one."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import orjson
+
+from . import snapshot, tables
+from .columns import Columns
+from .counting import CountingCheck
+from .detector import Detector
+from .engine.structs import Array
+from .errors import InputError, SettingsMismatch
+from .estimators import SVDD, OneClassSVM, from_snapshot
+from .incidents import Event, Rules
+from .narrator import Narrator
+from .panel import Panel
+from .schema import NameProblem, Schema
+from .settings import Emit, MonitorSettings
+from .silence import Silence, SilenceClock
+from .streams import Stream, Streams
+from .tables import Key, Problem, Table
+
+log = logging.getLogger(__name__)
+
+FIT_BATCH = 4096
+
+
+@dataclass
+class Outcome:
+    """What came of a batch. The arrays have an entry for each usable record, as `table` has."""
+
+    events: list[Event]
+    causes: list[int]  # for each event, the index of the record that caused it
+    alerts: int
+    score: Array
+    decision: Array
+    table: Table
+
+    @property
+    def rejected(self) -> list[Problem]:
+        """The index and cause of each record that could not be used."""
+        return self.table.rejected
+
+    @property
+    def flawed(self) -> list[Problem]:
+        """The same for records that were judged, but with a value that had to count as missing."""
+        return self.table.flawed
+
+
+def _fingerprint(record: Any) -> str:
+    try:
+        content = orjson.dumps(record, option=orjson.OPT_SORT_KEYS)
+    except TypeError:  # not plain JSON
+        content = ascii(record).encode()
+    return hashlib.blake2b(content, digest_size=5).hexdigest()
+
+
+class Monitor:
+    """Judges records with a model for each key and view. Its verdicts do not depend on batch sizes.
+
+    With a `seed`, a new key starts from the seed's model for that key, or else from its unkeyed one.
+    Settings that were not given explicitly then come from the seed too.
+    """
+
+    def __init__(self, settings: MonitorSettings | None = None, seed: "Monitor | None" = None) -> None:
+        settings = settings or MonitorSettings()
+        self.settings = settings.continuing(seed.settings if seed else settings, "The starting model", may_add_key=True)
+        self.count = 0  # records given to `process`, usable or not
+        self.identity = ""
+        self.position: dict[str, Any] = {}  # saved with the state, for whoever feeds the monitor
+        self._parameters = self.settings.per_view()
+        self._is_ball = self.settings.algorithm == "svdd"
+        self._untrained = Detector.untrained(self._parameters, self._is_ball)
+        self._rules = Rules(self.settings)
+        self._streams = Streams(self.settings.max_keys, self._new_stream)
+        self._seed = seed
+        self._begin(Schema(self.settings, seed.fields if seed else ()), SilenceClock())
+
+    def _begin(self, schema: Schema, clock: SilenceClock) -> None:
+        self._schema, self._silence_clock = schema, clock
+        self._panel = Panel(self.settings, schema.features)
+        self._counting = CountingCheck(schema)
+        after = self.settings.silence_after
+        self._silence = Silence(after, self._rules, clock, self._streams.by_key.values()) if after else None
+
+    def _new_stream(self, key: Key) -> Stream:
+        seeds = self._seed._streams.by_key if self._seed else {}
+        start = seeds.get(key) or seeds.get(None)
+        if start is None:
+            return Stream(key, [self._untrained.copy() for _ in self.settings.views], None)
+        detectors = [detector.copy(self._parameters) for detector in start.detectors]
+        return Stream(key, detectors, start.context.resized() if start.context and start.key == key else None)
+
+    def process(
+        self,
+        records: Sequence[Any],
+        emit: Emit = "alerts",
+        *,
+        keys: Sequence[Key] | None = None,
+        source: Callable[[int], dict[str, Any]] | None = None,
+        identify: Callable[[int], str] | None = None,
+    ) -> Outcome:
+        """Judge and then learn each record. A bad record is listed in the outcome and never raises.
+
+        `keys` gives each record's key if the settings name no key field. `source` and `identify`
+        give the `source` and `id` of the record at an index; by default both count records.
+        """
+        first = self.count + 1
+        self.count += len(records)
+        if records and not self.identity:
+            self.identity = _fingerprint(records[0])
+        table = tables.read(self._schema, records, keys)
+        if not len(table.used):
+            return Outcome([], [], 0, np.empty(0), np.empty(0), table)
+        self._counting.see(table)
+        assignment = self._streams.assign(table.keys, first + table.used)
+        ruling = self._panel.judge(table, assignment)
+        narrator = Narrator(
+            records,
+            source or (lambda index: {"line": first + index}),
+            # After a crash the count repeats, perhaps on other input. The fingerprint keeps those ids apart.
+            identify or (lambda index: f"{self.identity}-{first + index}-{_fingerprint(records[index])}"),
+            emit,
+            self._rules,
+            self._silence,
+            self._streams.changed,
+        )
+        told = narrator.tell(table, assignment, ruling)
+        events, causes = [event for _, event in told], [index for index, _ in told]
+        return Outcome(events, causes, len(ruling.because), ruling.score, ruling.decision, table)
+
+    def fit(self, records: Iterable[Any], on_problem: Callable[[int, str, bool], None] | None = None) -> Self:
+        """Forget all keys and warm-start each on its records, which are taken to be normal and in order.
+
+        `on_problem(index, cause, is_rejected)` hears of each bad record, soon after it was read.
+        """
+        parts, remaining, count = [], iter(records), 0
+        while batch := list(islice(remaining, FIT_BATCH)):
+            table = tables.read(self._schema, batch)
+            if on_problem is not None:
+                rejected = dict(table.rejected)
+                for index, cause in sorted(table.rejected + table.flawed):
+                    on_problem(count + index, cause, index in rejected)
+            count += len(batch)
+            if len(table.used):
+                self._counting.see(table)
+                parts.append((table.rows, table.keys, table.seconds))
+        if not parts:
+            raise InputError("There is no usable record to fit on. Check that the records have numeric fields.")
+        width = len(self.fields)
+        rows = np.vstack(
+            [np.pad(part, ((0, 0), (0, width - part.shape[1])), constant_values=np.nan) for part, _, _ in parts]
+        )
+        keys = [key for _, part, _ in parts for key in part or ()] or None
+        seconds = None if parts[0][2] is None else np.concatenate([part for _, _, part in parts if part is not None])
+
+        self._seed = None
+        self._streams = Streams(self.settings.max_keys, self._new_stream)
+        assignment = self._streams.assign(keys, np.arange(-len(rows), 0))
+        order = np.argsort(assignment.owners, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(assignment.owners[order])) + 1)
+        for stream, own in zip(assignment.streams, groups, strict=True):
+            self._panel.fit(stream, rows[own], None if seconds is None else seconds[own])
+        return self
+
+    @property
+    def fields(self) -> list[str]:
+        """The watched fields, in the order of the columns of `Outcome.table.rows`."""
+        return list(self._schema.features)
+
+    @property
+    def time_field(self) -> str | None:
+        return self._schema.time_field
+
+    @property
+    def keys(self) -> list[Key]:
+        """Least recently seen first. Records without a key share the key None."""
+        return list(self._streams.by_key)
+
+    @property
+    def evictions(self) -> int:
+        return self._streams.evictions
+
+    def is_warm(self, key: Key = None) -> bool:
+        """Whether any of a key's models has finished its warm-up."""
+        stream = self._streams.by_key.get(key)
+        return stream is not None and any(detector.model.size for detector in stream.detectors)
+
+    def support_vectors(self) -> int:
+        """Their number over all keys and views."""
+        streams = self._streams.by_key.values()
+        return sum(int(np.count_nonzero(detector.model.alpha)) for stream in streams for detector in stream.detectors)
+
+    def describe_fields(self) -> str:
+        return self._schema.describe()
+
+    def name_problems(self) -> list[NameProblem]:
+        """Fields that the settings rely on but that no record has had so far."""
+        return self._schema.name_problems()
+
+    def open_incidents(self) -> list[Event]:
+        """Each open incident as its closing line would be now, with the outcome "open"."""
+        return [
+            incident.closed(self._rules, "open")
+            for stream in self._streams.by_key.values()
+            for incident in (stream.tracker and stream.tracker.incident, stream.silence)
+            if incident
+        ]
+
+    def estimator(self, key: Key = None, view: str | None = None) -> OneClassSVM | SVDD:
+        """Return a copy of the model for one key and view, by default the first view."""
+        views = self.settings.views
+        if key not in self._streams.by_key or view not in (None, *views):
+            raise InputError(f"There is no model for key {key!r} and view {view!r}. See .keys and .settings.views.")
+        number = views.index(view) if view else 0
+        names = self._panel.feature_names(number)
+        detector = self._streams.by_key[key].detectors[number].copy()
+        detector.widen(len(names))
+        estimator = (SVDD if self._is_ball else OneClassSVM)(**self._parameters.model_dump())
+        estimator._adopt(detector, Columns(names, names))
+        return estimator
+
+    def take_changed_keys(self) -> set[Key]:
+        """Return the keys whose state has changed since the last call, or since loading."""
+        changed = self._streams.changed & self._streams.by_key.keys()
+        self._streams.changed.clear()
+        return changed
+
+    def _header(self) -> dict[str, Any]:
+        return {
+            "kind": "Monitor",
+            "settings": self.settings.model_dump(),
+            "count": self.count,
+            "identity": self.identity,
+            "position": self.position,
+            "features": self._schema.features,
+            "roles": self._schema.roles,
+            "evictions": self._streams.evictions,
+            "silence_clock": self._silence_clock,
+        }
+
+    def dump_header(self) -> bytes:
+        """Everything but the keys' own state, for stores that write only what changed. See `restore`."""
+        return snapshot.encode(self._header())
+
+    def dump_key(self, key: Key) -> bytes:
+        return snapshot.encode({"kind": "Key", **self._streams.by_key[key].export()})
+
+    def save(self, path: snapshot.PathLike) -> None:
+        """Write a snapshot atomically. `Monitor.load` continues from it bit for bit."""
+        snapshot.write(path, snapshot.encode(self._header() | {"keys": [self.dump_key(key) for key in self.keys]}))
+
+    @classmethod
+    def load(
+        cls, path: snapshot.PathLike, settings: MonitorSettings | None = None, seed: "Monitor | None" = None
+    ) -> Self:
+        """Open what a monitor, or an estimator, saved. Explicitly given `settings` override the saved ones."""
+        with snapshot.decoding(Path(path).read_bytes(), str(path)) as saved:
+            if saved["kind"] != "Monitor":
+                return cls._around(from_snapshot(saved), settings, str(path))
+            return cls._restore(saved, saved["keys"], settings, seed, str(path))
+
+    @classmethod
+    def restore(
+        cls,
+        header: bytes,
+        keys: Iterable[bytes],
+        settings: MonitorSettings | None = None,
+        seed: "Monitor | None" = None,
+        origin: str = "The stored state",
+    ) -> Self:
+        """Like `load`, from what `dump_header` and `dump_key` returned. `origin` names them in errors."""
+        with snapshot.decoding(header, origin) as saved:
+            return cls._restore(saved, keys, settings, seed, origin)
+
+    @classmethod
+    def _restore(
+        cls,
+        saved: dict[str, Any],
+        keys: Iterable[bytes],
+        settings: MonitorSettings | None,
+        seed: "Monitor | None",
+        origin: str,
+    ) -> Self:
+        before = MonitorSettings.checked(**saved["settings"])
+        monitor = cls((settings or before).continuing(before, origin))
+        monitor.count, monitor.identity, monitor.position = saved["count"], saved["identity"], saved["position"]
+        monitor._streams.evictions = saved["evictions"]
+        streams = []
+        for data in keys:
+            with snapshot.decoding(data, origin) as key:
+                streams.append(Stream.restore(key, monitor._parameters, monitor._is_ball))
+        streams.sort(key=lambda stream: stream.last_seen)
+        monitor._streams.by_key.update((stream.key, stream) for stream in streams)
+        schema = Schema(monitor.settings, saved["features"], saved["roles"])
+        monitor._begin(schema, SilenceClock(**saved["silence_clock"]))
+        for stream in streams:
+            monitor._panel.check(stream)
+        monitor._seed = seed if seed and monitor._can_start_from(seed) else None
+        return monitor
+
+    def _can_start_from(self, seed: "Monitor") -> bool:
+        try:
+            self.settings.continuing(seed.settings, "The starting model", may_add_key=True)
+            if seed.fields != self.fields[: len(seed.fields)]:
+                raise SettingsMismatch("The starting model has other fields than the saved state.")
+        except SettingsMismatch as mismatch:
+            log.warning("New keys will warm up by themselves. %s", mismatch)
+            return False
+        return True
+
+    @classmethod
+    def _around(cls, estimator: OneClassSVM | SVDD, settings: MonitorSettings | None, origin: str) -> Self:
+        algorithm = "svdd" if isinstance(estimator, SVDD) else "ocsvm"
+        before = MonitorSettings.checked(algorithm=algorithm, **estimator._get_params())
+        monitor = cls((settings or before).continuing(before, origin))
+        monitor._begin(Schema(monitor.settings, map(str, estimator._columns.order)), SilenceClock())
+        monitor._streams.by_key[None] = Stream(None, [estimator._detector.copy(monitor._parameters)], None)
+        return monitor

@@ -1,0 +1,118 @@
+"""What the monitor keeps for each key, and which keys it keeps."""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .context import Context
+from .detector import Detector
+from .engine.structs import Array
+from .incidents import Incident, Tracker
+from .parameters import Parameters
+from .tables import Key
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False, slots=True)
+class Stream:
+    key: Key
+    detectors: list[Detector]  # one for each view
+    context: Context | None
+    last_seen: int = 0  # the number of its latest record among all the monitor's
+    tracker: Tracker | None = None
+    heard_at: float = 0.0  # on the clock of `Silence`
+    last_heard: tuple[Any, dict[str, Any]] = (None, {})  # that record's time and source
+    silence: Incident | None = None
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "key": self.key,
+            "models": [detector.model.export() for detector in self.detectors],
+            "context": self.context and self.context.export(),
+            "last_seen": self.last_seen,
+            "tracker": self.tracker and self.tracker.export(),
+            "heard_at": self.heard_at,
+            "last_heard": self.last_heard,
+            "silence": self.silence,
+        }
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any], parameters: Parameters, ball: bool) -> "Stream":
+        return cls(
+            saved["key"],
+            [Detector.restore(model, parameters, ball) for model in saved["models"]],
+            saved["context"] and Context.restore(saved["context"]),
+            saved["last_seen"],
+            saved["tracker"] and Tracker.restore(saved["tracker"]),
+            saved["heard_at"],
+            tuple(saved["last_heard"]),
+            Incident.restore(saved["silence"]),
+        )
+
+
+@dataclass
+class Assignment:
+    """Row i of a batch belongs to `streams[owners[i]]`."""
+
+    streams: list[Stream]
+    owners: Array
+    evicted: dict[int, Stream]  # by the row that displaced it
+
+
+class Streams:
+    """The keys in use, least recently seen first."""
+
+    def __init__(self, max_keys: int, create: Callable[[Key], Stream]) -> None:
+        self.by_key: OrderedDict[Key, Stream] = OrderedDict()
+        self.changed: set[Key] = set()
+        self.evictions = 0
+        self._max_keys, self._create = max_keys, create
+
+    def assign(self, keys: Sequence[Key] | None, numbers: Array) -> Assignment:
+        """Find or create each row's stream. `numbers` are the rows' places among all the monitor's records."""
+        latest = {None: len(numbers) - 1} if keys is None else dict(zip(keys, range(len(keys)), strict=True))
+        if keys is not None and len(self.by_key) + sum(key not in self.by_key for key in latest) > self._max_keys:
+            return self._assign_evicting(keys, numbers.tolist())
+        in_order = sorted(latest, key=latest.__getitem__)
+        seen = numbers[[latest[key] for key in in_order]].tolist()
+        streams = list(map(self._touch, in_order, seen))
+        if keys is None or len(streams) == 1:
+            return Assignment(streams, np.zeros(len(numbers), np.intp), {})
+        owner = dict(zip(in_order, range(len(in_order)), strict=True))
+        return Assignment(streams, np.fromiter(map(owner.__getitem__, keys), np.intp, len(keys)), {})
+
+    def _assign_evicting(self, keys: Sequence[Key], numbers: list[int]) -> Assignment:
+        owner: dict[Stream, int] = {}
+        owners, evicted = [], {}
+        for row, key in enumerate(keys):
+            is_new = key not in self.by_key
+            owners.append(owner.setdefault(self._touch(key, numbers[row]), len(owner)))
+            if is_new and len(self.by_key) > self._max_keys:
+                evicted[row] = self._evict()
+        return Assignment(list(owner), np.array(owners), evicted)
+
+    def _touch(self, key: Key, number: int) -> Stream:
+        stream = self.by_key.get(key)
+        if stream is None:
+            stream = self.by_key[key] = self._create(key)
+        self.by_key.move_to_end(key)
+        stream.last_seen = number
+        self.changed.add(key)
+        return stream
+
+    def _evict(self) -> Stream:
+        key, stream = self.by_key.popitem(last=False)
+        self.changed.discard(key)
+        self.evictions += 1
+        if self.evictions <= 10 or self.evictions % 1000 == 0:
+            log.warning(
+                "Evicted the key %.80r, the least recently seen, with what it had learned (%d so far). "
+                "Raise max_keys from %d to keep more.",
+                key, self.evictions, self._max_keys,
+            )  # fmt: skip
+        return stream

@@ -1,0 +1,171 @@
+"""Turns a batch of records into rows of numbers, with their keys and times."""
+
+import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from .engine.structs import Array
+from .errors import InputError
+from .schema import KEY, MAX_NAMES, SKIPPED, TEXT, TIME, Schema, as_number
+from .times import epoch_seconds
+
+MAX_DEPTH = 16
+MAX_KEY_LENGTH = 1024
+
+Key = str | None
+Problem = tuple[int, str]  # a record's index in its batch, and the cause
+
+_NO_FIELDS: dict[str, Any] = {}
+_NOT_NUMBERS = {str, list, type(None)}
+
+
+@dataclass
+class Table:
+    """The usable records of a batch."""
+
+    used: Array  # their indices in the batch
+    rows: Array
+    keys: list[Key] | None
+    times: list[Any]  # as the records gave them
+    seconds: Array | None  # None if nothing counts in time
+    rejected: list[Problem]
+    flawed: list[Problem]  # used, but with a value that had to count as missing
+
+
+def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
+    """Give nested fields their dotted names."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"it is nested more than {MAX_DEPTH} levels deep; flatten it first")
+    flat = {}
+    for name, value in record.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{name}.", depth + 1))
+        else:
+            flat[f"{prefix}{name}"] = value
+        if len(flat) > MAX_NAMES:
+            raise InputError(f"it has more than {MAX_NAMES} fields; trim it first")
+    return flat
+
+
+def _gather(schema: Schema, records: Sequence[Any], columns: dict[int, Any], prefix: str = "", depth: int = 1) -> bool:
+    """Collect each role's cells a column at a time, which keeps the loops in C. False on any surprise."""
+    names = set().union(*records)
+    if len(names) > MAX_NAMES or depth > MAX_DEPTH:
+        return False
+    for name in names:
+        cells = list(map(dict.get, records, repeat(name)))
+        role = schema.roles.get(f"{prefix}{name}")
+        if role in columns:
+            return False
+        if role is not None and role >= 0:
+            try:
+                columns[role] = array.array("d", cells)
+                continue
+            except (TypeError, OverflowError):
+                pass
+        kinds = set(map(type, cells))
+        if any(issubclass(kind, dict) for kind in kinds):
+            inner = cells if len(kinds) == 1 else [_NO_FIELDS if cell is None else cell for cell in cells]
+            if not kinds <= {dict, type(None)} or not _gather(schema, inner, columns, f"{prefix}{name}.", depth + 1):
+                return False
+        elif role is None:
+            if kinds != {type(None)} or not schema.has_met(f"{prefix}{name}"):
+                return False
+        elif role == TEXT and not kinds <= _NOT_NUMBERS:
+            return False
+        elif role not in (TEXT, SKIPPED):
+            columns[role] = cells
+    return True
+
+
+def _gather_one_by_one(schema: Schema, records: Sequence[Any], rejected: dict[int, str]) -> dict[int, Any]:
+    columns: dict[int, Any] = {}
+    for index, record in enumerate(records):
+        try:
+            if not isinstance(record, Mapping):
+                raise InputError(f"it is {record!r:.40}, not an object with named fields")
+            flat = flatten(record)
+            schema.meet(flat)
+        except InputError as error:
+            rejected[index] = str(error)
+            continue
+        for name, value in flat.items():
+            role = schema.roles.get(name, SKIPPED)
+            if role not in (TEXT, SKIPPED):
+                if role not in columns:
+                    columns[role] = [None] * len(records)
+                columns[role][index] = value
+    return columns
+
+
+def _numbers(cells: Any, name: str, flawed: dict[int, str]) -> Any:
+    if isinstance(cells, array.array):
+        return cells
+    try:
+        return list(map(float, cells))
+    except (TypeError, ValueError, OverflowError):
+        numbers = list(map(as_number, cells))
+    for index, number in enumerate(numbers):
+        if number is None:
+            flawed.setdefault(
+                index,
+                f"field {name!r:.80} holds {cells[index]!r:.40}, which is not a number; "
+                "correct it, or leave the field out with --ignore",
+            )
+    return numbers
+
+
+def _keys(cells: Sequence[Any], rejected: dict[int, str]) -> list[Key]:
+    if set(map(type, cells)) == {str} and max(map(len, cells)) <= MAX_KEY_LENGTH:
+        return list(cells)
+    keys = [cell if cell is None else str(cell) for cell in cells]
+    for index, key in enumerate(keys):
+        if key is not None and len(key) > MAX_KEY_LENGTH:
+            rejected.setdefault(index, f"its key is longer than {MAX_KEY_LENGTH} characters; choose another --key")
+    return keys
+
+
+def _seconds(cells: Sequence[Any], time_format: str | None, rejected: dict[int, str]) -> Array:
+    seconds = []
+    for index, cell in enumerate(cells):
+        try:
+            seconds.append(epoch_seconds(cell, time_format))
+        except InputError as error:
+            rejected.setdefault(index, str(error))
+            seconds.append(np.nan)
+    return np.array(seconds)
+
+
+def read(schema: Schema, records: Sequence[Any], keys: Sequence[Key] | None = None) -> Table:
+    """Read records, teaching the schema any new fields. `keys` is used if the settings name no key field."""
+    settings, count = schema.settings, len(records)
+    rejected: dict[int, str] = {}
+    flawed: dict[int, str] = {}
+    columns: dict[int, Any] = {}
+    if not (set(map(type, records)) <= {dict} and _gather(schema, records, columns)):
+        columns = _gather_one_by_one(schema, records, rejected)
+
+    values = np.full((len(schema.features), count), np.nan)
+    for role in sorted(columns):
+        if role >= 0:
+            values[role] = _numbers(columns[role], schema.features[role], flawed)
+    for index in np.flatnonzero(~np.isfinite(values).any(axis=0)).tolist():
+        rejected.setdefault(index, flawed.get(index, "it has no number in any watched field"))
+
+    key_cells = columns.get(KEY, [None] * count) if settings.key else keys
+    row_keys = None if key_cells is None else _keys(key_cells, rejected)
+    times = columns.get(TIME, [None] * count)
+    seconds = _seconds(times, settings.time_format, rejected) if settings.timed() or settings.counters else None
+
+    used, rows = np.arange(count), values.T
+    if rejected:
+        used = np.delete(used, list(rejected))
+        rows, times = rows[used], [times[index] for index in used]
+        row_keys = row_keys and [row_keys[index] for index in used]
+        seconds = None if seconds is None else seconds[used]
+    kept_flaws = [flaw for flaw in sorted(flawed.items()) if flaw[0] not in rejected]
+    return Table(used, rows, row_keys, times, seconds, sorted(rejected.items()), kept_flaws)
