@@ -1,0 +1,79 @@
+"""Every detector compared, with its default settings, as a function from rows to scores.
+
+Each scores a row and then learns it.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from river import anomaly, feature_extraction, preprocessing
+
+from .tabular import UNGRADED_ROWS
+
+Detector = Callable[[np.ndarray, int], np.ndarray]
+
+OURS = "stream-ocsvm"
+
+
+def one_by_one(model: Any, records: Iterable[dict[Any, float]]) -> np.ndarray:
+    scores = []
+    for record in records:
+        scores.append(model.score_one(record))
+        model.learn_one(record)
+    return np.array(scores)
+
+
+def half_space_trees(seed: int) -> Any:
+    return preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=seed)
+
+
+def river_loda(seed: int) -> Any:
+    return preprocessing.StandardScaler() | anomaly.LODA(seed=seed)
+
+
+def river_svm(seed: int) -> Any:
+    return preprocessing.StandardScaler() | anomaly.OneClassSVM()
+
+
+def river_rbf_svm(seed: int) -> Any:
+    sampler = feature_extraction.RBFSampler(seed=seed)
+    return preprocessing.StandardScaler() | sampler | anomaly.OneClassSVM()
+
+
+def _from_river(build: Callable[[int], Any]) -> Detector:
+    return lambda rows, seed: one_by_one(build(seed), (dict(enumerate(row.tolist())) for row in rows))
+
+
+def _from_pysad(name: str) -> Detector:
+    def detect(rows: np.ndarray, seed: int) -> np.ndarray:
+        from pysad import models
+
+        model = getattr(models, name)(random_state=seed)
+        first = rows[:UNGRADED_ROWS]
+        spread = first.std(axis=0)
+        scaled = (rows - first.mean(axis=0)) / np.where(spread > 0, spread, 1.0)
+        scores = []
+        for row in scaled:
+            scores.append(np.asarray(model.score_partial(row)).item())
+            model.fit_partial(row)
+        return np.array(scores)
+
+    return detect
+
+
+def _ours(rows: np.ndarray, seed: int) -> np.ndarray:
+    from stream_ocsvm import OneClassSVM
+
+    return OneClassSVM().score_learn_many(rows).score
+
+
+DETECTORS: dict[str, Detector] = {
+    OURS: _ours,
+    "river HalfSpaceTrees": _from_river(half_space_trees),
+    "river LODA": _from_river(river_loda),
+    "river OneClassSVM": _from_river(river_svm),
+    "river RBFSampler + OneClassSVM": _from_river(river_rbf_svm),
+    "PySAD LODA": _from_pysad("LODA"),
+    "PySAD KitNet": _from_pysad("KitNet"),
+}
