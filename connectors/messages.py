@@ -1,0 +1,40 @@
+"""Everything that is not a result goes to stderr, through `logging`, as plain text."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+LOGGERS = ("stream_ocsvm", __package__)
+
+# Control characters, and those that break a line or reverse its direction.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """Spell out whatever a terminal would obey rather than show."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
+        with suppress(OSError):  # nobody is left to tell
+            # Looked up each time, because a progress bar swaps sys.stderr to keep messages above itself.
+            print(label + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def shown_on_stderr() -> Iterator[None]:
+    handler = _Stderr()
+    loggers = [logging.getLogger(name) for name in LOGGERS]
+    for logger in loggers:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+            logger.setLevel(logging.NOTSET)
