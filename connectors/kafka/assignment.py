@@ -1,0 +1,78 @@
+"""Which partitions are ours. The client calls the listener's methods while `poll` waits, and they must not block."""
+
+import logging
+import time
+from collections.abc import Callable, Collection
+from typing import Any
+
+from kafka import ConsumerRebalanceListener
+from kafka.structs import TopicPartition
+
+from .partition import Partition, label
+
+log = logging.getLogger(__name__)
+
+
+def _listed(sources: Collection[TopicPartition]) -> str:
+    return ", ".join(map(label, sorted(sources))) or "no partitions"
+
+
+class Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, consumer: Any, on_forgotten: Callable[[TopicPartition], None]) -> None:
+        self.has_joined = False
+        self.active: dict[TopicPartition, Partition] = {}
+        self.waiting: dict[TopicPartition, float] = {}  # assigned and paused, with the time to take each over
+        self.parked: dict[TopicPartition, Partition] = {}  # revoked, and kept in case they come straight back
+        self._consumer, self._on_forgotten = consumer, on_forgotten
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        log.info("Assigned %s.", _listed(assigned))
+        self.has_joined = True
+        for source in self.parked.keys() - set(assigned):
+            self._forget(source)
+        for source in assigned:
+            self._hold(source, 0)
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        """There is nothing to flush: output is delivered and committed before each poll."""
+        self.has_joined = False
+        self.parked |= self.active
+        self.active = {}
+        for source in self.waiting.keys() - self.parked.keys():
+            self._forget(source)
+        self.waiting = {}
+
+    def on_partitions_lost(self, lost: Collection[TopicPartition]) -> None:
+        log.warning(
+            "Lost %s: the group has gone on without this daemon. Rejoining. If a stall was the cause, "
+            "raise kafka.consumer.max_poll_interval_ms or session_timeout_ms.",
+            _listed(lost),
+        )
+        self.has_joined = False
+        self.clear()
+
+    def activate(self, partition: Partition) -> None:
+        del self.waiting[partition.source]
+        self.active[partition.source] = partition
+        self._consumer.seek(partition.source, partition.position)
+        self._consumer.resume(partition.source)
+
+    def start_over(self, source: TopicPartition, delay: float) -> None:
+        """Drop a partition's models, which may be ahead of its commit, and load them again if it stays ours."""
+        self._forget(source)
+        self._hold(source, delay)
+
+    def clear(self) -> None:
+        for source in {*self.active, *self.parked, *self.waiting}:
+            self._forget(source)
+
+    def _hold(self, source: TopicPartition, delay: float) -> None:
+        self._consumer.pause(source)
+        self._consumer.seek(source, 0)  # a partition with no position makes poll raise, even when paused
+        self.waiting[source] = time.monotonic() + delay
+
+    def _forget(self, source: TopicPartition) -> None:
+        self.active.pop(source, None)
+        self.parked.pop(source, None)
+        self.waiting.pop(source, None)
+        self._on_forgotten(source)

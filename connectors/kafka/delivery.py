@@ -1,0 +1,112 @@
+"""The two ways to deliver a partition's output and commit its offset."""
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any, Protocol
+
+from kafka import errors
+from kafka.structs import TopicPartition
+
+from .failures import DaemonError
+from .outgoing import Message
+from .partition import Partition, label
+from .sender import Sender
+from .settings import KafkaSettings
+from .topics import Topics
+
+
+class Delivery(Protocol):
+    def fence(self, source: TopicPartition) -> None:
+        """Shut out earlier owners, before the committed offset is read."""
+
+    def commit(self, partitions: Sequence[Partition]) -> None:
+        """Deliver each partition's outbox and commit its `next_commit`, never the second without the first."""
+
+    def release(self, source: TopicPartition) -> None: ...
+
+
+def _print(messages: Sequence[Message]) -> None:
+    try:
+        sys.stdout.buffer.writelines(b"%s\n" % message.value for message in messages)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        raise DaemonError(
+            f"Cannot write alerts to stdout: {error.strerror}. Their offsets are not committed; "
+            "restart with a reader attached, or set kafka.alert_topic."
+        ) from None
+
+
+class AtLeastOnce:
+    def __init__(self, settings: KafkaSettings, consumer: Any, sender: Sender) -> None:
+        self._patience, self._consumer, self._sender = settings.patience, consumer, sender
+
+    def fence(self, source: TopicPartition) -> None:
+        """The group has done it: the broker refuses a commit from an earlier generation."""
+
+    def commit(self, partitions: Sequence[Partition]) -> None:
+        messages = [message for partition in partitions for message in partition.outbox]
+        _print([message for message in messages if message.topic is None])
+        self._sender.send(message for message in messages if message.topic is not None)
+        offsets = {partition.source: partition.next_commit() for partition in partitions}
+        self._consumer.commit(offsets, timeout_ms=self._patience * 1000)
+
+    def release(self, source: TopicPartition) -> None:
+        pass
+
+
+class ExactlyOnce:
+    def __init__(self, settings: KafkaSettings, consumer: Any, topics: Topics) -> None:
+        self._settings, self._consumer, self._topics = settings, consumer, topics
+        self._senders: dict[TopicPartition, Sender] = {}
+
+    def fence(self, source: TopicPartition) -> None:
+        """Take the partition's transactional id, which also settles a transaction that its last holder left open."""
+        self.release(source)
+        self._senders[source] = Sender(self._settings, self._topics, f"{self._settings.group_id}:{label(source)}")
+        self._senders[source].producer.init_transactions()
+
+    def commit(self, partitions: Sequence[Partition]) -> None:
+        group = self._consumer.group_metadata()
+        running = [_in_background(partial(self._transact, partition, group)) for partition in partitions]
+        try:
+            # Wait for them all: a transaction still under way must not outlive the partition that it reads.
+            failures = [transaction.exception(3 * self._settings.patience) for transaction in running]
+        except TimeoutError:
+            raise errors.KafkaTimeoutError("a transaction did not finish") from None
+        for failure in filter(None, failures):
+            raise failure
+
+    def _transact(self, partition: Partition, group: Any) -> None:
+        sender, offsets = self._senders[partition.source], {partition.source: partition.next_commit()}
+        sender.producer.begin_transaction()
+        try:
+            sender.send(partition.outbox)
+            sender.producer.send_offsets_to_transaction(offsets, group)
+            sender.producer.commit_transaction()
+        except errors.KafkaError:
+            with suppress(errors.KafkaError):  # if this fails too, the next owner aborts it
+                sender.producer.abort_transaction()
+            raise
+
+    def release(self, source: TopicPartition) -> None:
+        if sender := self._senders.pop(source, None):
+            sender.close()
+
+
+def _in_background(work: Callable[[], None]) -> Future[None]:
+    """The client's transaction calls have no timeout, and an executor's stuck thread would keep us from exiting."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="transaction", daemon=True).start()
+    return outcome

@@ -1,0 +1,52 @@
+"""What the daemon has been asked to do, checked and loaded before it connects."""
+
+import logging
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stream_ocsvm import Monitor, MonitorSettings, SettingsError
+
+from ..config import Settings
+from .settings import KafkaSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    kafka: KafkaSettings
+    seed: Monitor | None
+
+    @classmethod
+    def checked(cls, settings: Settings, kafka: KafkaSettings) -> Self:
+        try:
+            seed = Monitor.load(settings.model) if settings.model else None
+        except OSError as error:
+            raise SettingsError(f"Cannot read the model {settings.model}: {error.strerror}. Check --model.") from None
+        job = cls(settings, kafka, seed)
+        key = job.new_monitor().settings.key
+        if kafka.use_message_key and key is not None:
+            raise SettingsError(
+                f"kafka.use_message_key is on, but the settings or the starting model name the key field {key!r}. "
+                "Keep one of the two."
+            )
+        if settings.state is not None:
+            log.warning("The setting 'state' is ignored: the daemon keeps its state in %r.", kafka.state_topic)
+        return job
+
+    def new_monitor(self) -> Monitor:
+        return Monitor(self.settings, self.seed)
+
+    def load_engine(self) -> None:
+        """Judge some scratch records, so that compiling does not hold up a group that we have joined."""
+        ours = self.new_monitor().settings
+        needs_context = ours.views != ("value",) or ours.counters
+        scratch = MonitorSettings.checked(
+            **ours.model_dump(include={"algorithm", "kernel", "nu", "tol"}),
+            views=("value", "mean:2") if needs_context else ("value",),
+            warmup=16,
+        )
+        Monitor(scratch).process([{"x": value} for value in np.sin(np.arange(64)).tolist()])

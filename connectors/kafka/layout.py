@@ -1,0 +1,140 @@
+"""How snapshots lie in the state topic, and how a committed offset names one.
+
+    message key       JSON: [group, topic, partition, epoch, owner, generation, part, chunk]
+    message value     1 byte of layout version, 4 bytes (big-endian) that count the part's chunks, a slice of the part
+    part 0            the manifest, in MessagePack
+    parts 1, 2, ...   the models that changed since the snapshot before
+    commit metadata   JSON: a `Pointer`
+
+No key is ever written twice, except by its tombstone. So neither compaction nor a zombie can change a snapshot.
+"""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+from kafka.structs import OffsetAndMetadata, TopicPartition
+
+from stream_ocsvm import SnapshotError
+
+VERSION = 1
+MANIFEST = 0
+
+_CHUNK_HEADER = struct.Struct(">BI")
+
+
+class SnapshotName(NamedTuple):
+    epoch: int  # one more than that of any earlier owner
+    owner: str  # random, since a zombie may work out the same epoch
+    generation: int  # counts this owner's snapshots
+
+
+class Part(NamedTuple):
+    snapshot: SnapshotName
+    number: int
+
+
+class Manifest(msgspec.Struct):
+    offset: int  # of the first record that the models have not seen
+    written_at: float
+    uses_message_key: bool
+    header: bytes
+    models: list[tuple[str | None, Part]]  # by key; one that has not changed is a part of an older snapshot
+
+
+class Pointer(msgspec.Struct, frozen=True):
+    snapshot: SnapshotName
+    state_partition: int
+    offset: int  # repeats the commit's, so that a tool which moves the offset but keeps the metadata is noticed
+    stream_ocsvm: int = VERSION
+
+    def as_commit(self) -> OffsetAndMetadata:
+        return OffsetAndMetadata(self.offset, msgspec.json.encode(self).decode(), -1)
+
+    @staticmethod
+    def in_commit(commit: OffsetAndMetadata | None) -> "Pointer | None":
+        """None unless a daemon made this commit."""
+        with suppress(msgspec.DecodeError):
+            pointer = msgspec.json.decode((commit and commit.metadata) or "", type=Pointer)
+            if commit and pointer.offset == commit.offset:
+                return pointer
+        return None
+
+
+class Layout:
+    """The messages of one group and input partition."""
+
+    def __init__(self, group: str, source: TopicPartition) -> None:
+        self._scope = (group, source.topic, source.partition)
+        self._prefix = msgspec.json.encode(self._scope)[:-1] + b","
+
+    def key(self, part: Part, chunk: int) -> bytes:
+        return msgspec.json.encode((*self._scope, *part.snapshot, part.number, chunk))
+
+    def owns(self, key: bytes | None) -> bool:
+        return key is not None and key.startswith(self._prefix)
+
+    def split(self, part: Part, content: bytes, room: int) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the keys and values for a part, each pair at most `room` bytes."""
+        size = room - len(self.key(part, len(content))) - _CHUNK_HEADER.size
+        starts = range(0, len(content), size)
+        for chunk, start in enumerate(starts):
+            yield self.key(part, chunk), _CHUNK_HEADER.pack(VERSION, len(starts)) + content[start : start + size]
+
+
+class StateLog:
+    """What is left of one layout's messages after compaction, whether or not the broker has done it yet."""
+
+    def __init__(self, layout: Layout, origin: str) -> None:
+        self._layout, self._origin = layout, origin
+        self._values: dict[bytes, bytes] = {}
+
+    def add(self, key: bytes, value: bytes | None) -> None:
+        if self._layout.owns(key):
+            if value is None:
+                self._values.pop(key, None)
+            else:
+                self._values[key] = value
+
+    def chunks(self) -> dict[Part, list[bytes]]:
+        """The message keys of each part, whole or not."""
+        parts: dict[Part, list[bytes]] = {}
+        for key in self._values:
+            with suppress(msgspec.DecodeError):
+                *_, epoch, owner, generation, number, _ = msgspec.json.decode(
+                    key, type=tuple[str, str, int, int, str, int, int, int]
+                )
+                parts.setdefault(Part(SnapshotName(epoch, owner, generation), number), []).append(key)
+        return parts
+
+    def require_known_version(self) -> None:
+        newest = max((value[0] for value in self._values.values() if value), default=VERSION)
+        if newest > VERSION:
+            raise SnapshotError(
+                f"{self._origin} has layout version {newest}, newer than the {VERSION} that this release reads. "
+                "Upgrade stream-ocsvm."
+            )
+
+    def _chunk_values(self, part: Part) -> list[bytes]:
+        """Empty unless all are there."""
+        first = self._values.get(self._layout.key(part, 0), b"")
+        count = _CHUNK_HEADER.unpack_from(first)[1] if len(first) >= _CHUNK_HEADER.size else 0
+        values = [self._values.get(self._layout.key(part, chunk)) for chunk in range(min(count, len(self._values) + 1))]
+        return [] if None in values else list(filter(None, values))
+
+    def content(self, part: Part) -> bytes:
+        return b"".join(value[_CHUNK_HEADER.size :] for value in self._chunk_values(part))
+
+    def manifest(self, name: SnapshotName) -> Manifest | None:
+        """None unless the whole snapshot is there."""
+        with suppress(msgspec.DecodeError):
+            manifest = msgspec.msgpack.decode(self.content(Part(name, MANIFEST)), type=Manifest)
+            if all(self._chunk_values(part) for _, part in manifest.models):
+                return manifest
+        return None
+
+    def newest_whole(self) -> SnapshotName | None:
+        names = sorted((part.snapshot for part in self.chunks() if part.number == MANIFEST), reverse=True)
+        return next(filter(self.manifest, names), None)

@@ -1,0 +1,52 @@
+"""A producer whose sends count only once the broker has acknowledged them."""
+
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from kafka import KafkaProducer, errors
+
+from .client_options import PRODUCER
+from .outgoing import Message
+from .settings import KafkaSettings
+from .topics import Topics
+
+MOST_UNACKNOWLEDGED_BYTES = 8 << 20  # the client's own buffer has no bound
+
+
+class Sender:
+    def __init__(self, settings: KafkaSettings, topics: Topics, transactional_id: str | None = None) -> None:
+        options = settings.producer_options()
+        self._patience = settings.patience
+        options.setdefault("max_block_ms", int(self._patience * 1000))
+        # The broker's limit applies to a whole batch.
+        options["batch_size"] = min(PRODUCER.value("batch_size", options), topics.room)
+        self.producer = KafkaProducer(**options, transactional_id=transactional_id)
+
+    def send(self, messages: Iterable[Message]) -> None:
+        """Return when all are acknowledged, or raise."""
+        futures, size = [], 0
+        for message in messages:
+            headers = list(message.headers)
+            futures.append(self.producer.send(message.topic, message.value, message.key, headers, message.partition))
+            size += message.size
+            if size > MOST_UNACKNOWLEDGED_BYTES:
+                self._await(futures)
+                futures, size = [], 0
+        if futures:
+            self._await(futures)
+
+    def _await(self, futures: list[Any]) -> None:
+        self.producer.flush(self._patience)
+        for future in futures:  # flush() does not raise for a send that failed
+            future.get(self._patience)
+
+    def close(self) -> None:
+        """In the background, because the client cannot close until what it still holds is sent or has expired."""
+
+        def close() -> None:
+            with suppress(errors.KafkaError):
+                self.producer.close()
+
+        threading.Thread(target=close, name="closing producer", daemon=True).start()

@@ -1,0 +1,175 @@
+"""The [kafka] table. No error raised here repeats a value, since any of them may be a secret."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from stream_ocsvm import SettingsError
+from stream_ocsvm.parameters import suggestion
+from stream_ocsvm.settings import Names
+
+from .client_options import CONSUMER, PRODUCER, Options
+
+_NOT_IN_TOPIC_NAMES = re.compile(r"[^A-Za-z0-9._-]")
+
+
+def _topic_name(name: str) -> str:
+    if not 0 < len(name) <= 249 or _NOT_IN_TOPIC_NAMES.search(name):
+        raise ValueError("a topic's name must be 1 to 249 letters, digits, dots, hyphens or underscores")
+    return name
+
+
+Topic = Annotated[str, AfterValidator(_topic_name)]
+
+
+class KafkaSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, allow_inf_nan=False)
+
+    bootstrap_servers: Names = Field(min_length=1)
+    topics: Names = Field(min_length=1)
+    group_id: str = Field(default="stream-ocsvm", min_length=1, max_length=200)
+    alert_topic: Topic | None = None
+    dead_letter_topic: Topic | None = None
+    state_topic: Topic = ""  # by default, named after the group
+    delivery: Literal["at-least-once", "exactly-once"] = "at-least-once"
+    use_message_key: bool = False
+
+    snapshot_every: float = Field(default=60, gt=0)
+    unusable_state: Literal["stop", "discard"] = "stop"
+    shutdown_timeout: float = Field(default=30, gt=0, le=3600)
+
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI"] | None = None
+    sasl_username: str | None = None
+    sasl_password: SecretStr | None = None
+    sasl_password_file: FilePath | None = None
+    ssl_cafile: FilePath | None = None
+    ssl_certfile: FilePath | None = None
+    ssl_keyfile: FilePath | None = None
+    ssl_password: SecretStr | None = None
+    ssl_password_file: FilePath | None = None
+    ssl_check_hostname: bool | None = None
+
+    http_port: int | None = Field(default=None, ge=0, le=65535)
+    http_host: str = "127.0.0.1"
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    consumer: Options = Field(default={}, repr=False)
+    producer: Options = Field(default={}, repr=False)
+
+    @field_validator("bootstrap_servers")
+    @classmethod
+    def _addresses(cls, servers: tuple[str, ...]) -> tuple[str, ...]:
+        for server in servers:
+            match = re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?", server)
+            if not match or int(match[1] or 0) > 65535:
+                raise ValueError("write each as host:port, with no scheme or user before it")
+        return servers
+
+    @field_validator("topics")
+    @classmethod
+    def _topic_names(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(_topic_name, dict.fromkeys(topics)))
+
+    @model_validator(mode="after")
+    def _topics_apart(self) -> Self:
+        self.state_topic = self.state_topic or f"{_NOT_IN_TOPIC_NAMES.sub('_', self.group_id)}.state"
+        names = [*self.topics, *filter(None, (self.alert_topic, self.dead_letter_topic, self.state_topic))]
+        if len(set(names)) < len(names):
+            raise ValueError("topics, alert_topic, dead_letter_topic and state_topic must all be different topics")
+        if self.delivery == "exactly-once" and self.alert_topic is None:
+            raise ValueError("exactly-once needs an alert_topic, since stdout cannot take part in a transaction")
+        return self
+
+    @model_validator(mode="after")
+    def _secrets_read(self) -> Self:
+        for name in ("sasl_password", "ssl_password"):
+            file: Path | None = getattr(self, f"{name}_file")
+            if file is not None and getattr(self, name) is not None:
+                raise ValueError(f"{name} and {name}_file are both set; keep one")
+            if file is not None:
+                try:
+                    setattr(self, name, SecretStr(file.read_text(encoding="utf-8").rstrip("\r\n")))
+                except (OSError, UnicodeDecodeError):
+                    raise ValueError(f"cannot read {name}_file, {file}; it must be readable UTF-8 text") from None
+        return self
+
+    @model_validator(mode="after")
+    def _clients_usable(self) -> Self:
+        self.consumer, self.producer = CONSUMER.checked(self.consumer), PRODUCER.checked(self.producer)
+        options = self.admin_options()
+        mechanism = options.get("sasl_mechanism")
+        if options.get("security_protocol", "").startswith("SASL") != (mechanism is not None):
+            raise ValueError("sasl_mechanism and a security_protocol of SASL_SSL or SASL_PLAINTEXT go together")
+        if mechanism not in (None, "GSSAPI") and not options.keys() >= {"sasl_plain_username", "sasl_plain_password"}:
+            raise ValueError(f"{mechanism} needs sasl_username, and sasl_password or sasl_password_file")
+        if options.keys() & {"ssl_cafile", "ssl_certfile"} and "SSL" not in options.get("security_protocol", ""):
+            raise ValueError("certificates are set but TLS is off; set security_protocol to SSL or SASL_SSL")
+        return self
+
+    @classmethod
+    def checked(cls, table: dict[str, Any]) -> Self:
+        try:
+            return cls(**table)
+        except ValidationError as error:
+            raise SettingsError(" ".join(map(_sentence, error.errors()))) from None
+
+    def _connection(self) -> Options:
+        own = {
+            "bootstrap_servers": list(self.bootstrap_servers),
+            "security_protocol": self.security_protocol,
+            "sasl_mechanism": self.sasl_mechanism,
+            "sasl_plain_username": self.sasl_username,
+            "sasl_plain_password": self.sasl_password and self.sasl_password.get_secret_value(),
+            "ssl_cafile": self.ssl_cafile and str(self.ssl_cafile),
+            "ssl_certfile": self.ssl_certfile and str(self.ssl_certfile),
+            "ssl_keyfile": self.ssl_keyfile and str(self.ssl_keyfile),
+            "ssl_password": self.ssl_password and self.ssl_password.get_secret_value(),
+            "ssl_check_hostname": self.ssl_check_hostname,
+        }
+        return {name: value for name, value in own.items() if value is not None}
+
+    def consumer_options(self) -> Options:
+        return CONSUMER.options(self._connection() | self.consumer) | {"group_id": self.group_id}
+
+    def admin_options(self) -> Options:
+        """How to reach the cluster: what the group's consumer shares with every other kind of client."""
+        return CONSUMER.connection(self.consumer_options())
+
+    def producer_options(self) -> Options:
+        return PRODUCER.options(self.admin_options() | self.producer)
+
+    @property
+    def patience(self) -> float:
+        """Seconds to wait for the cluster before calling it an outage."""
+        return CONSUMER.value("request_timeout_ms", self.consumer) / 1000
+
+    def secrets(self) -> set[str]:
+        names = ("sasl_plain_password", "ssl_password", "proxy_url")
+        tables = (self._connection(), self.consumer, self.producer)
+        return {table[name] for table in tables for name in names if table.get(name)}
+
+
+def _sentence(problem: Any) -> str:
+    name = ".".join(["kafka", *map(str, problem["loc"])])
+    if problem["type"] == "extra_forbidden":
+        hint = suggestion(problem["loc"][0], KafkaSettings.model_fields) or " See docs/kafka.md."
+        return f"There is no setting {name}.{hint}"
+    if problem["type"] == "missing":
+        variable = f"STREAM_OCSVM_{name.upper().replace('.', '__')}"
+        return f"{name} is not set. Give it under [kafka] in the --config file, or as {variable}."
+    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"In {name}: {cause}" + ("" if cause.endswith("?") else ".")

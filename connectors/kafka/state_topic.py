@@ -1,0 +1,104 @@
+"""Reads and writes the snapshots of input partitions. See `layout` for their form."""
+
+import secrets
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+
+import msgspec
+from kafka import KafkaConsumer, errors
+from kafka.structs import TopicPartition
+
+from stream_ocsvm import Monitor
+from stream_ocsvm.tables import Key
+
+from .client_options import CONSUMER
+from .layout import MANIFEST, Layout, Manifest, Part, SnapshotName, StateLog
+from .outgoing import Message
+from .sender import Sender
+from .settings import KafkaSettings
+from .topics import Topics
+
+
+class StateTopic:
+    def __init__(self, settings: KafkaSettings, topics: Topics, sender: Sender) -> None:
+        self.settings, self.topics, self.sender = settings, topics, sender
+
+    def origin(self, source: TopicPartition) -> str:
+        return f"The state of {source.topic}:{source.partition} in the topic {self.settings.state_topic!r}"
+
+    def places(self, source: TopicPartition) -> list[int]:
+        """All state partitions, the one meant for `source` first. That one changes if the topic is widened."""
+        count = self.topics.state_partitions
+        home = zlib.crc32(source.topic.encode()) + source.partition
+        return [(home + step) % count for step in range(count)]
+
+    def read(self, source: TopicPartition, places: list[int]) -> tuple[int, StateLog]:
+        """Return the first of the state partitions that holds anything of `source`, and what it holds."""
+        state = StateLog(Layout(self.settings.group_id, source), self.origin(source))
+        options = CONSUMER.options(self.settings.admin_options()) | {"fetch_max_wait_ms": 100}
+        with closing(KafkaConsumer(**options, max_partition_fetch_bytes=8 << 20)) as reader:
+            wanted = [TopicPartition(self.settings.state_topic, place) for place in places]
+            ends = reader.end_offsets(wanted)
+            for partition in filter(ends.get, wanted):
+                for key, value in self._messages(reader, partition, ends[partition]):
+                    state.add(key, value)
+                if state.chunks():
+                    return partition.partition, state
+        return places[0], state
+
+    def _messages(self, reader: KafkaConsumer, partition: TopicPartition, end: int) -> Iterator[tuple[bytes, bytes]]:
+        patience = self.settings.patience
+        reader.assign([partition])
+        reader.seek_to_beginning(partition)
+        reached, deadline = -1, time.monotonic() + patience
+        while reached < end:
+            for message in reader.poll(200).get(partition, ()):
+                yield message.key, message.value
+            position = reader.position(partition, timeout_ms=patience * 1000)
+            if position is not None and position > reached:
+                reached, deadline = position, time.monotonic() + patience
+            elif time.monotonic() > deadline:
+                raise errors.KafkaTimeoutError(f"no progress in reading the topic {partition.topic!r}")
+
+
+class SnapshotWriter:
+    """Writes one owner's snapshots of one input partition, and removes what they make obsolete."""
+
+    def __init__(
+        self, topic: StateTopic, source: TopicPartition, place: int, found: StateLog, loaded: Manifest | None
+    ) -> None:
+        self.place = place
+        self._topic, self._layout = topic, Layout(topic.settings.group_id, source)
+        self._chunks = found.chunks()
+        self._models: dict[Key, Part] = dict(loaded.models) if loaded else {}
+        epoch = 1 + max((part.snapshot.epoch for part in self._chunks), default=0)
+        self._name = SnapshotName(epoch, secrets.token_hex(6), 0)
+
+    def write(self, monitor: Monitor, offset: int) -> SnapshotName:
+        """Write the models that changed and, once those are acknowledged, the manifest."""
+        name = self._name = self._name._replace(generation=self._name.generation + 1)
+        changed = {key: Part(name, number) for number, key in enumerate(monitor.take_changed_keys(), MANIFEST + 1)}
+        self._topic.sender.send(
+            message for key, part in changed.items() for message in self._messages(part, monitor.dump_key(key))
+        )
+        self._models = {key: changed.get(key) or self._models[key] for key in monitor.keys}
+        uses_message_key = self._topic.settings.use_message_key
+        manifest = Manifest(offset, time.time(), uses_message_key, monitor.dump_header(), list(self._models.items()))
+        self._topic.sender.send(self._messages(Part(name, MANIFEST), msgspec.msgpack.encode(manifest)))
+        return name
+
+    def sweep(self) -> None:
+        """Tombstone all that the last snapshot does not use. Safe only once a commit names that snapshot."""
+        obsolete = self._chunks.keys() - {Part(self._name, MANIFEST), *self._models.values()}
+        keys = [key for part in sorted(obsolete) for key in self._chunks.pop(part)]
+        self._topic.sender.send(self._message(key, None) for key in keys)
+
+    def _messages(self, part: Part, content: bytes) -> Iterator[Message]:
+        for key, value in self._layout.split(part, content, self._topic.topics.room):
+            self._chunks.setdefault(part, []).append(key)
+            yield self._message(key, value)
+
+    def _message(self, key: bytes, value: bytes | None) -> Message:
+        return Message(self._topic.settings.state_topic, key, value, partition=self.place)
