@@ -1,23 +1,32 @@
 """The commands. Each imports its own machinery, so that --help stays quick."""
 
 import logging
+import signal
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
 from stream_ocsvm import SettingsError, StreamOcsvmError, __version__
 
-from . import messages
+from . import messages, stopping
 from .flags import INPUT, flags_without, settings_from
+from .reading.source import opened
 
 log = logging.getLogger(__name__)
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 if TYPE_CHECKING:
+    WatchFlags = Any
+    FitFlags = Any
+    BacktestFlags = Any
     KafkaFlags = Any
 else:
+    WatchFlags = flags_without()
+    FitFlags = flags_without("model", "state", "checkpoint_every", "emit", "style")
+    BacktestFlags = flags_without("state", "checkpoint_every", "emit")
     KafkaFlags = flags_without(*INPUT, "state", "checkpoint_every", "style")
 
 app = App(
@@ -29,8 +38,77 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
+Records = Annotated[Path | None, Parameter(help="JSON Lines, CSV or rows of numbers; - is stdin.")]
 
-@app.command
+
+@app.command(sort_key=1)
+def demo() -> None:
+    """Find the anomalies in real data that ships with river."""
+    from .demo import run
+
+    run()
+
+
+@app.command(sort_key=2)
+def watch(file: Records = None, /, *, flags: WatchFlags = None) -> int:
+    """Judge each record of stdin or a file as it arrives, and write the alerts to stdout."""
+    settings = settings_from(flags)
+    with opened(file, settings.encoding) as source, stopping.on_signals() as stop:
+        from .watch import run
+
+        run(source, settings, stop)
+    return INTERRUPTED if stop.by == signal.SIGINT else 0
+
+
+@app.command(sort_key=3)
+def fit(
+    file: Records,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o", help="Where to save the model, for --model.")],
+    flags: FitFlags = None,
+) -> None:
+    """Learn from a file of normal history, so that a stream is judged from its first record."""
+    settings = settings_from(flags)
+    with opened(file, settings.encoding) as source:
+        from .fit import run
+
+        run(source, settings, output)
+
+
+@app.command(sort_key=4)
+def backtest(
+    file: Records,
+    /,
+    *,
+    label: Annotated[
+        str | None, Parameter(help="Field that marks the true anomalies; never given to the model.")
+    ] = None,
+    report: Annotated[Path | None, Parameter(help="HTML page to write, with charts and other alert rates.")] = None,
+    flags: BacktestFlags = None,
+) -> None:
+    """Replay history, and tell what would have alerted."""
+    settings = settings_from(flags)
+    with opened(file, settings.encoding) as source:
+        from .backtest.command import run
+
+        run(source, settings, label, report)
+
+
+@app.command(sort_key=5)
+def inspect(
+    model: Annotated[Path, Parameter(help="A file that fit, --state or the library has saved.")],
+    /,
+    *,
+    style: Annotated[Literal["text", "json"], Parameter(help="Readable text, or one JSON object.")] = "text",
+) -> None:
+    """Show what a saved model holds."""
+    from .inspection import run
+
+    run(model, style)
+
+
+@app.command(sort_key=6)
 def kafka(
     *,
     check: Annotated[bool, Parameter(negative=(), help="Validate the settings and the connection, then exit.")] = False,

@@ -109,6 +109,11 @@ class Settings(MonitorSettings, BaseSettings):
             raise ValueError("it must be a text encoding, such as utf-8, utf-16 or cp1252") from None
         return encoding
 
+    def for_monitor(self) -> MonitorSettings:
+        """The monitor's part of what was given."""
+        given = self.model_fields_set & MonitorSettings.model_fields.keys()
+        return MonitorSettings.checked(**{name: getattr(self, name) for name in given})
+
     @classmethod
     def settings_customise_sources(
         cls,

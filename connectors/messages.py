@@ -38,3 +38,15 @@ def shown_on_stderr() -> Iterator[None]:
         for logger in loggers:
             logger.removeHandler(handler)
             logger.setLevel(logging.NOTSET)
+
+
+@contextmanager
+def library_muted() -> Iterator[None]:
+    """For work that repeats what the library has already spoken about."""
+    logger = logging.getLogger(LOGGERS[0])
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

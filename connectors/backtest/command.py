@@ -1,0 +1,54 @@
+"""The backtest command: incidents and figures on stdout, and a page if one is asked for."""
+
+import logging
+import os
+from pathlib import Path
+
+from stream_ocsvm import SettingsError, StreamOcsvmError
+
+from ..config import Settings
+from ..output import Output
+from ..reading.source import Source
+from ..wording import counted
+from . import summary
+from .replay import Replay, replay
+
+log = logging.getLogger(__name__)
+
+
+def _check_destination(report: Path, *inputs: Path | None) -> None:
+    """A long replay should not end in an error that could have come first."""
+    if report.exists() and any(path and path.exists() and report.samefile(path) for path in inputs):
+        raise SettingsError(f"The report would overwrite {report}, which this run reads. Choose another name.")
+    if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):
+        raise SettingsError(f"Cannot write the report to {report}. Name a file in a folder you can write to.")
+
+
+def _write_report(result: Replay, report: Path) -> None:
+    from .report import page  # matplotlib is slow to import
+
+    try:
+        report.write_text(page(result), encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise StreamOcsvmError(f"Cannot write {report}: {error.strerror}. Make room, or choose another path.") from None
+    log.info("The report is in %s.", report)
+
+
+def run(source: Source, settings: Settings, label: str | None, report: Path | None) -> None:
+    if report:
+        _check_destination(report, source.path, settings.model, settings.config)
+    # A configuration shared with watch may name a state, which a replay must neither start from nor change.
+    result = replay(source, settings.model_copy(update={"state": None}), label, is_for_report=report is not None)
+    result.feed.summarise()
+    if result.labels and result.labels.blank:
+        log.info("%s without a label counted as normal.", counted(result.labels.blank, "record"))
+
+    output = Output(settings.style)
+    output.events(result.incidents)
+    if output.is_text:
+        figures = summary.counts(result) + (summary.graded(result.grades) if result.grades else [])
+        output.lines(f"{name:<24}{value}" for name, value in figures)
+    else:
+        output.events([summary.as_event(result)])
+    if report:
+        _write_report(result, report)

@@ -1,0 +1,73 @@
+"""Takes the label out of each record before the monitor sees it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stream_ocsvm import InputError, Monitor, SettingsError
+from stream_ocsvm.engine.structs import Array
+from stream_ocsvm.parameters import suggestion
+from stream_ocsvm.schema import as_number, covers
+from stream_ocsvm.tables import flatten
+
+from ..field_names import PATIENCE
+from ..reading.batch import Batch, Record
+
+_ABSENT = object()
+_WORDS = dict.fromkeys(("yes", "y", "anomaly", "anomalous", "abnormal", "outlier", "attack", "fault"), 1.0)
+_WORDS |= dict.fromkeys(("no", "n", "normal", "ok", "inlier", "benign"), 0.0)
+
+
+def _take(record: Record, name: str) -> Any:
+    """Remove a field by its dotted name, in any letter case."""
+    if name in record:
+        return record.pop(name)
+    for own, value in record.items():
+        if own.strip().casefold() == name.casefold():
+            return record.pop(own)
+        is_around = isinstance(value, dict) and covers(own, name)
+        if is_around and (inner := _take(value, name[len(own) + 1 :])) is not _ABSENT:
+            return inner
+    return _ABSENT
+
+
+class Labels:
+    def __init__(self, name: str, monitor: Monitor) -> None:
+        settings = monitor.settings
+        for setting in ("fields", "key", "time"):
+            given = getattr(settings, setting)
+            if name.casefold() in [one.casefold() for one in (given if setting == "fields" else [given or ""])]:
+                raise SettingsError(f"{name!r} is the label, so it cannot also be in {setting}. Keep it in one.")
+        if any(covers(name, field) for field in monitor.fields):
+            raise SettingsError(f"The saved model has learned the label {name!r}. Fit it again with --ignore {name}.")
+        self.name = name
+        self.found = self.blank = 0
+        self._first_records: list[Record] = []
+
+    def take(self, batch: Batch) -> Array:
+        """Return whether each record is labelled anomalous. One without a label counts as normal."""
+        cells = [_take(record, self.name) for record in batch.records]
+        self.found += len(cells) - cells.count(_ABSENT)
+        self._first_records += batch.records[: PATIENCE - len(self._first_records)]
+        values = np.array([self._value(cell, line) for cell, line in zip(cells, batch.lines, strict=True)])
+        self.blank += int(np.isnan(values).sum())
+        return values > 0
+
+    def _value(self, cell: Any, line: int) -> float:
+        value = math.nan if cell is _ABSENT else as_number(cell)
+        if value is None and isinstance(cell, str):
+            value = _WORDS.get(cell.strip().casefold())
+        if value is None or value < 0:  # -1 is an anomaly to some tools and normal to others
+            raise InputError(
+                f"Line {line}: the label {cell!r:.40} says neither normal nor anomalous. "
+                "Write 0 or false for normal, and 1 or true for an anomaly."
+            )
+        return value
+
+    def check_name(self) -> None:
+        if self.found or not self._first_records:
+            return
+        names = list(dict.fromkeys(name for record in self._first_records for name in flatten(record)))
+        remedy = suggestion(self.name, names) or f" The records have {', '.join(map(repr, names)):.300}."
+        raise SettingsError(f"No record has the label {self.name!r}.{remedy}")

@@ -1,0 +1,55 @@
+"""The main job on real data that ships with river, with no set-up."""
+
+import logging
+import time
+
+import numpy as np
+
+from stream_ocsvm import Monitor
+
+from .feed import rare_garbage_collection
+from .output import Output
+from .reading.source import MOST_LINES
+from .wording import sentence
+
+log = logging.getLogger(__name__)
+
+HISTORY = 10_000
+SHOWN_ALERTS = 5
+
+
+def run() -> None:
+    log.info("Loading Statlog Shuttle: readings from a space shuttle, of which about 7% are labelled anomalous.")
+    from river.datasets import Shuttle
+
+    records, labels = map(list, zip(*Shuttle(), strict=True))
+    history = [record for record, label in zip(records[:HISTORY], labels, strict=False) if not label]
+    monitor = Monitor().fit(history)
+
+    alerts = []
+    with rare_garbage_collection():
+        started = time.perf_counter()
+        for start in range(HISTORY, len(records), MOST_LINES):
+            batch = records[start : start + MOST_LINES]
+            alerts += monitor.process(batch, source=lambda index, first=start + 1: {"row": first + index}).events  # type: ignore[misc]
+        seconds = time.perf_counter() - started
+
+    is_anomalous = np.array(labels[HISTORY:], bool)
+    is_alert = np.zeros_like(is_anomalous)
+    is_alert[[alert["source"]["row"] - HISTORY - 1 for alert in alerts]] = True
+    found, false = is_alert[is_anomalous], is_alert[~is_anomalous]
+    Output("text").lines(
+        [
+            f"Warm-started on the {len(history):,} normal rows among the first {HISTORY:,}, then streamed the other "
+            f"{len(is_alert):,} without their labels.",
+            "",
+            f"The first {min(SHOWN_ALERTS, len(alerts))} of {len(alerts):,} alerts:",
+            *(f"  {sentence(alert)}" for alert in alerts[:SHOWN_ALERTS]),
+            "",
+            f"Recall        {found.mean():.1%} ({found.sum():,} of {len(found):,} anomalies)",
+            f"False alarms  {false.mean():.2%} ({false.sum():,} of {len(false):,} normal rows)",
+            f"Speed         {len(is_alert) / seconds:,.0f} records/s, judged, learned and explained",
+            "",
+            "Next, on your own data:  vmstat 1 | stream-ocsvm watch",
+        ]
+    )

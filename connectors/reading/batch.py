@@ -1,0 +1,26 @@
+"""What every format's reader hands on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Record = dict[str, Any]
+BadLine = tuple[int, str]  # its number, and a cause that reads on from "Line 7: "
+
+
+@dataclass
+class Batch:
+    records: list[Record] = field(default_factory=list)
+    lines: Sequence[int] = ()  # the line on which each record starts
+    bad: list[BadLine] = field(default_factory=list)
+    end: int = 0  # every line up to this one is dealt with, in this batch or before it
+
+    def between(self, after: int, through: int) -> "Batch":
+        """The part that starts after one line and goes through another."""
+        kept = [index for index, line in enumerate(self.lines) if after < line <= through]
+        return Batch(
+            [self.records[index] for index in kept],
+            [self.lines[index] for index in kept],
+            [(line, cause) for line, cause in self.bad if after < line <= through],
+            min(self.end, through),
+        )

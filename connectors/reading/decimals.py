@@ -1,0 +1,106 @@
+"""Numbers as spreadsheets write them: with a decimal comma, or with their thousands grouped."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+from stream_ocsvm import InputError
+
+from .cells import Row
+
+log = logging.getLogger(__name__)
+
+MOST_UNDECIDED_ROWS = 1000
+_GAPS = " \u00a0\u202f'’"
+
+
+def _number(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"\d*|[1-9]\d{{0,2}}(?:[{grouping}{_GAPS}]\d{{3}})+"
+    return re.compile(rf"[-+−]?(?=[{mark}]?\d)(?:{whole})(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
+
+
+_NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+_TO_PLAIN = {
+    ".": str.maketrans("−", "-", f",{_GAPS}"),
+    ",": str.maketrans("−,", "-.", f".{_GAPS}"),
+}
+_ADDRESS = re.compile(r"(?:[12]?\d?\d\.){3}[12]?\d?\d")  # 192.168.100.200 is not 192 billion
+_NOT_PLAIN = re.compile(rf"[,−]|[{_GAPS}]\d{{3}}")
+
+
+def marks_that_fit(cell: str) -> str:
+    """The decimal marks under which a cell is a number: none, one, or both as for "12" and "1,234"."""
+    if _ADDRESS.fullmatch(cell):
+        return ""
+    return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell))
+
+
+class Decimals:
+    """Settles the decimal mark on the first row that shows it, and rewrites numbers in their plain form."""
+
+    def __init__(self, mark: str | None, columns: Sequence[int], says_doubt: bool) -> None:
+        self.columns = columns  # those that may hold numbers
+        self._mark, self._says_doubt = mark, says_doubt
+        self._has_warned = False
+        self.held: list[Row] = []  # rows from the first doubtful number on, until the mark is known
+
+    def _cells(self, row: Row) -> list[str]:
+        return [row.cells[column] for column in self.columns] if row.cells else []
+
+    def _settle(self, row: Row) -> bool:
+        """Learn from a row, and return whether its meaning depends on a mark that is still unknown."""
+        marked = {cell: marks_that_fit(cell) for cell in self._cells(row) if "," in cell or "." in cell}
+        doubtful = [cell for cell, marks in marked.items() if len(marks) == 2]
+        with_point = next((cell for cell in doubtful if "." in cell), None)
+        if "." in marked.values():
+            self._mark = "."
+        elif "," in marked.values():
+            self._mark = ","
+            log.info("Numbers have a decimal comma, as line %d shows.", row.line)
+        elif with_point and not self.held and not any("," in cell for cell in doubtful):
+            self._mark = "."
+            if self._says_doubt:
+                log.info(
+                    "Taking the point in %r as a decimal point. If it groups thousands, add --decimal ,", with_point
+                )
+        return self._mark is None and bool(doubtful)
+
+    def _refusal(self) -> InputError:
+        row = self.held[0]
+        cell = next(cell for cell in self._cells(row) if "," in cell and len(marks_that_fit(cell)) == 2)
+        return InputError(
+            f"Line {row.line}: in {cell!r} the comma may be a decimal mark or may group thousands. "
+            "Say which with --decimal , or --decimal ."
+        )
+
+    def _plain(self, row: Row, mark: str) -> Row:
+        for column in self.columns if row.cells else ():
+            cell = row.cells[column]
+            if cell.isdigit() or not (marks := marks_that_fit(cell)):
+                continue
+            if mark in marks:
+                row.cells[column] = cell.translate(_TO_PLAIN[mark])
+            elif mark == ",":
+                cause = f"{cell!r} has a decimal point among numbers with a decimal comma; correct it, or set --decimal"
+                return Row(row.line, [], cause)
+            elif not self._has_warned:
+                self._has_warned = True
+                log.warning("Line %d: %r is not a number with a decimal point. See --decimal.", row.line, cell)
+        return row
+
+    def rewrite(self, rows: list[Row], is_last: bool) -> list[Row]:
+        ready = []
+        for row in rows:
+            if self._mark is None and (self._settle(row) or self.held) and self._mark is None:
+                self.held.append(row)
+                if len(self.held) > MOST_UNDECIDED_ROWS:
+                    raise self._refusal()
+                continue
+            mark = self._mark or "."
+            if self.held:
+                ready += [self._plain(earlier, mark) for earlier in self.held]
+                self.held = []
+            ready.append(self._plain(row, mark) if mark == "," or _NOT_PLAIN.search("|".join(row.cells)) else row)
+        if is_last and self.held:
+            raise self._refusal()
+        return ready

@@ -1,0 +1,124 @@
+"""A file or a pipe, read as lines of text the moment they arrive."""
+
+import codecs
+import io
+import os
+import select
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stream_ocsvm import InputError
+
+MAX_LINE = 1 << 20  # characters
+BLOCK = 1 << 18  # bytes; a batch this large hides the cost of a call and still fits the processor's cache
+MOST_LINES = 4096  # in a batch
+PAUSE = 0.2  # seconds without input that count as a pause
+
+# No decoder produces a lone surrogate, so these can stand for what could not be read.
+_UNDECODABLE, _TOO_LONG = "\udcff", "\udc00"
+codecs.register_error("stream_ocsvm.mark", lambda error: (_UNDECODABLE, error.end))
+
+
+def damage(line: str) -> str | None:
+    """Say why a line is not text that can be read, if it is not."""
+    if line == _TOO_LONG:
+        return f"it is longer than the limit of {MAX_LINE:,} characters; send one record on each line"
+    if _UNDECODABLE in line or "\0" in line:
+        return "it is not text in the input's encoding (UTF-8 by default); name the right one with --encoding"
+    return None
+
+
+class _LineSplitter:
+    """Keeps the unfinished last line between blocks, but never more of it than the limit."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._length = 0
+
+    def split(self, text: str) -> list[str]:
+        *lines, rest = text.split("\n")
+        if lines:
+            if self._length > MAX_LINE:
+                del lines[0]  # the end of a line that was refused when it passed the limit
+            elif self._length + len(lines[0]) > MAX_LINE:
+                lines[0] = _TOO_LONG
+            else:
+                lines[0] = "".join(self._parts) + lines[0]
+            self._parts, self._length = [], 0
+        if self._length <= MAX_LINE:
+            self._parts.append(rest)
+            self._length += len(rest)
+            if self._length > MAX_LINE:
+                self._parts = []
+                lines.append(_TOO_LONG)
+        return lines
+
+    def rest(self) -> str:
+        return "".join(self._parts)
+
+
+class Source:
+    def __init__(self, descriptor: int, path: Path | None, encoding: str) -> None:
+        status = os.fstat(descriptor)
+        self.name = str(path or "stdin")
+        self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        self.path = path if self.size is not None else None  # set if the same lines can be read again
+        self.bytes_read = 0
+        self.has_ended = False
+        self._descriptor = descriptor
+        self._encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+    @property
+    def is_terminal(self) -> bool:
+        return os.isatty(self._descriptor)
+
+    def _is_ready(self, seconds: float) -> bool:
+        return self.size is not None or bool(select.select([self._descriptor], [], [], seconds)[0])
+
+    def _read_block(self) -> bytes:
+        """Take all that is waiting, up to a block. A pipe gives less than that in one read."""
+        block = b""
+        while not self.has_ended and len(block) < BLOCK and self._is_ready(0 if block else PAUSE):
+            part = os.read(self._descriptor, BLOCK - len(block))
+            self.has_ended = not part
+            block += part
+        self.bytes_read += len(block)
+        return block
+
+    def chunks(self, should_stop: Callable[[], bool] = bool) -> Iterator[list[str]]:
+        """Yield the lines that have arrived, without their line breaks, or no lines after a pause."""
+        if self.path:
+            self.bytes_read = os.lseek(self._descriptor, 0, os.SEEK_SET)
+        self.has_ended = False
+        decoder = codecs.getincrementaldecoder(self._encoding)("stream_ocsvm.mark")
+        newlines, splitter = io.IncrementalNewlineDecoder(decoder, translate=True), _LineSplitter()
+        while not self.has_ended and not should_stop():
+            try:
+                block = self._read_block()
+                lines = splitter.split(newlines.decode(block, self.has_ended))
+            except OSError as error:
+                raise InputError(f"Cannot read {self.name}: {error.strerror}.") from None
+            except UnicodeError as error:
+                raise InputError(f"{self.name} is not {self._encoding} text ({error}). Check --encoding.") from None
+            if self.has_ended and splitter.rest():
+                lines.append(splitter.rest())
+            if not block and not self.has_ended:
+                yield []
+            for start in range(0, len(lines), MOST_LINES):
+                yield lines[start : start + MOST_LINES]
+
+
+@contextmanager
+def opened(path: Path | None, encoding: str) -> Iterator[Source]:
+    """Open a file, or stdin for None and "-"."""
+    path = None if path is None or str(path) == "-" else path
+    try:
+        file = io.FileIO(0 if path is None else path, closefd=path is not None)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path or 'stdin'}: {error.strerror}. Name a file of records, or pipe them in."
+        ) from None
+    with file:
+        yield Source(file.fileno(), path, encoding)
