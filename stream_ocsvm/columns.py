@@ -33,6 +33,11 @@ def _number(value: Any, name: Hashable) -> float:
         ) from None
 
 
+def as_record(row: Any) -> Any:
+    """A row of a data frame keeps its labels, where as a sequence it would be read by position."""
+    return row.to_dict() if hasattr(row, "to_dict") else row
+
+
 class Columns:
     """The features that an estimator has met.
 
@@ -78,21 +83,24 @@ class Columns:
         if isinstance(table, Mapping):
             raise InputError("Expected many records but got one mapping. Put it in a list, or use the *_one method.")
         if not isinstance(table, np.ndarray):
+            if not isinstance(table, Iterable):
+                raise InputError(f"Expected an array, a data frame or dicts, but got {table!r:.60}.")
             table = list(table)
             if not table or isinstance(table[0], Mapping):
                 return self._read_records(table, learns)
         return self._read_array(table, learns)
 
     def _read_records(self, records: list[Record], learns: bool) -> Array:
-        for record in records:
+        for index, record in enumerate(records):
+            if type(record) is not dict and not isinstance(record, Mapping):
+                raise InputError(f"Record {index} is {record!r:.60}, but the first was a dict. Make them all dicts.")
             if not self._known.issuperset(record):
                 self._meet(record, learns)
         cells = [[record.get(name) for name in self.order] for record in records]
         try:
-            rows = np.array(cells, float)
+            return np.array(cells, float).reshape(len(records), len(self.order))
         except (TypeError, ValueError, OverflowError):
-            rows = np.array([list(map(_number, row, self.order)) for row in cells])
-        return rows.reshape(len(records), len(self.order))
+            return np.array([list(map(_number, row, self.order)) for row in cells])
 
     def _read_frame(self, frame: Any, learns: bool) -> Array:
         names = list(frame.columns)
@@ -109,8 +117,8 @@ class Columns:
 
     def _read_array(self, table: Any, learns: bool) -> Array:
         try:
-            rows = np.asarray(table, float)
-        except (TypeError, ValueError) as error:
+            rows = table.astype(float).filled(np.nan) if hasattr(table, "filled") else np.asarray(table, float)
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"The array must hold rows of numbers, all of one length: {error}") from None
         if rows.ndim != 2:
             raise InputError(f"Expected rows and columns, but got shape {rows.shape}. For one feature, reshape(-1, 1).")

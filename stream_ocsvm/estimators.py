@@ -9,7 +9,7 @@ import numpy as np
 from river import base
 
 from . import snapshot
-from .columns import Columns, Record
+from .columns import Columns, Record, as_record
 from .detector import Detector, Judgement, judge
 from .engine import state
 from .engine.structs import Array
@@ -17,7 +17,7 @@ from .errors import InputError, SnapshotError
 from .fitted import FittedAttributes
 from .one_row import OneRow
 from .parameters import DEFAULTS, Parameters
-from .times import epoch_seconds
+from .times import epoch_seconds, uniform_seconds
 
 
 class Verdicts(NamedTuple):
@@ -57,34 +57,35 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
         self._one_row: OneRow | None = None
 
     def _times(self, times: Any, count: int) -> Array | None:
+        if times is None and self._timed:
+            raise InputError(
+                f"{self._timed[0]} counts in time, so learning needs each record's time. "
+                "Pass t= to learn_one, or times= with many records."
+            )
         if times is None:
-            if self._timed:
-                raise InputError(
-                    f"{self._timed[0]} counts in time, so learning needs each record's time. "
-                    "Pass t= to learn_one, or times= with many records."
-                )
             return None
-        seconds = np.array([epoch_seconds(time) for time in times])
-        if len(seconds) != count:
-            raise InputError(f"Got {len(seconds)} times for {count} records. Give one for each.")
-        return seconds
+        times = times.tolist() if isinstance(times, np.ndarray) and times.dtype.kind != "M" else list(times)
+        if len(times) != count:
+            raise InputError(f"Got {len(times)} times for {count} records. Give one for each.")
+        seconds = uniform_seconds(times)
+        return np.array([epoch_seconds(time) for time in times]) if seconds is None else seconds
 
     def _judge(self, table: Any, task: int, times: Any = None) -> Judgement:
         learns = task == state.LEARN
         columns = self._columns.copy() if learns else self._columns  # so that bad input leaves no trace
         rows = columns.read(table, learns)
         seconds = self._times(times, len(rows)) if learns else None
-        address = self._detector.model.address
+        model = self._detector.model
         self._detector.widen(rows.shape[1])
         judgement = judge([self._detector], None, rows, task, seconds)
         self._columns = columns
-        if self._detector.model.address != address:
+        if self._detector.model is not model:
             self._one_row = None
         return judgement
 
     def _one(self, x: Record, task: int, t: Any = None) -> float:
         """The general way for one record, which also prepares the short one."""
-        score = float(self._judge([x], task, None if t is None else [t]).score[0])
+        score = float(self._judge([as_record(x)], task, None if t is None else [t]).score[0])
         if self._one_row is None and self._columns.names:
             self._one_row = OneRow(self._detector, self._columns)
         return score
@@ -94,7 +95,8 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
         columns = Columns()
         rows = columns.read(X, learns=True)
         seconds = self._times(times, len(rows))
-        rows = rows[np.isfinite(rows).any(axis=1)]
+        has_value = np.isfinite(rows).any(axis=1)
+        rows, seconds = rows[has_value], None if seconds is None else seconds[has_value]
         if not len(rows):
             raise InputError("There is no row with a finite value to fit on. Pass at least one.")
         detector = Detector.untrained(self._parameters, self._is_ball)
@@ -104,9 +106,9 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
 
     def learn_one(self, x: Record, t: Any = None) -> None:
         """Learn a record. Its time `t` matters only if a parameter is a duration or a rate in time."""
-        short = self._one_row
-        if short is not None and (t is not None or self._timed):
-            short.job.times = self._times(None if t is None else [t], 1)  # type: ignore[assignment]
+        short = None if t is None and self._timed else self._one_row  # the general way reports the lack of a time
+        if short is not None:
+            short.time[0] = math.nan if t is None else epoch_seconds(t)
         if short is None or short.score(x, state.LEARN) is None:
             self._one(x, state.LEARN, t)
 
@@ -121,15 +123,16 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
         short = self._one_row
         if short is not None and short.score(x, state.SCORE) is not None:
             return float(short.job.decision[0])
-        return float(self._judge([x], state.SCORE).decision[0])
+        return float(self._judge([as_record(x)], state.SCORE).decision[0])
 
     def explain_one(self, x: Record) -> dict[Hashable, dict[str, float]]:
         """Return each feature's `value`, `expected` value and `share` of the anomaly, largest share first.
 
         The shares add up to 1. Missing features are left out, and during warm-up all are.
         """
-        judgement = self._judge([x], state.EXPLAIN)
-        [values] = self._columns.read([x], learns=False).tolist()
+        records = [as_record(x)]
+        judgement = self._judge(records, state.EXPLAIN)
+        [values] = self._columns.read(records, learns=False).tolist()
         expected, share = judgement.expected[0].tolist(), judgement.share[0].tolist()
         in_use = np.flatnonzero(np.isfinite(values) & (self._detector.model.scale > 0)).tolist()
         return {
@@ -263,6 +266,6 @@ def load(path: snapshot.PathLike) -> OneClassSVM | SVDD:
     from .monitor import Monitor
 
     monitor = Monitor.load(path)
-    if monitor.keys != [None] or len(monitor.settings.views) > 1:
-        raise SnapshotError(f"{path} holds a monitor with keys or several views. Open it with Monitor.load.")
+    if monitor.keys != [None] or monitor.settings.views != ("value",) or monitor.settings.counters:
+        raise SnapshotError(f"{path} holds a monitor with keys or time context. Open it with Monitor.load.")
     return monitor.estimator()

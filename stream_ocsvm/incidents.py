@@ -6,7 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import durations
+from .engine.structs import Array
 from .errors import InputError
 from .settings import MonitorSettings
 from .times import epoch_seconds
@@ -21,7 +24,6 @@ class Alert(NamedTuple):
     time: Any
     source: dict[str, Any]
     score: float
-    decision: float
     because: list[dict[str, Any]]
 
 
@@ -46,7 +48,7 @@ class Incident:
     def add(self, alert: Alert) -> None:
         self.last = alert
         self.alerts += 1
-        if alert.decision < self.peak.decision:
+        if alert.score > self.peak.score:
             self.peak = alert
 
     def opened(self) -> Event:
@@ -83,7 +85,8 @@ class Incident:
     def restore(cls, saved: dict[str, Any] | None) -> "Incident | None":
         if saved is None:
             return None
-        return cls(**saved | {name: Alert(*saved[name]) for name in ("first", "last", "peak")})
+        alerts: dict[str, Any] = {name: Alert(*saved[name]) for name in ("first", "last", "peak")}
+        return cls(**saved | alerts)
 
 
 @dataclass
@@ -99,9 +102,7 @@ class Tracker:
         """Take in an alerting record, fill in its incident, and return the event of an incident that opens."""
         self.position += 1
         self.quiet = 0.0
-        alert = Alert(
-            self.position, record["time"], record["source"], record["score"], record["decision"], record["because"]
-        )
+        alert = Alert(self.position, record["time"], record["source"], record["score"], record["because"])
         opened = None
         if self.incident is not None:
             self.incident.add(alert)
@@ -118,17 +119,26 @@ class Tracker:
         record["incident"] = self.incident.id
         return opened
 
-    def note_quiet(self, rules: Rules, interval: float) -> Event | None:
-        """Take in a record that did not alert, and return the event of an incident that closes."""
-        self.position += 1
+    def note_quiet(self, rules: Rules, intervals: Array, start: int, stop: int) -> tuple[int, Event] | None:
+        """Take in the key's records from `start` to `stop`, none of which alerted.
+
+        `intervals` has the seconds before each. If the incident closes, return where, and its event.
+        """
+        self.position += stop - start
         if self.incident is None:
             self._expire(rules)
             return None
-        self.quiet += interval if rules.is_timed else 1
-        if self.quiet < rules.close_after:
+        if rules.is_timed:
+            # A running sum rounds the same way however the records were batched.
+            quiet = np.concatenate(([self.quiet], intervals[start:stop])).cumsum()
+            needed, self.quiet = int(quiet.searchsorted(rules.close_after)), quiet.item(-1)
+        else:
+            needed, self.quiet = math.ceil(min(rules.close_after - self.quiet, 1e18)), self.quiet + stop - start
+        place = start + max(needed, 1) - 1
+        if place >= stop:
             return None
         incident, self.incident = self.incident, None
-        return incident.closed(rules)
+        return place, incident.closed(rules)
 
     def _expire(self, rules: Rules) -> None:
         while self.unconfirmed and self.unconfirmed[0].position <= self.position - rules.window:

@@ -2,11 +2,11 @@
 
 import hashlib
 import logging
+import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 import orjson
@@ -16,7 +16,7 @@ from .columns import Columns
 from .counting import CountingCheck
 from .detector import Detector
 from .engine.structs import Array
-from .errors import InputError, SettingsMismatch
+from .errors import InputError, SettingsError, SettingsMismatch
 from .estimators import SVDD, OneClassSVM, from_snapshot
 from .incidents import Event, Rules
 from .narrator import Narrator
@@ -29,7 +29,9 @@ from .tables import Key, Problem, Table
 
 log = logging.getLogger(__name__)
 
-FIT_BATCH = 4096
+_EMITS = get_args(Emit)
+_WHOLE = reprlib.Repr()  # unlike `repr`, it sorts keys and stops at a depth
+_WHOLE.maxdict = _WHOLE.maxlist = _WHOLE.maxstring = _WHOLE.maxother = 4096
 
 
 @dataclass
@@ -58,7 +60,7 @@ def _fingerprint(record: Any) -> str:
     try:
         content = orjson.dumps(record, option=orjson.OPT_SORT_KEYS)
     except TypeError:  # not plain JSON
-        content = ascii(record).encode()
+        content = _WHOLE.repr(record).encode(errors="replace")
     return hashlib.blake2b(content, digest_size=5).hexdigest()
 
 
@@ -71,7 +73,7 @@ class Monitor:
 
     def __init__(self, settings: MonitorSettings | None = None, seed: "Monitor | None" = None) -> None:
         settings = settings or MonitorSettings()
-        self.settings = settings.continuing(seed.settings if seed else settings, "The starting model", may_add_key=True)
+        self.settings: MonitorSettings = seed._lend_settings(settings) if seed else settings.continuing(settings, "")
         self.count = 0  # records given to `process`, usable or not
         self.identity = ""
         self.position: dict[str, Any] = {}  # saved with the state, for whoever feeds the monitor
@@ -83,12 +85,26 @@ class Monitor:
         self._seed = seed
         self._begin(Schema(self.settings, seed.fields if seed else ()), SilenceClock())
 
+    def _lend_settings(self, given: MonitorSettings) -> MonitorSettings:
+        """Return the settings of a monitor that has this one as its seed."""
+        settings = given.continuing(self.settings, "The starting model", is_seed=True)
+        if lost := list(filter(Schema(settings).rules_out, self.fields)):
+            raise SettingsMismatch(
+                f"The starting model watches {lost[0]!r}, which these settings (fields, ignore, key or time) "
+                "leave out. Watch it too, or fit the model again without it."
+            )
+        return settings
+
     def _begin(self, schema: Schema, clock: SilenceClock) -> None:
-        self._schema, self._silence_clock = schema, clock
+        self._schema = schema
         self._panel = Panel(self.settings, schema.features)
         self._counting = CountingCheck(schema)
+        self._listen(clock)
+
+    def _listen(self, clock: SilenceClock) -> None:
+        self._silence_clock = clock
         after = self.settings.silence_after
-        self._silence = Silence(after, self._rules, clock, self._streams.by_key.values()) if after else None
+        self._silence = Silence(after, self._rules, clock, self._streams) if after else None
 
     def _new_stream(self, key: Key) -> Stream:
         seeds = self._seed._streams.by_key if self._seed else {}
@@ -112,6 +128,12 @@ class Monitor:
         `keys` gives each record's key if the settings name no key field. `source` and `identify`
         give the `source` and `id` of the record at an index; by default both count records.
         """
+        if emit not in _EMITS:
+            raise SettingsError(f"emit cannot be {emit!r}: choose from {', '.join(_EMITS)}.")
+        if not isinstance(records, Sequence) or isinstance(records, str | bytes):
+            raise InputError(f"process takes a list of records, not a {type(records).__name__}. Put them in a list.")
+        if keys is not None and len(keys) != len(records):
+            raise InputError(f"Got {len(keys)} keys for {len(records)} records. Give one for each.")
         first = self.count + 1
         self.count += len(records)
         if records and not self.identity:
@@ -119,7 +141,7 @@ class Monitor:
         table = tables.read(self._schema, records, keys)
         if not len(table.used):
             return Outcome([], [], 0, np.empty(0), np.empty(0), table)
-        self._counting.see(table)
+        self._counting.see(table.rows, table.keys)
         assignment = self._streams.assign(table.keys, first + table.used)
         ruling = self._panel.judge(table, assignment)
         narrator = Narrator(
@@ -127,13 +149,13 @@ class Monitor:
             source or (lambda index: {"line": first + index}),
             # After a crash the count repeats, perhaps on other input. The fingerprint keeps those ids apart.
             identify or (lambda index: f"{self.identity}-{first + index}-{_fingerprint(records[index])}"),
-            emit,
+            table,
+            assignment,
+            ruling,
             self._rules,
-            self._silence,
-            self._streams.changed,
         )
-        told = narrator.tell(table, assignment, ruling)
-        events, causes = [event for _, event in told], [index for index, _ in told]
+        told = narrator.tell(emit, self._silence)
+        events, causes = [event for _, event in told], [table.used.item(row) for row, _ in told]
         return Outcome(events, causes, len(ruling.because), ruling.score, ruling.decision, table)
 
     def fit(self, records: Iterable[Any], on_problem: Callable[[int, str, bool], None] | None = None) -> Self:
@@ -141,33 +163,21 @@ class Monitor:
 
         `on_problem(index, cause, is_rejected)` hears of each bad record, soon after it was read.
         """
-        parts, remaining, count = [], iter(records), 0
-        while batch := list(islice(remaining, FIT_BATCH)):
-            table = tables.read(self._schema, batch)
-            if on_problem is not None:
-                rejected = dict(table.rejected)
-                for index, cause in sorted(table.rejected + table.flawed):
-                    on_problem(count + index, cause, index in rejected)
-            count += len(batch)
-            if len(table.used):
-                self._counting.see(table)
-                parts.append((table.rows, table.keys, table.seconds))
-        if not parts:
+        rows, keys, seconds = tables.read_all(self._schema, records, on_problem)
+        if not len(rows):
             raise InputError("There is no usable record to fit on. Check that the records have numeric fields.")
-        width = len(self.fields)
-        rows = np.vstack(
-            [np.pad(part, ((0, 0), (0, width - part.shape[1])), constant_values=np.nan) for part, _, _ in parts]
-        )
-        keys = [key for _, part, _ in parts for key in part or ()] or None
-        seconds = None if parts[0][2] is None else np.concatenate([part for _, _, part in parts if part is not None])
-
+        self._counting.see(rows, keys)
+        # Every key is given all its rows first, so that only those which stay are fitted, and on all of them.
+        history = Streams(len(rows), lambda key: Stream(key, [], None)).assign(keys, np.arange(-len(rows), 0))
         self._seed = None
         self._streams = Streams(self.settings.max_keys, self._new_stream)
-        assignment = self._streams.assign(keys, np.arange(-len(rows), 0))
-        order = np.argsort(assignment.owners, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(assignment.owners[order])) + 1)
-        for stream, own in zip(assignment.streams, groups, strict=True):
-            self._panel.fit(stream, rows[own], None if seconds is None else seconds[own])
+        self._streams.adopt(history.streams)
+        for stream, own in zip(history.streams, history.rows_of(range(len(history.streams))), strict=True):
+            if stream.key in self._streams.by_key:
+                stream.detectors = self._new_stream(stream.key).detectors
+                self._panel.fit(stream, rows[own], None if seconds is None else seconds[own])
+        self._streams.changed.update(self.keys)
+        self._listen(SilenceClock())
         return self
 
     @property
@@ -207,12 +217,8 @@ class Monitor:
 
     def open_incidents(self) -> list[Event]:
         """Each open incident as its closing line would be now, with the outcome "open"."""
-        return [
-            incident.closed(self._rules, "open")
-            for stream in self._streams.by_key.values()
-            for incident in (stream.tracker and stream.tracker.incident, stream.silence)
-            if incident
-        ]
+        streams = self._streams.by_key.values()
+        return [incident.closed(self._rules, "open") for stream in streams for incident in stream.incidents()]
 
     def estimator(self, key: Key = None, view: str | None = None) -> OneClassSVM | SVDD:
         """Return a copy of the model for one key and view, by default the first view."""
@@ -297,9 +303,10 @@ class Monitor:
         for data in keys:
             with snapshot.decoding(data, origin) as key:
                 streams.append(Stream.restore(key, monitor._parameters, monitor._is_ball))
-        streams.sort(key=lambda stream: stream.last_seen)
-        monitor._streams.by_key.update((stream.key, stream) for stream in streams)
-        schema = Schema(monitor.settings, saved["features"], saved["roles"])
+        monitor._streams.adopt(streams)
+        # Under another time field, each field's role is worked out afresh. Features keep their columns.
+        roles = saved["roles"] if monitor.settings.time == before.time else None
+        schema = Schema(monitor.settings, saved["features"], roles)
         monitor._begin(schema, SilenceClock(**saved["silence_clock"]))
         for stream in streams:
             monitor._panel.check(stream)
@@ -308,7 +315,7 @@ class Monitor:
 
     def _can_start_from(self, seed: "Monitor") -> bool:
         try:
-            self.settings.continuing(seed.settings, "The starting model", may_add_key=True)
+            seed._lend_settings(self.settings)
             if seed.fields != self.fields[: len(seed.fields)]:
                 raise SettingsMismatch("The starting model has other fields than the saved state.")
         except SettingsMismatch as mismatch:

@@ -1,104 +1,105 @@
 """Turns a batch's verdicts into output lines, following each key's incidents on the way."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from .engine.structs import Array
 from .incidents import SCHEMA_VERSION, Event, Rules, Tracker
 from .panel import Ruling
 from .settings import Emit
 from .silence import Silence
 from .streams import Assignment, Stream
-from .tables import Key, Table
+from .tables import Table
+from .times import plain
+
+Told = tuple[int, Event]  # an event and the row that caused it
 
 
 @dataclass
 class Narrator:
     """Tells one batch. `source` and `identify` take a record's index in the batch."""
 
-    records: Any
+    records: Sequence[Any]
     source: Callable[[int], dict[str, Any]]
     identify: Callable[[int], str]
-    emit: Emit
+    table: Table
+    assignment: Assignment
+    ruling: Ruling
     rules: Rules
-    silence: Silence | None
-    changed: set[Key]
 
-    def tell(self, table: Table, assignment: Assignment, ruling: Ruling) -> list[tuple[int, Event]]:
-        """Return the events in order, each with the index of the record that caused it."""
-        rows = self._rows_of_note(assignment, ruling)
-        columns = (rows, assignment.owners[rows], table.used[rows], ruling.interval[rows])
-        streams, alerts, rules, emit = assignment.streams, ruling.because, self.rules, self.emit
-        is_watching_keys = self.silence is not None or bool(assignment.evicted)
-        events: list[tuple[int, Event]] = []
-        for row, owner, index, interval in zip(*(column.tolist() for column in columns), strict=True):
-            stream, change = streams[owner], None
-            if is_watching_keys:
-                changes = self._changes_among_keys(table, row, stream, assignment.evicted.get(row))
-                events += [(index, event) for event in changes if emit == "incidents"]
-            tracker = stream.tracker
-            if row in alerts:
-                record = self._record(table, ruling, row, index, stream.key)
-                tracker = stream.tracker = tracker or Tracker()
-                change = tracker.note_alert(rules, record)
-                if row in ruling.adapted and tracker.incident:
-                    tracker.incident.outcome = "new_normal"
-                if emit != "incidents":
-                    events.append((index, record))
-            else:
-                if tracker is not None:
-                    change = tracker.note_quiet(rules, interval)
-                    if tracker.incident is None and not tracker.unconfirmed:
-                        stream.tracker = None
-                if emit == "all":
-                    events.append((index, self._record(table, ruling, row, index, stream.key)))
-            if change is not None and emit == "incidents":
-                events.append((index, change))
-        return events
+    def tell(self, emit: Emit, silence: Silence | None) -> list[Told]:
+        """Return the events in order. Incidents are followed whatever is emitted."""
+        alerts = {row: self._record(row) for row in self.ruling.because}
+        incidents = [told for stream, rows in self._streams_of_note() for told in self._follow(stream, rows, alerts)]
+        silences = list(self._listen(silence)) if silence else []
+        if emit == "all":
+            return [(row, alerts.get(row) or self._record(row)) for row in range(len(self.table.used))]
+        if emit == "alerts":
+            return sorted(alerts.items())
+        evictions = [
+            (row, incident.closed(self.rules, "evicted"))
+            for row, stream in self.assignment.evicted.items()
+            for incident in stream.incidents()
+        ]
+        return sorted(evictions + silences + incidents, key=itemgetter(0))
 
-    def _rows_of_note(self, assignment: Assignment, ruling: Ruling) -> Any:
-        """Most rows belong to keys with nothing going on, and need no step in Python at all."""
-        if self.emit == "all" or self.silence is not None or assignment.evicted:
-            return np.arange(len(assignment.owners))
-        is_active = np.array([stream.tracker is not None for stream in assignment.streams])
-        is_active[assignment.owners[list(ruling.because)]] = True
-        return np.flatnonzero(is_active[assignment.owners])
-
-    def _record(self, table: Table, ruling: Ruling, row: int, index: int, key: Key) -> Event:
-        because = ruling.because.get(row)
+    def _record(self, row: int) -> Event:
+        index, because, keys = self.table.used.item(row), self.ruling.because.get(row), self.table.keys
         event = {
             "schema_version": SCHEMA_VERSION,
             "type": "record",
             "id": self.identify(index),
             "source": self.source(index),
-            "key": key,
-            "time": table.times[row],
+            "key": keys[row] if keys else None,
+            "time": plain(self.table.times[row]),
             "alert": because is not None,
-            "score": ruling.score.item(row),
-            "decision": ruling.decision.item(row),
+            "score": self.ruling.score.item(row),
+            "decision": self.ruling.decision.item(row),
             "incident": None,
         }
         if because is not None:
             event["because"], event["record"] = because, self.records[index]
         return event
 
-    def _changes_among_keys(self, table: Table, row: int, stream: Stream, evicted: Stream | None) -> list[Event]:
-        events = []
-        if evicted is not None:
-            incidents = (evicted.tracker and evicted.tracker.incident, evicted.silence)
-            events += [incident.closed(self.rules, "evicted") for incident in incidents if incident]
-        if self.silence is not None:
-            if evicted is not None:
-                self.silence.forget(evicted)
-            index = table.used.item(row)
-            seconds = math.nan if table.seconds is None else table.seconds.item(row)
-            if closed := self.silence.hear(stream, seconds, table.times[row], self.source(index)):
-                events.append(closed)
-            for key, incident in self.silence.newly_silent(partial(self.identify, index)):
-                self.changed.add(key)
-                events.append(incident.opened())
-        return events
+    def _streams_of_note(self) -> list[tuple[Stream, Array]]:
+        """Return the streams that have an alert now or had one lately, each with its rows."""
+        streams, owners = self.assignment.streams, self.assignment.owners
+        active = {owner for owner, stream in enumerate(streams) if stream.tracker is not None}
+        active.update(owners[list(self.ruling.because)].tolist())
+        rows = self.assignment.rows_of(sorted(active)) if active else []
+        return [(streams[owner], own) for owner, own in zip(sorted(active), rows, strict=True)]
+
+    def _follow(self, stream: Stream, rows: Array, alerts: dict[int, Event]) -> Iterator[Told]:
+        """Step from alert to alert of one stream. The quiet rows in between cost no Python each."""
+        tracker, adapted = stream.tracker or Tracker(), self.ruling.adapted
+        is_of_note = self.ruling.decision[rows] < 0
+        if adapted:
+            is_of_note |= np.isin(rows, list(adapted))
+        intervals, start = self.ruling.interval[rows], 0
+        for place in [*np.flatnonzero(is_of_note).tolist(), len(rows)]:
+            if closing := tracker.note_quiet(self.rules, intervals, start, place):
+                yield rows.item(closing[0]), closing[1]
+            if place == len(rows):
+                break
+            row, start = rows.item(place), place
+            if row in alerts:
+                start += 1
+                if opened := tracker.note_alert(self.rules, alerts[row]):
+                    yield row, opened
+            if row in adapted and tracker.incident:
+                tracker.incident.outcome = "new_normal"
+        stream.tracker = tracker if tracker.incident or tracker.unconfirmed else None
+
+    def _listen(self, silence: Silence) -> Iterator[Told]:
+        table, assignment = self.table, self.assignment
+        return silence.listen(
+            list(map(assignment.streams.__getitem__, assignment.owners.tolist())),
+            table.seconds,
+            assignment.evicted,
+            lambda row: (plain(table.times[row]), self.source(table.used.item(row))),
+            lambda row: self.identify(table.used.item(row)),
+        )

@@ -1,8 +1,8 @@
 """The short way from one dict into the engine, for `score_one` and `learn_one`."""
 
-import math
 import struct
 from operator import itemgetter
+from typing import Any
 
 from .columns import Columns, Record
 from .detector import Detector, finish
@@ -16,9 +16,10 @@ class OneRow:
     def __init__(self, detector: Detector, columns: Columns) -> None:
         self.detector, self.width = detector, len(columns.order)
         self.job = job = Job(room=1, width=self.width)
-        job.count, job.models, job.times = 1, detector.model.address, math.nan
+        job.count, job.models[0] = 1, detector.model.address
         self.run, self.marker = engine(detector.model.real)
         self.row = job.rows.data
+        self.time: Any = job.times.data
         self.pack_into = struct.Struct(f"{self.width}d").pack_into
         first = columns.order[0]
         self.values_of = itemgetter(*columns.order) if self.width > 1 else lambda record: (record[first],)

@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .columns import in_natural_order
@@ -71,14 +71,29 @@ class Schema:
         self.roles = dict(roles or {})
         self._columns = {_folded(name): column for column, name in enumerate(self.features)}
         self._blank_names: set[str] = set()
+        self._is_bare = bool(self.features) and self.features == list(map(str, range(len(self.features))))
 
     @property
     def time_field(self) -> str | None:
         return next((name for name, role in self.roles.items() if role == TIME), None)
 
-    def has_met(self, name: str) -> bool:
-        """Whether a field without a role has been seen before, blank."""
-        return name in self._blank_names
+    def stays_blank(self, name: str, cells: Sequence[Any]) -> bool:
+        """Whether a field that has so far been blank, and so has no role, is given none by these cells either."""
+        if name not in self._blank_names:
+            return False
+        if cells.count(None) == len(cells):
+            return True
+        if not self.roles or self.rules_out(name) or _folded(name) in (*TIME_NAMES, *self._columns):
+            return False  # here any value at all, even an empty one, settles the role
+        try:
+            numbers = map(as_number, set(cells))
+        except TypeError:  # a list
+            return False
+        return all(number is not None and math.isnan(number) for number in numbers)
+
+    def rules_out(self, name: str) -> bool:
+        """Whether the settings keep a field from being a feature."""
+        return self._named_role(name, {name: 0}) is not None
 
     def _named_role(self, name: str, record: Mapping[str, Any]) -> int | None:
         settings = self.settings
@@ -146,6 +161,11 @@ class Schema:
         new = [name for name, role in roles.items() if role == known]
         if known + len(new) > MAX_FEATURES:
             raise InputError(f"it takes the stream past the limit of {MAX_FEATURES} features; choose with --fields")
+        if new and self._is_bare and not any(0 <= role < known for role in (*roles.values(), *self.roles.values())):
+            raise InputError(
+                f"it has {_listed(new, 3)}, but the model learned from a bare array, so its fields are named "
+                f"'0' to '{known - 1}'; fit it on dicts or a data frame"
+            )
         if not known and not new and not any(role >= 0 for role in roles.values()):
             self._blank_names.update(list(roles)[: MAX_NAMES - len(self._blank_names)])
             return  # a record with no number says nothing reliable about the stream's fields
@@ -183,6 +203,10 @@ class Schema:
                 problems.append(
                     NameProblem(f"No record has the field {name!r}, named in {setting}.{remedy}", bool(hint))
                 )
+        met = {role for role in self.roles.values() if role >= 0}
+        if absent := [name for column, name in enumerate(self.features) if self.roles and column not in met]:
+            message = f"No record has {_listed(absent)}, which the starting model watches. It counts as missing."
+            problems.append(NameProblem(message, False))
         if settings.timed() and not settings.time and not self.time_field:
             message = f"No time field was found, and {settings.timed()[0]} needs one. Name it with --time."
             problems.append(NameProblem(message, False))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from . import durations
-from .errors import SettingsMismatch
+from .errors import SettingsError, SettingsMismatch
 from .parameters import OrNone, Parameters, Span
 from .views import aspects_of
 
@@ -32,7 +32,7 @@ def _pairs(value: Any) -> Any:
         return {name.strip(): given.strip() for name, _, given in (part.rpartition("=") for part in _split(value))}
     if not isinstance(value, dict):
         return value
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, given in value.items():
         flat |= (
             {f"{name}.{part}": leaf for part, leaf in _pairs(given).items()}
@@ -113,15 +113,22 @@ class MonitorSettings(Parameters):
             )
         return Parameters.checked(**values)
 
-    def continuing(self, saved: "MonitorSettings", origin: str, may_add_key: bool = False) -> "MonitorSettings":
-        """Return the saved settings, overridden by those of ours that were given explicitly."""
+    def continuing(self, saved: "MonitorSettings", origin: str, is_seed: bool = False) -> "MonitorSettings":
+        """Return the saved settings, overridden by those of ours that were given explicitly.
+
+        A seed only lends its models, so the stream may have a key, or fields to leave out, that it had not.
+        """
         given = {name: getattr(self, name) for name in self.model_fields_set & set(MonitorSettings.model_fields)}
         for name in STRUCTURAL:
             before, now = getattr(saved, name), given.get(name, getattr(saved, name))
             is_same = set(before) == set(now) if name in ("fields", "ignore", "counters") else before == now
-            if not is_same and not (name == "key" and before is None and may_add_key):
+            is_free = is_seed and (name in ("fields", "ignore") or (name == "key" and before is None))
+            if not is_same and not is_free:
                 raise SettingsMismatch(
                     f"{origin} was learned with {name}={before!r}, which cannot change to {now!r}. "
                     "Go back to that value, or start from new state."
                 )
-        return MonitorSettings.checked(**(saved.model_dump() | given))
+        try:
+            return MonitorSettings.checked(**(saved.model_dump() | given))
+        except SettingsError as error:
+            raise SettingsMismatch(f"{origin} has settings that contradict the new ones: {error}") from None

@@ -6,13 +6,16 @@
 the rest   a MessagePack map, whose "kind" says what it holds
 """
 
+import errno
+import glob
 import hashlib
 import os
 import secrets
 import shutil
 import struct
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,8 @@ FORMAT_VERSION = 1
 _MAGIC = b"SOCSVM\r\n"
 _HEADER = struct.Struct(">8sI32s")
 _RESTORE_OR_RESTART = "Restore it from a backup, or move it away to start afresh."
+_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, MemoryError, msgspec.DecodeError)
+_ABANDONED_AFTER = 3600  # seconds
 
 PathLike = str | os.PathLike[str]
 
@@ -59,8 +64,16 @@ def decoding(data: bytes, origin: str) -> Iterator[dict[str, Any]]:
         yield msgspec.msgpack.decode(body, type=dict[str, Any])
     except (SnapshotError, SettingsMismatch):
         raise
-    except (ValueError, KeyError, TypeError, IndexError, OverflowError, MemoryError, msgspec.DecodeError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise SnapshotError(f"{origin} is damaged: {error!r}. {_RESTORE_OR_RESTART}") from error
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    """A process that is killed while it writes leaves its draft behind."""
+    with suppress(OSError):
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
+                draft.unlink()
 
 
 def write(path: PathLike, data: bytes) -> None:
@@ -72,6 +85,9 @@ def write(path: PathLike, data: bytes) -> None:
     exists = target.exists()
     if exists and (present := target.read_bytes()):
         _verified_body(present, f"Not overwriting {path}: it")
+    elif not target.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "There is no folder for the snapshot; create it", str(target.parent))
+    _remove_abandoned_drafts(target)
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:

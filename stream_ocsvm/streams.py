@@ -2,8 +2,9 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class Stream:
     heard_at: float = 0.0  # on the clock of `Silence`
     last_heard: tuple[Any, dict[str, Any]] = (None, {})  # that record's time and source
     silence: Incident | None = None
+
+    def incidents(self) -> list[Incident]:
+        """Those that are open."""
+        return [incident for incident in (self.tracker and self.tracker.incident, self.silence) if incident]
 
     def export(self) -> dict[str, Any]:
         return {
@@ -63,6 +68,17 @@ class Assignment:
     owners: Array
     evicted: dict[int, Stream]  # by the row that displaced it
 
+    def rows_of(self, owners: Sequence[int]) -> list[Array]:
+        """Return the rows of each of these streams, in order."""
+        if len(self.streams) == 1:
+            return [np.arange(len(self.owners))] * len(owners)
+        is_wanted = np.zeros(len(self.streams), bool)
+        is_wanted[owners] = True
+        rows = np.flatnonzero(is_wanted[self.owners])
+        rows = rows[np.argsort(self.owners[rows], kind="stable")]
+        starts, stops = (self.owners[rows].searchsorted(owners, side).tolist() for side in ("left", "right"))
+        return [rows[start:stop] for start, stop in zip(starts, stops, strict=True)]
+
 
 class Streams:
     """The keys in use, least recently seen first."""
@@ -75,16 +91,27 @@ class Streams:
 
     def assign(self, keys: Sequence[Key] | None, numbers: Array) -> Assignment:
         """Find or create each row's stream. `numbers` are the rows' places among all the monitor's records."""
-        latest = {None: len(numbers) - 1} if keys is None else dict(zip(keys, range(len(keys)), strict=True))
-        if keys is not None and len(self.by_key) + sum(key not in self.by_key for key in latest) > self._max_keys:
-            return self._assign_evicting(keys, numbers.tolist())
-        in_order = sorted(latest, key=latest.__getitem__)
-        seen = numbers[[latest[key] for key in in_order]].tolist()
-        streams = list(map(self._touch, in_order, seen))
-        if keys is None or len(streams) == 1:
-            return Assignment(streams, np.zeros(len(numbers), np.intp), {})
-        owner = dict(zip(in_order, range(len(in_order)), strict=True))
-        return Assignment(streams, np.fromiter(map(owner.__getitem__, keys), np.intp, len(keys)), {})
+        count = len(numbers)
+        if keys is None:
+            if None not in self.by_key and len(self.by_key) >= self._max_keys:
+                return self._assign_evicting([None] * count, numbers.tolist())
+            return Assignment([self._touch(None, numbers.item(-1))], np.zeros(count, np.intp), {})
+        # Python runs once for each key, at its last row, which is also the order to keep them in.
+        latest = dict(zip(keys, range(count), strict=True))
+        if len(self.by_key) + len(latest) > self._max_keys:
+            newcomers = len(latest) - sum(map(self.by_key.__contains__, latest))
+            if len(self.by_key) + newcomers > self._max_keys:
+                return self._assign_evicting(keys, numbers.tolist())
+        last_rows = np.fromiter(map(latest.__getitem__, keys), np.intp, count)
+        is_last = last_rows == np.arange(count)
+        streams = list(map(self._touch, compress(keys, is_last.tolist()), numbers[is_last].tolist()))
+        return Assignment(streams, (is_last.cumsum() - 1)[last_rows], {})
+
+    def adopt(self, streams: Iterable[Stream]) -> None:
+        """Take in saved streams. If `max_keys` has been lowered since, the least recently seen go."""
+        self.by_key.update((stream.key, stream) for stream in sorted(streams, key=lambda stream: stream.last_seen))
+        while len(self.by_key) > self._max_keys:
+            self._evict()
 
     def _assign_evicting(self, keys: Sequence[Key], numbers: list[int]) -> Assignment:
         owner: dict[Stream, int] = {}

@@ -1,9 +1,10 @@
 """Turns a batch of records into rows of numbers, with their keys and times."""
 
 import array
-from collections.abc import Mapping, Sequence
+import reprlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,19 @@ import numpy as np
 from .engine.structs import Array
 from .errors import InputError
 from .schema import KEY, MAX_NAMES, SKIPPED, TEXT, TIME, Schema, as_number
-from .times import epoch_seconds
+from .times import epoch_seconds, uniform_seconds
 
 MAX_DEPTH = 16
 MAX_KEY_LENGTH = 1024
+READ_BATCH = 4096
+FEW_RECORDS = 64
 
 Key = str | None
 Problem = tuple[int, str]  # a record's index in its batch, and the cause
+Cells = dict[int, Any]  # by role, a cell for each record
 
 _NO_FIELDS: dict[str, Any] = {}
+_EMPTY_CELLS: dict[Any, Any] = {None: np.nan, "": np.nan}
 _NOT_NUMBERS = {str, list, type(None)}
 
 
@@ -51,7 +56,7 @@ def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
     return flat
 
 
-def _gather(schema: Schema, records: Sequence[Any], columns: dict[int, Any], prefix: str = "", depth: int = 1) -> bool:
+def _gather(schema: Schema, records: Sequence[Any], columns: Cells, prefix: str = "", depth: int = 1) -> bool:
     """Collect each role's cells a column at a time, which keeps the loops in C. False on any surprise."""
     names = set().union(*records)
     if len(names) > MAX_NAMES or depth > MAX_DEPTH:
@@ -73,7 +78,7 @@ def _gather(schema: Schema, records: Sequence[Any], columns: dict[int, Any], pre
             if not kinds <= {dict, type(None)} or not _gather(schema, inner, columns, f"{prefix}{name}.", depth + 1):
                 return False
         elif role is None:
-            if kinds != {type(None)} or not schema.has_met(f"{prefix}{name}"):
+            if not schema.stays_blank(f"{prefix}{name}", cells):
                 return False
         elif role == TEXT and not kinds <= _NOT_NUMBERS:
             return False
@@ -82,16 +87,16 @@ def _gather(schema: Schema, records: Sequence[Any], columns: dict[int, Any], pre
     return True
 
 
-def _gather_one_by_one(schema: Schema, records: Sequence[Any], rejected: dict[int, str]) -> dict[int, Any]:
-    columns: dict[int, Any] = {}
+def _gather_one_by_one(schema: Schema, records: Sequence[Any], first: int, rejected: dict[int, str]) -> Cells:
+    columns: Cells = {}
     for index, record in enumerate(records):
         try:
             if not isinstance(record, Mapping):
-                raise InputError(f"it is {record!r:.40}, not an object with named fields")
+                raise InputError(f"it is {reprlib.repr(record):.40}, not an object with named fields")
             flat = flatten(record)
             schema.meet(flat)
         except InputError as error:
-            rejected[index] = str(error)
+            rejected[first + index] = str(error)
             continue
         for name, value in flat.items():
             role = schema.roles.get(name, SKIPPED)
@@ -102,27 +107,50 @@ def _gather_one_by_one(schema: Schema, records: Sequence[Any], rejected: dict[in
     return columns
 
 
+def _cells(schema: Schema, records: Sequence[Any], first: int, rejected: dict[int, str]) -> Cells:
+    """Gather by column, and after a surprise try each part, so that one odd record does not slow a whole batch."""
+    columns: Cells = {}
+    if set(map(type, records)) <= {dict} and _gather(schema, records, columns):
+        return columns
+    if len(records) <= FEW_RECORDS:
+        return _gather_one_by_one(schema, records, first, rejected)
+    columns = {}
+    for start in range(0, len(records), FEW_RECORDS):
+        for role, cells in _cells(schema, records[start : start + FEW_RECORDS], first + start, rejected).items():
+            if role not in columns:
+                columns[role] = [None] * len(records)
+            columns[role][start : start + len(cells)] = cells
+    return columns
+
+
 def _numbers(cells: Any, name: str, flawed: dict[int, str]) -> Any:
     if isinstance(cells, array.array):
         return cells
     try:
-        return list(map(float, cells))
+        return np.fromiter(map(float, map(_EMPTY_CELLS.get, cells, cells)), float, len(cells))
     except (TypeError, ValueError, OverflowError):
         numbers = list(map(as_number, cells))
     for index, number in enumerate(numbers):
         if number is None:
             flawed.setdefault(
                 index,
-                f"field {name!r:.80} holds {cells[index]!r:.40}, which is not a number; "
+                f"field {name!r:.80} holds {reprlib.repr(cells[index]):.40}, which is not a number; "
                 "correct it, or leave the field out with --ignore",
             )
     return numbers
 
 
+def _key(cell: Any) -> Key:
+    """7, 7.0 and "7" are one key, as a CSV file and its JSON twin would have it."""
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() else None if cell != cell else str(cell)
+    return cell if cell is None else str(cell)
+
+
 def _keys(cells: Sequence[Any], rejected: dict[int, str]) -> list[Key]:
     if set(map(type, cells)) == {str} and max(map(len, cells)) <= MAX_KEY_LENGTH:
         return list(cells)
-    keys = [cell if cell is None else str(cell) for cell in cells]
+    keys = list(map(_key, cells))
     for index, key in enumerate(keys):
         if key is not None and len(key) > MAX_KEY_LENGTH:
             rejected.setdefault(index, f"its key is longer than {MAX_KEY_LENGTH} characters; choose another --key")
@@ -130,6 +158,8 @@ def _keys(cells: Sequence[Any], rejected: dict[int, str]) -> list[Key]:
 
 
 def _seconds(cells: Sequence[Any], time_format: str | None, rejected: dict[int, str]) -> Array:
+    if time_format is None and (uniform := uniform_seconds(cells)) is not None:
+        return uniform
     seconds = []
     for index, cell in enumerate(cells):
         try:
@@ -145,9 +175,7 @@ def read(schema: Schema, records: Sequence[Any], keys: Sequence[Key] | None = No
     settings, count = schema.settings, len(records)
     rejected: dict[int, str] = {}
     flawed: dict[int, str] = {}
-    columns: dict[int, Any] = {}
-    if not (set(map(type, records)) <= {dict} and _gather(schema, records, columns)):
-        columns = _gather_one_by_one(schema, records, rejected)
+    columns = _cells(schema, records, 0, rejected)
 
     values = np.full((len(schema.features), count), np.nan)
     for role in sorted(columns):
@@ -169,3 +197,28 @@ def read(schema: Schema, records: Sequence[Any], keys: Sequence[Key] | None = No
         seconds = None if seconds is None else seconds[used]
     kept_flaws = [flaw for flaw in sorted(flawed.items()) if flaw[0] not in rejected]
     return Table(used, rows, row_keys, times, seconds, sorted(rejected.items()), kept_flaws)
+
+
+def read_all(
+    schema: Schema, records: Iterable[Any], on_problem: Callable[[int, str, bool], None] | None = None
+) -> tuple[Array, list[Key] | None, Array | None]:
+    """Return the rows, keys and seconds of any number of records, holding only a batch of them at a time."""
+    parts: list[Array] = []
+    keys: list[Key] = []
+    seconds: list[Array] = []
+    remaining, count = iter(records), 0
+    while batch := list(islice(remaining, READ_BATCH)):
+        table = read(schema, batch)
+        if on_problem is not None:
+            rejected = dict(table.rejected)
+            for index, cause in sorted(table.rejected + table.flawed):
+                on_problem(count + index, cause, index in rejected)
+        count += len(batch)
+        parts.append(table.rows)
+        keys += table.keys or []
+        seconds += [] if table.seconds is None else [table.seconds]
+    rows, start = np.full((sum(map(len, parts)), len(schema.features)), np.nan), 0
+    for part in parts:  # earlier ones lack the fields that came later
+        rows[start : start + len(part), : part.shape[1]] = part
+        start += len(part)
+    return rows, keys or None, np.concatenate(seconds) if seconds else None

@@ -2,19 +2,24 @@
 
 import math
 import re
-import warnings
+from collections.abc import Sequence
 from datetime import UTC, date, datetime
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from .engine.structs import Array
 from .errors import InputError
 
 # An epoch below this is in seconds (up to the year 5138); each factor of 1,000 more is the next finer unit.
 _LATEST_SECOND = 1e11
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d{1,2}[/-]\d{1,2}[/-]\d{2,4}\b")
 _DOTTED_DATE = re.compile(r"\s*\d{1,2}\.\d{1,2}\.\d{2,4}\b")
+_WEB_LOG_DATE = re.compile(r"^\[?(\d\d?/[A-Za-z]{3}/\d{4}):(.*?)\]?$")  # 10/Oct/2000:13:55:36 -0700
 _LONGEST_TIME = 64
+_UNITS = (1, 1e3, 1e6, 1e9)
+_EPOCH = datetime(1970, 1, 1)
 
 
 class AmbiguousTime(InputError):
@@ -22,10 +27,12 @@ class AmbiguousTime(InputError):
 
 
 def _from_epoch(number: float) -> float:
-    for unit in (1, 1e3, 1e6, 1e9):
+    for unit in _UNITS:
         if abs(number) < _LATEST_SECOND * unit:
             return number / unit
-    return math.nan
+    if math.isnan(number):
+        return number
+    raise ValueError("too large for an epoch")
 
 
 def _from_spelling(text: str) -> datetime:
@@ -34,12 +41,16 @@ def _from_spelling(text: str) -> datetime:
     # Settling the order from one date such as 13/01 would misread the file's earlier dates.
     if _DAY_OR_MONTH_FIRST.match(text):
         raise AmbiguousTime(
-            f"In dates like {text!r} either the day or the month may come first. "
-            "Say which with --time-format, such as '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'."
+            f"in dates like {text!r} either the day or the month may come first; "
+            "say which with --time-format, such as '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
         )
-    with warnings.catch_warnings(action="ignore"):  # about unknown zone names, which count as UTC
-        # The fixed default keeps today's date out of a time that lacks one.
-        return parser.parse(text, dayfirst=bool(_DOTTED_DATE.match(text)), default=datetime(2000, 1, 1))
+    # Neither this machine's zone nor today's date may enter a time that lacks its own.
+    return parser.parse(
+        _WEB_LOG_DATE.sub(r"\1 \2", text),
+        dayfirst=bool(_DOTTED_DATE.match(text)),
+        default=datetime(2000, 1, 1),
+        tzinfos=lambda name, offset: offset or 0,
+    )
 
 
 def _from_text(text: str, time_format: str | None) -> datetime | float:
@@ -64,7 +75,7 @@ def epoch_seconds(time: Any, time_format: str | None = None) -> float:
     try:
         if isinstance(time, np.datetime64):
             return float((time - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
-        if time is None or time == "":
+        if time is None or time != time or (isinstance(time, str) and not time.strip()):
             return math.nan
         moment = _from_text(str(time), time_format) if isinstance(time, str) or time_format else time
         if isinstance(moment, datetime):
@@ -77,3 +88,35 @@ def epoch_seconds(time: Any, time_format: str | None = None) -> float:
     except (ValueError, TypeError, OverflowError):
         wanted = f"does not match {time_format!r}" if time_format else "is neither ISO 8601 nor an epoch"
         raise InputError(f"the time {time!r:.70} {wanted}; describe it with --time-format") from None
+
+
+def uniform_seconds(times: Sequence[Any]) -> Array | None:
+    """`epoch_seconds` of many times at once, if all are epochs of one unit or all ISO 8601. Otherwise None."""
+    kinds = set(map(type, times))
+    try:
+        if kinds == {str} and {time[4:5] for time in times} == {"-"}:
+            moments = list(map(datetime.fromisoformat, times))
+            zones = set(map(attrgetter("tzinfo"), moments))
+            if zones == {None}:
+                return np.array([(moment - _EPOCH).total_seconds() for moment in moments])
+            return None if None in zones else np.fromiter(map(datetime.timestamp, moments), float)
+        if kinds and kinds <= {int, float, str}:
+            numbers = np.fromiter(map(float, times), float)
+            least, most = np.abs(numbers).min(), np.abs(numbers).max()
+            unit = next((unit for unit in _UNITS if least < _LATEST_SECOND * unit), 0)
+            return numbers / unit if most < _LATEST_SECOND * unit else None
+    except (ValueError, OverflowError):
+        pass
+    return None
+
+
+def plain(time: Any) -> str | float | None:
+    """Return a record's time in a form that JSON and snapshots can hold."""
+    if time is None or type(time) is str:
+        return time
+    if isinstance(time, date):
+        return time.isoformat()
+    number = time.item() if isinstance(time, np.number) else time
+    if isinstance(number, int | float) and abs(number) < 2**63:
+        return number
+    return None if isinstance(number, float | list) else str(time)

@@ -1,0 +1,56 @@
+"""A stationary stream alerts at the rate asked for."""
+
+import numpy as np
+import pytest
+
+from stream_ocsvm import SVDD, OneClassSVM
+from tests.library.samples import NEW_YEAR, gaussian
+
+STREAMS = {
+    "gaussian": lambda rng, shape: rng.normal(size=shape),
+    "log-normal": lambda rng, shape: rng.lognormal(size=shape),
+    "student": lambda rng, shape: rng.standard_t(3, size=shape),
+    "poisson": lambda rng, shape: rng.poisson(5, size=shape),
+}
+DUE_ALERTS = 100  # enough that chance alone stays well within a factor of two
+
+
+def assert_near(decisions, rate):
+    assert 0.5 <= np.mean(decisions < 0) / rate <= 2
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+@pytest.mark.parametrize("rate", [1e-2, 1e-3, 1e-4])
+def test_the_realised_rate_is_within_a_factor_of_two(stream, rate):
+    rows = STREAMS[stream](np.random.default_rng(1), (max(int(DUE_ALERTS / rate), 50_000), 4))
+    assert_near(OneClassSVM(alert_rate=rate).score_learn_many(rows).decision, rate)
+
+
+@pytest.mark.parametrize(
+    ("kind", "kernel"), [(OneClassSVM, "rbf"), (OneClassSVM, "linear"), (SVDD, "linear"), (SVDD, "poly")]
+)
+def test_the_rate_holds_with_other_kernels(kind, kernel):
+    model = kind(kernel=kernel, alert_rate=0.01)
+    assert_near(model.score_learn_many(gaussian(30_000) + 8).decision, 0.01)
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+@pytest.mark.parametrize("rate", [1e-2, 1e-3])
+def test_after_fit_the_rate_is_right_from_the_first_record(stream, rate):
+    rng = np.random.default_rng(2)
+    model = OneClassSVM(alert_rate=rate).fit(STREAMS[stream](rng, (20_000, 4)))
+    assert_near(model.decision_many(STREAMS[stream](rng, (100_000, 4))), rate)
+    assert_near(model.score_learn_many(STREAMS[stream](rng, (int(DUE_ALERTS / rate), 4))).decision, rate)
+
+
+@pytest.mark.parametrize("step", [30, 300])
+def test_a_rate_in_time_gives_as_many_alerts_a_day_at_any_pace(step):
+    days = 100
+    times = NEW_YEAR + np.arange(0, days * 86_400, step)
+    decisions = OneClassSVM(alert_rate="1/day").score_learn_many(gaussian(len(times)), times).decision
+    assert 0.5 * days <= np.sum(decisions < 0) <= 2 * days
+
+
+def test_the_decision_is_the_threshold_less_the_score():
+    model, probes = OneClassSVM().fit(gaussian(2000)), 3 * gaussian(100, seed=1)
+    np.testing.assert_allclose(model.decision_many(probes), model.threshold_ - model.score_many(probes))
