@@ -1,4 +1,4 @@
-"""The monitor: records in, alerts and incidents out. Stdin, Kafka and backtests all drive this one."""
+"""The monitor: records in, alerts and incidents out."""
 
 import hashlib
 import logging
@@ -122,11 +122,13 @@ class Monitor:
         keys: Sequence[Key] | None = None,
         source: Callable[[int], dict[str, Any]] | None = None,
         identify: Callable[[int], str] | None = None,
+        strict: bool = False,
     ) -> Outcome:
         """Judge and then learn each record. A bad record is listed in the outcome and never raises.
 
         `keys` gives each record's key if the settings name no key field. `source` and `identify`
         give the `source` and `id` of the record at an index; by default both count records.
+        With `strict`, the first record with any problem is rejected and the batch ends before it.
         """
         if emit not in _EMITS:
             raise SettingsError(f"emit cannot be {emit!r}: choose from {', '.join(_EMITS)}.")
@@ -134,11 +136,11 @@ class Monitor:
             raise InputError(f"process takes a list of records, not a {type(records).__name__}. Put them in a list.")
         if keys is not None and len(keys) != len(records):
             raise InputError(f"Got {len(keys)} keys for {len(records)} records. Give one for each.")
+        table = tables.read(self._schema, records, keys, strict)
         first = self.count + 1
-        self.count += len(records)
-        if records and not self.identity:
+        self.count += len(table.used) if strict else len(records)
+        if self.count >= first and not self.identity:
             self.identity = _fingerprint(records[0])
-        table = tables.read(self._schema, records, keys)
         if not len(table.used):
             return Outcome([], [], 0, np.empty(0), np.empty(0), table)
         self._counting.see(table.rows, table.keys)

@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .columns import in_natural_order
@@ -31,6 +31,7 @@ class NameProblem(NamedTuple):
 
     message: str
     has_suggestion: bool  # a similar name is there, so this is very likely a typo
+    setting: str  # the one that names it, or "model" for a field of the starting model
 
 
 def as_number(value: Any) -> float | None:
@@ -71,11 +72,27 @@ class Schema:
         self.roles = dict(roles or {})
         self._columns = {_folded(name): column for column, name in enumerate(self.features)}
         self._blank_names: set[str] = set()
+        self._news: list[tuple[int, str]] = []  # log levels and messages
         self._is_bare = bool(self.features) and self.features == list(map(str, range(len(self.features))))
 
     @property
     def time_field(self) -> str | None:
         return next((name for name, role in self.roles.items() if role == TIME), None)
+
+    def bookmark(self) -> Callable[[], None]:
+        """Return a function that forgets every field met after now."""
+        count, met = len(self.features), (dict(self.roles), dict(self._columns), set(self._blank_names))
+
+        def go_back() -> None:
+            self.roles, self._columns, self._blank_names = met
+            del self.features[count:], self._news[:]
+
+        return go_back
+
+    def announce(self) -> None:
+        """Log the fields chosen since the last call."""
+        while self._news:
+            log.log(*self._news.pop(0))
 
     def stays_blank(self, name: str, cells: Sequence[Any]) -> bool:
         """Whether a field that has so far been blank, and so has no role, is given none by these cells either."""
@@ -176,9 +193,10 @@ class Schema:
         self.features += new
         self.roles |= {name: role for name, role in roles.items() if role >= TIME or len(self.roles) < MAX_NAMES}
         if is_first:
-            log.info("%s", self.describe())
+            self._news.append((logging.INFO, self.describe()))
         if new and known:
-            log.warning("New numeric field %s: it counts once enough values have shown its scale.", _listed(new))
+            message = f"New numeric field {_listed(new)}: it counts once enough values have shown its scale."
+            self._news.append((logging.WARNING, message))
 
     def describe(self) -> str:
         parts = [f"Watching {_listed(self.features)}."]
@@ -201,13 +219,13 @@ class Schema:
                 hint = suggestion(name, unclaimed)
                 remedy = hint or f" The records have {_listed(seen)}."
                 problems.append(
-                    NameProblem(f"No record has the field {name!r}, named in {setting}.{remedy}", bool(hint))
+                    NameProblem(f"No record has the field {name!r}, named in {setting}.{remedy}", bool(hint), setting)
                 )
         met = {role for role in self.roles.values() if role >= 0}
         if absent := [name for column, name in enumerate(self.features) if self.roles and column not in met]:
             message = f"No record has {_listed(absent)}, which the starting model watches. It counts as missing."
-            problems.append(NameProblem(message, False))
+            problems.append(NameProblem(message, False, "model"))
         if settings.timed() and not settings.time and not self.time_field:
             message = f"No time field was found, and {settings.timed()[0]} needs one. Name it with --time."
-            problems.append(NameProblem(message, False))
+            problems.append(NameProblem(message, False, "time"))
         return problems

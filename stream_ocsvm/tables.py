@@ -170,8 +170,7 @@ def _seconds(cells: Sequence[Any], time_format: str | None, rejected: dict[int, 
     return np.array(seconds)
 
 
-def read(schema: Schema, records: Sequence[Any], keys: Sequence[Key] | None = None) -> Table:
-    """Read records, teaching the schema any new fields. `keys` is used if the settings name no key field."""
+def _tabulate(schema: Schema, records: Sequence[Any], keys: Sequence[Key] | None) -> Table:
     settings, count = schema.settings, len(records)
     rejected: dict[int, str] = {}
     flawed: dict[int, str] = {}
@@ -197,6 +196,22 @@ def read(schema: Schema, records: Sequence[Any], keys: Sequence[Key] | None = No
         seconds = None if seconds is None else seconds[used]
     kept_flaws = [flaw for flaw in sorted(flawed.items()) if flaw[0] not in rejected]
     return Table(used, rows, row_keys, times, seconds, sorted(rejected.items()), kept_flaws)
+
+
+def read(schema: Schema, records: Sequence[Any], keys: Sequence[Key] | None = None, strict: bool = False) -> Table:
+    """Read records, teaching the schema any new fields. `keys` is used if the settings name no key field.
+
+    With `strict`, the first record with a problem is rejected, and neither it nor those after it leave a trace.
+    """
+    go_back = schema.bookmark() if strict else None
+    table = _tabulate(schema, records, keys)
+    if go_back and (problems := table.rejected + table.flawed):
+        go_back()
+        index, cause = min(problems)
+        table = _tabulate(schema, records[:index], None if keys is None else keys[:index])
+        table.rejected = [(index, cause)]
+    schema.announce()
+    return table
 
 
 def read_all(
