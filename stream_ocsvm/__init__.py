@@ -7,19 +7,20 @@ from .errors import InputError, SettingsError, SettingsMismatch, SnapshotError, 
 
 if TYPE_CHECKING:
     from .estimators import SVDD, OneClassSVM, Verdicts, load
-    from .monitor import Monitor
+    from .monitor import Monitor, Outcome
     from .settings import MonitorSettings
     from .transformer import TimeContext
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that `stream-ocsvm --help` does not wait for Numba.
+# Imported on first use, so that a program which only wants the errors or settings does not wait for Numba.
 _HOMES = {
     "OneClassSVM": "estimators",
     "SVDD": "estimators",
     "Verdicts": "estimators",
     "load": "estimators",
     "Monitor": "monitor",
+    "Outcome": "monitor",
     "MonitorSettings": "settings",
     "TimeContext": "transformer",
 }
@@ -30,6 +31,7 @@ __all__ = [
     "Monitor",
     "MonitorSettings",
     "OneClassSVM",
+    "Outcome",
     "SettingsError",
     "SettingsMismatch",
     "SnapshotError",

@@ -9,6 +9,7 @@ import numpy as np
 
 from .engine.structs import Array
 from .errors import InputError
+from .packing import packed
 from .parameters import MAX_FEATURES
 
 Record = Mapping[Any, Any]
@@ -91,6 +92,10 @@ class Columns:
         return self._read_array(table, learns)
 
     def _read_records(self, records: list[Record], learns: bool) -> Array:
+        if set(map(type, records)) == {dict} and set(map(len, records)) == {len(self.order or records[0])}:
+            self._meet(records[0], learns)
+            if len(records[0]) == len(self.order) and (rows := packed(records, self.order)) is not None:
+                return rows
         for index, record in enumerate(records):
             if type(record) is not dict and not isinstance(record, Mapping):
                 raise InputError(f"Record {index} is {record!r:.60}, but the first was a dict. Make them all dicts.")

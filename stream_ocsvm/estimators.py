@@ -1,7 +1,7 @@
 """The river estimators."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -13,10 +13,11 @@ from .columns import Columns, Record, as_record
 from .detector import Detector, Judgement, judge
 from .engine import state
 from .engine.structs import Array
-from .errors import InputError, SnapshotError
+from .errors import InputError, SettingsMismatch, SnapshotError
 from .fitted import FittedAttributes
 from .one_row import OneRow
 from .parameters import DEFAULTS, Parameters
+from .settings import STRUCTURAL
 from .times import epoch_seconds, uniform_seconds
 
 
@@ -52,6 +53,22 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
         self._timed = self._parameters.timed()
         self._adopt(Detector.untrained(self._parameters, self._is_ball), Columns())
 
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return set(Parameters.model_fields).difference(STRUCTURAL)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A parameter that is assigned takes effect or is refused: it is never silently ignored."""
+        if name in Parameters.model_fields and hasattr(self, "_detector"):
+            parameters = Parameters.checked(**self._get_params() | {name: value})
+            if name in STRUCTURAL and parameters != self._parameters:
+                raise SettingsMismatch(
+                    f"{name} shapes what is learned, so it cannot change. Start afresh with clone({{{name!r}: ...}})."
+                )
+            self._parameters, self._timed = parameters, parameters.timed()
+            self._adopt(self._detector.copy(parameters), self._columns)
+        super().__setattr__(name, value)
+
     def _adopt(self, detector: Detector, columns: Columns) -> None:
         self._detector, self._columns = detector, columns
         self._one_row: OneRow | None = None
@@ -60,10 +77,12 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
         if times is None and self._timed:
             raise InputError(
                 f"{self._timed[0]} counts in time, so learning needs each record's time. "
-                "Pass t= to learn_one, or times= with many records."
+                "Pass t= to learn_one, or times= with many records. A river pipeline does not hand t on."
             )
         if times is None:
             return None
+        if isinstance(times, str) or not isinstance(times, Iterable):
+            raise InputError(f"times must hold a time for each record, but is {times!r:.60}. Pass a list or an array.")
         times = times.tolist() if isinstance(times, np.ndarray) and times.dtype.kind != "M" else list(times)
         if len(times) != count:
             raise InputError(f"Got {len(times)} times for {count} records. Give one for each.")
@@ -106,8 +125,10 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
 
     def learn_one(self, x: Record, t: Any = None) -> None:
         """Learn a record. Its time `t` matters only if a parameter is a duration or a rate in time."""
-        short = None if t is None and self._timed else self._one_row  # the general way reports the lack of a time
-        if short is not None:
+        short = self._one_row
+        if t is None and self._timed:
+            short = None  # the general way reports the lack of a time
+        elif short is not None:
             short.time[0] = math.nan if t is None else epoch_seconds(t)
         if short is None or short.score(x, state.LEARN) is None:
             self._one(x, state.LEARN, t)
@@ -122,7 +143,7 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
         """Return a value that is negative for an alert, or 0.0 during warm-up."""
         short = self._one_row
         if short is not None and short.score(x, state.SCORE) is not None:
-            return float(short.job.decision[0])
+            return short.decision[0]
         return float(self._judge([as_record(x)], state.SCORE).decision[0])
 
     def explain_one(self, x: Record) -> dict[Hashable, dict[str, float]]:
@@ -141,12 +162,15 @@ class _StreamingMachine(FittedAttributes, base.AnomalyDetector):
         }
 
     def learn_many(self, X: Any, times: Any = None) -> None:
+        """Learn each row in turn, on top of what is already known."""
         self._judge(X, state.LEARN, times)
 
     def score_many(self, X: Any) -> Array:
+        """Return `score_one` of each row, learning nothing."""
         return self._judge(X, state.SCORE).score
 
     def decision_many(self, X: Any) -> Array:
+        """Return `decision_one` of each row, learning nothing."""
         return self._judge(X, state.SCORE).decision
 
     def score_learn_many(self, X: Any, times: Any = None) -> Verdicts:
@@ -258,7 +282,7 @@ def from_snapshot(saved: dict[str, Any]) -> OneClassSVM | SVDD:
 
 
 def load(path: snapshot.PathLike) -> OneClassSVM | SVDD:
-    """Open what an estimator's `save` wrote, or a command-line snapshot that holds a single model."""
+    """Open what an estimator's `save` wrote, or the snapshot of a monitor that holds a single model."""
     data = Path(path).read_bytes()
     with snapshot.decoding(data, str(path)) as saved:
         if saved["kind"] in ("OneClassSVM", "SVDD"):

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import reprlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -64,16 +64,22 @@ def _fingerprint(record: Any) -> str:
     return hashlib.blake2b(content, digest_size=5).hexdigest()
 
 
+def _not_records(method: str, given: Any) -> str:
+    remedy = "Pass frame.to_dict('records')." if hasattr(given, "columns") else "Put them in a list."
+    return f"{method} takes a list of records, not a {type(given).__name__}. {remedy}"
+
+
 class Monitor:
     """Judges records with a model for each key and view. Its verdicts do not depend on batch sizes.
 
     With a `seed`, a new key starts from the seed's model for that key, or else from its unkeyed one.
     Settings that were not given explicitly then come from the seed too.
+    Settings may be given by name, as in `Monitor(key="host")`, and then override those in `settings`.
     """
 
-    def __init__(self, settings: MonitorSettings | None = None, seed: "Monitor | None" = None) -> None:
-        settings = settings or MonitorSettings()
-        self.settings: MonitorSettings = seed._lend_settings(settings) if seed else settings.continuing(settings, "")
+    def __init__(self, settings: MonitorSettings | None = None, seed: "Monitor | None" = None, **named: Any) -> None:
+        settings = MonitorSettings.checked(**(settings.given() if settings else {}) | named)
+        self.settings: MonitorSettings = seed._lend_settings(settings) if seed else settings
         self.count = 0  # records given to `process`, usable or not
         self.identity = ""
         self.position: dict[str, Any] = {}  # saved with the state, for whoever feeds the monitor
@@ -133,7 +139,7 @@ class Monitor:
         if emit not in _EMITS:
             raise SettingsError(f"emit cannot be {emit!r}: choose from {', '.join(_EMITS)}.")
         if not isinstance(records, Sequence) or isinstance(records, str | bytes):
-            raise InputError(f"process takes a list of records, not a {type(records).__name__}. Put them in a list.")
+            raise InputError(_not_records("process", records))
         if keys is not None and len(keys) != len(records):
             raise InputError(f"Got {len(keys)} keys for {len(records)} records. Give one for each.")
         table = tables.read(self._schema, records, keys, strict)
@@ -165,6 +171,8 @@ class Monitor:
 
         `on_problem(index, cause, is_rejected)` hears of each bad record, soon after it was read.
         """
+        if hasattr(records, "columns") or isinstance(records, Mapping | str):
+            raise InputError(_not_records("fit", records))
         rows, keys, seconds = tables.read_all(self._schema, records, on_problem)
         if not len(rows):
             raise InputError("There is no usable record to fit on. Check that the records have numeric fields.")
@@ -264,6 +272,9 @@ class Monitor:
     def save(self, path: snapshot.PathLike) -> None:
         """Write a snapshot atomically. `Monitor.load` continues from it bit for bit."""
         snapshot.write(path, snapshot.encode(self._header() | {"keys": [self.dump_key(key) for key in self.keys]}))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restore, (self.dump_header(), [self.dump_key(key) for key in self.keys], None, self._seed)
 
     @classmethod
     def load(

@@ -1,40 +1,51 @@
 """The short way from one dict into the engine, for `score_one` and `learn_one`."""
 
+import math
 import struct
-from operator import itemgetter
+from functools import partial
 from typing import Any
 
 from .columns import Columns, Record
 from .detector import Detector, finish
 from .engine.state import Job
 from .jobs import engine
+from .packing import NOT_PLAIN, values_getter
 
 
 class OneRow:
-    """A job of one row, kept ready for records that have exactly the known features, all numbers."""
+    """A job of one row, kept ready for dicts that hold only known features, as numbers or None."""
 
     def __init__(self, detector: Detector, columns: Columns) -> None:
-        self.detector, self.width = detector, len(columns.order)
+        self.detector, self.names, self.width = detector, dict.fromkeys(columns.order), len(columns.order)
         self.job = job = Job(room=1, width=self.width)
-        job.count, job.models[0] = 1, detector.model.address
+        job.count, job.models[0], job.times[0] = 1, detector.model.address, math.nan
+        self.address = job.address
         self.run, self.marker = engine(detector.model.real)
-        self.row = job.rows.data
         self.time: Any = job.times.data
-        self.pack_into = struct.Struct(f"{self.width}d").pack_into
-        first = columns.order[0]
-        self.values_of = itemgetter(*columns.order) if self.width > 1 else lambda record: (record[first],)
+        self.decision: Any = job.decision.data
+        self.fill = partial(struct.Struct(f"{self.width}d").pack_into, job.rows.data, 0)
+        self.values_of = values_getter(columns.order)
 
     def score(self, record: Record, task: int) -> float | None:
         """Run a task on the record and return its score, or None if the record is not of the plain kind."""
         # Other mappings, such as a defaultdict, can invent the keys that they are asked for.
-        if type(record) is not dict or len(record) != self.width:
+        if type(record) is not dict or len(record) > self.width:
             return None
         try:
-            self.pack_into(self.row, 0, *self.values_of(record))
-        except (KeyError, struct.error, OverflowError):
-            return None
-        score = self.run(self.job.address, task, self.marker)
+            self.fill(*self.values_of(record))
+        except NOT_PLAIN:
+            if not self._fill_with_gaps(record):
+                return None
+        score = self.run(self.address, task, self.marker)
         if score != score:  # NaN: the model has a request
             finish(self.job, task, [self.detector], None)
             return float(self.job.score[0])
         return score
+
+    def _fill_with_gaps(self, record: dict[Any, Any]) -> bool:
+        values = self.names | record
+        try:  # an unknown name makes one value too many
+            self.fill(*[math.nan if value is None else value for value in values.values()])
+        except NOT_PLAIN:
+            return False
+        return True

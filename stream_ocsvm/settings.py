@@ -20,7 +20,7 @@ STRUCTURAL = (
 
 
 def _split(value: Any) -> Any:
-    """Flags and environment variables give a list as "a,b"."""
+    """A list may be written as "a,b"."""
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
@@ -113,12 +113,16 @@ class MonitorSettings(Parameters):
             )
         return Parameters.checked(**values)
 
+    def given(self) -> dict[str, Any]:
+        """The settings that were given explicitly, and not left at their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set & set(MonitorSettings.model_fields)}
+
     def continuing(self, saved: "MonitorSettings", origin: str, is_seed: bool = False) -> "MonitorSettings":
         """Return the saved settings, overridden by those of ours that were given explicitly.
 
         A seed only lends its models, so the stream may have a key, or fields to leave out, that it had not.
         """
-        given = {name: getattr(self, name) for name in self.model_fields_set & set(MonitorSettings.model_fields)}
+        given = self.given()
         for name in STRUCTURAL:
             before, now = getattr(saved, name), given.get(name, getattr(saved, name))
             is_same = set(before) == set(now) if name in ("fields", "ignore", "counters") else before == now

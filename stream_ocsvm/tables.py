@@ -11,6 +11,7 @@ import numpy as np
 
 from .engine.structs import Array
 from .errors import InputError
+from .packing import packed
 from .schema import KEY, MAX_NAMES, SKIPPED, TEXT, TIME, Schema, as_number
 from .times import epoch_seconds, uniform_seconds
 
@@ -61,6 +62,11 @@ def _gather(schema: Schema, records: Sequence[Any], columns: Cells, prefix: str 
     names = set().union(*records)
     if len(names) > MAX_NAMES or depth > MAX_DEPTH:
         return False
+    roles = {name: schema.roles.get(f"{prefix}{name}", SKIPPED) for name in names}
+    features = {role: name for name, role in roles.items() if role >= 0 and role not in columns}
+    if (rows := packed(records, list(features.values()))) is not None:
+        columns.update(zip(features, rows.T, strict=True))
+        names.difference_update(features.values())
     for name in names:
         cells = list(map(dict.get, records, repeat(name)))
         role = schema.roles.get(f"{prefix}{name}")
@@ -124,7 +130,7 @@ def _cells(schema: Schema, records: Sequence[Any], first: int, rejected: dict[in
 
 
 def _numbers(cells: Any, name: str, flawed: dict[int, str]) -> Any:
-    if isinstance(cells, array.array):
+    if isinstance(cells, array.array | np.ndarray):
         return cells
     try:
         return np.fromiter(map(float, map(_EMPTY_CELLS.get, cells, cells)), float, len(cells))
