@@ -19,7 +19,7 @@ def _listed(sources: Collection[TopicPartition]) -> str:
 
 class Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, consumer: Any, on_forgotten: Callable[[TopicPartition], None]) -> None:
-        self.has_joined = False
+        self.joining_since: float | None = time.monotonic()
         self.active: dict[TopicPartition, Partition] = {}
         self.waiting: dict[TopicPartition, float] = {}  # assigned and paused, with the time to take each over
         self.parked: dict[TopicPartition, Partition] = {}  # revoked, and kept in case they come straight back
@@ -27,7 +27,7 @@ class Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         log.info("Assigned %s.", _listed(assigned))
-        self.has_joined = True
+        self.joining_since = None
         for source in self.parked.keys() - set(assigned):
             self._forget(source)
         for source in assigned:
@@ -35,7 +35,7 @@ class Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         """There is nothing to flush: output is delivered and committed before each poll."""
-        self.has_joined = False
+        self.joining_since = time.monotonic()
         self.parked |= self.active
         self.active = {}
         for source in self.waiting.keys() - self.parked.keys():
@@ -48,7 +48,7 @@ class Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
             "raise kafka.consumer.max_poll_interval_ms or session_timeout_ms.",
             _listed(lost),
         )
-        self.has_joined = False
+        self.joining_since = time.monotonic()
         self.clear()
 
     def activate(self, partition: Partition) -> None:

@@ -49,14 +49,9 @@ class Daemon:
         with ExitStack() as cleanup:
             member = Member(self._job, topics, self.metrics, cleanup)
             log.info("Joining the group %r for %s, %s.", kafka.group_id, ", ".join(kafka.topics), kafka.delivery)
-            complain_at = time.monotonic() + 2 * kafka.patience
             while not self._stop.is_set():
                 member.step()
                 self.health.report(member.obstacles())
-                if member.has_joined or time.monotonic() > complain_at:
-                    if not member.has_joined:
-                        log.warning("Still joining the group: it is waiting for a member, or Kafka is unavailable.")
-                    complain_at = time.monotonic() + 2 * kafka.patience
             self.health.report(["Stopping"])
             member.finish()
 

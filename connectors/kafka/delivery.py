@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from kafka import errors
-from kafka.structs import TopicPartition
+from kafka.structs import MemberState, TopicPartition
 
 from .failures import DaemonError
 from .outgoing import Message
@@ -65,12 +65,20 @@ class ExactlyOnce:
 
     def fence(self, source: TopicPartition) -> None:
         """Take the partition's transactional id, which also settles a transaction that its last holder left open."""
+        self._membership()
         self.release(source)
         self._senders[source] = Sender(self._settings, self._topics, f"{self._settings.group_id}:{label(source)}")
         self._senders[source].producer.init_transactions()
 
-    def commit(self, partitions: Sequence[Partition]) -> None:
+    def _membership(self) -> Any:
+        """An expelled consumer has no generation, and the broker checks none that it is not given."""
         group = self._consumer.group_metadata()
+        if group.state != MemberState.STABLE:
+            raise errors.CommitFailedError("this daemon is no longer in the group")
+        return group
+
+    def commit(self, partitions: Sequence[Partition]) -> None:
+        group = self._membership()
         running = [_in_background(partial(self._transact, partition, group)) for partition in partitions]
         try:
             # Wait for them all: a transaction still under way must not outlive the partition that it reads.

@@ -8,7 +8,9 @@ import numpy as np
 
 from stream_ocsvm import Monitor, MonitorSettings, SettingsError
 
+from .. import storage
 from ..config import Settings
+from .certificates import require_usable_certificates
 from .settings import KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -22,11 +24,8 @@ class Job:
 
     @classmethod
     def checked(cls, settings: Settings, kafka: KafkaSettings) -> Self:
-        try:
-            seed = Monitor.load(settings.model) if settings.model else None
-        except OSError as error:
-            raise SettingsError(f"Cannot read the model {settings.model}: {error.strerror}. Check --model.") from None
-        job = cls(settings, kafka, seed)
+        require_usable_certificates(kafka.admin_options())
+        job = cls(settings, kafka, storage.load(settings.model) if settings.model else None)
         key = job.new_monitor().settings.key
         if kafka.use_message_key and key is not None:
             raise SettingsError(

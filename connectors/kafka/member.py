@@ -12,7 +12,6 @@ from kafka.structs import TopicPartition
 
 from .assignment import Assignment
 from .checkpoint import checkpoint
-from .client_options import CONSUMER
 from .delivery import AtLeastOnce, Delivery, ExactlyOnce
 from .failures import FENCED, DaemonError
 from .job import Job
@@ -50,10 +49,6 @@ class Member:
         self._upkeep_at = 0.0
         self._consumer.subscribe(list(job.kafka.topics), listener=self._assignment)
 
-    @property
-    def has_joined(self) -> bool:
-        return self._assignment.has_joined
-
     def step(self) -> None:
         is_loading = self._take_over_one()
         batches = self._poll(0 if is_loading else POLL_MS)
@@ -79,7 +74,7 @@ class Member:
 
     def obstacles(self) -> list[str]:
         """Why this member is not ready, if it is not."""
-        if not self.has_joined:
+        if self._assignment.joining_since is not None:
             return ["Joining the group"]
         found = [f"Loading the state of {label(source)}" for source in self._assignment.waiting]
         for source, partition in self._assignment.active.items():
@@ -131,10 +126,21 @@ class Member:
             position = self._consumer.position(partition.source, timeout_ms=POLL_MS)
             partition.position = max(partition.position, position or 0)
             self._metrics.gauge(partition, self._consumer.highwater(partition.source))
-        if partitions and all(partition.matches(partition.next_commit()) for partition in partitions):
-            self._recovery.committed(partitions[0].source)  # to poll, an outage looks like a quiet topic
+        if all(partition.matches(partition.next_commit()) for partition in partitions):
+            self._require_contact()
         self._checkpoint(partitions, self._kafka.snapshot_every)
         self._upkeep_at = time.monotonic() + UPKEEP_SECONDS
+
+    def _require_contact(self) -> None:
+        """To `poll`, an outage looks like a quiet topic or a slow rebalance."""
+        since, patience = self._assignment.joining_since, self._kafka.patience
+        if since is None:
+            self._recovery.committed(TopicPartition(self._kafka.topics[0], 0))
+        elif time.monotonic() - since > patience + self._kafka.consumer_seconds("max_poll_interval_ms"):
+            raise errors.KafkaTimeoutError("the group did not finish rebalancing")
+        elif time.monotonic() - since > patience:
+            # Not asked of the coordinator, whose connection is taken up by the join.
+            self._consumer.end_offsets([TopicPartition(self._kafka.topics[0], 0)], patience * 1000)
 
     @contextmanager
     def _unless_fenced(self, sources: Sequence[TopicPartition]) -> Iterator[None]:
@@ -146,7 +152,7 @@ class Member:
                 ", ".join(map(label, sources)), type(error).__name__,
             )  # fmt: skip
             # A zombie must hear that it is one before it tries again, or it would fence the true owner.
-            delay = 2 * CONSUMER.value("heartbeat_interval_ms", self._kafka.consumer) / 1000
+            delay = 2 * self._kafka.consumer_seconds("heartbeat_interval_ms")
             for source in sources:
                 self._assignment.start_over(source, delay)
 

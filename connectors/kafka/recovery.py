@@ -39,7 +39,8 @@ class Recovery:
         monitor = self._monitor(source, state, manifest, is_expected=pointer is not None)
         loaded = manifest if monitor else None
         position, silent_until = self._offsets(source, commit, pointer, loaded)
-        writer = SnapshotWriter(self._state_topic, source, place, state, loaded)
+        # A snapshot that no commit names may be a zombie's, whose parts an earlier owner is free to sweep.
+        writer = SnapshotWriter(self._state_topic, source, place, state, base=loaded if pointer else None)
         room = self._state_topic.topics.room
         monitor = monitor or self._job.new_monitor()
         partition = Partition(source, self._job, room, monitor, writer, position, silent_until, commit)
@@ -75,7 +76,11 @@ class Recovery:
             before = str(manifest.uses_message_key).lower()
             raise SettingsMismatch(f"{origin} was learned with kafka.use_message_key = {before}. Go back to that.")
         models = (state.content(part) for _, part in manifest.models)
-        return Monitor.restore(manifest.header, models, self._job.settings, self._job.seed, origin)
+        monitor = Monitor.restore(manifest.header, models, self._job.settings, self._job.seed, origin)
+        afresh = dict(self._job.new_monitor().settings)
+        if kept := [f"{name}={value!r}" for name, value in monitor.settings if value != afresh[name]]:
+            log.warning("%s keeps %s. A stored setting changes only when you give a value.", origin, ", ".join(kept))
+        return monitor
 
     def _offsets(
         self, source: TopicPartition, commit: Any, pointer: Pointer | None, loaded: Manifest | None

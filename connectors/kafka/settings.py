@@ -152,10 +152,13 @@ class KafkaSettings(BaseModel):
     def producer_options(self) -> Options:
         return PRODUCER.options(self.admin_options() | self.producer)
 
+    def consumer_seconds(self, name: str) -> float:
+        return CONSUMER.value(name, self.consumer) / 1000
+
     @property
     def patience(self) -> float:
         """Seconds to wait for the cluster before calling it an outage."""
-        return CONSUMER.value("request_timeout_ms", self.consumer) / 1000
+        return self.consumer_seconds("request_timeout_ms")
 
     def secrets(self) -> set[str]:
         names = ("sasl_plain_password", "ssl_password", "proxy_url")

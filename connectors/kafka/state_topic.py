@@ -67,19 +67,20 @@ class SnapshotWriter:
     """Writes one owner's snapshots of one input partition, and removes what they make obsolete."""
 
     def __init__(
-        self, topic: StateTopic, source: TopicPartition, place: int, found: StateLog, loaded: Manifest | None
+        self, topic: StateTopic, source: TopicPartition, place: int, found: StateLog, base: Manifest | None
     ) -> None:
         self.place = place
         self._topic, self._layout = topic, Layout(topic.settings.group_id, source)
         self._chunks = found.chunks()
-        self._models: dict[Key, Part] = dict(loaded.models) if loaded else {}
+        self._models: dict[Key, Part] = dict(base.models) if base else {}
         epoch = 1 + max((part.snapshot.epoch for part in self._chunks), default=0)
         self._name = SnapshotName(epoch, secrets.token_hex(6), 0)
 
     def write(self, monitor: Monitor, offset: int) -> SnapshotName:
         """Write the models that changed and, once those are acknowledged, the manifest."""
         name = self._name = self._name._replace(generation=self._name.generation + 1)
-        changed = {key: Part(name, number) for number, key in enumerate(monitor.take_changed_keys(), MANIFEST + 1)}
+        unwritten = monitor.take_changed_keys() | (set(monitor.keys) - self._models.keys())
+        changed = {key: Part(name, number) for number, key in enumerate(unwritten, MANIFEST + 1)}
         self._topic.sender.send(
             message for key, part in changed.items() for message in self._messages(part, monitor.dump_key(key))
         )

@@ -1,0 +1,98 @@
+"""The daemon as a real process."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+PATIENCE = 180  # seconds; only a failing test waits this long
+COMMAND = [sys.executable, "-m", "stream_ocsvm_connectors"]
+
+
+def wait_until(condition, *daemons, pause=0.02):
+    """Return the condition's first true value. Fails early, with its log, if one of the daemons ends."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        are_alive = all(daemon.process.poll() is None for daemon in daemons)
+        if value := condition():
+            return value
+        assert are_alive and time.monotonic() < deadline, "\n".join(["gave up", *(daemon.log for daemon in daemons)])
+        time.sleep(pause)
+
+
+def _toml(table, prefix=""):
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _toml(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield f"{prefix}{name} = {json.dumps(value)}\n"
+
+
+class Daemon:
+    """Runs in an empty folder of its own, so no two share anything but the broker."""
+
+    def __init__(self, folder: Path, config, flags=(), variables=None, stdout=None):
+        folder.mkdir()
+        (folder / "kafka.toml").write_text("".join(_toml(config)))
+        self._log, self._output = folder / "stderr", folder / "stdout"
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("STREAM_OCSVM_")}
+        with self._log.open("wb") as log, self._output.open("wb") as output:
+            self.process = subprocess.Popen(
+                [*COMMAND, "kafka", "--config", "kafka.toml", *flags],
+                cwd=folder,
+                env=inherited | (variables or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=stdout or output,
+                stderr=log,
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    @property
+    def output(self):
+        return [json.loads(line) for line in self._output.read_bytes().splitlines()]
+
+    def wait_for_log(self, pattern):
+        return wait_until(lambda: re.search(pattern, self.log), self)
+
+    def get(self, path):
+        """Return the status and text of one of its HTTP routes."""
+        address = self.wait_for_log(r"/readyz on (127\.0\.0\.1:\d+)")[1]
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            response = direct.open(f"http://{address}{path}", timeout=PATIENCE)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return response.status, response.read().decode()
+
+    def metric(self, name):
+        """The sum over its labels, or None if it has no sample."""
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        values = [each.value for family in families for each in family.samples if each.name == f"stream_ocsvm_{name}"]
+        return sum(values) if values else None
+
+    def wait_until_ready(self):
+        wait_until(lambda: self.get("/readyz")[0] == 200, self)
+
+    def exit_status(self):
+        return self.process.wait(PATIENCE)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.exit_status() == 0, self.log
+        assert "Traceback" not in self.log, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

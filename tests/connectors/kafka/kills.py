@@ -1,0 +1,38 @@
+"""Kills daemons at chosen or seeded points, for the tests and for the long run in benchmarks/."""
+
+import random
+import time
+
+from .daemons import wait_until
+
+RECORDS_PER_KILL = 900
+STATIC_MEMBER = {"group_instance_id": "only", "max_poll_records": 40}  # its successor need not wait for a timeout
+
+
+def kill_repeatedly(pipeline, kills, seed):
+    """Feed and `kill -9` one daemon after another, then let a last one finish."""
+    chance = random.Random(seed)
+    for number in range(kills):
+        pipeline.feed(RECORDS_PER_KILL)
+        # Snapshots after every batch, now and then, or never: so kills fall in snapshots, and in long replays.
+        daemon = pipeline.start(consumer=STATIC_MEMBER, snapshot_every=(0.001, 1000, 0.05)[number % 3])
+        if number % 5 == 4:
+            daemon.wait_for_log("replaying silently")
+        else:
+            left = chance.randrange(RECORDS_PER_KILL // 5, RECORDS_PER_KILL * 9 // 10)
+            wait_until(lambda left=left: pipeline.backlog() <= left, daemon, pause=0.002)
+        time.sleep(chance.uniform(0, 0.01))  # spreads the kills over the steps of a commit
+        daemon.kill()
+    pipeline.feed(RECORDS_PER_KILL)
+    pipeline.run(consumer=STATIC_MEMBER)
+
+
+def die_waiting_for(gateway, pipeline, is_withheld, **options):
+    """Let a daemon catch up, then kill it while a request of the next batch has not reached the broker."""
+    pipeline.feed(300)
+    daemon = pipeline.start(bootstrap_servers=gateway.address, consumer=STATIC_MEMBER, **options)
+    wait_until(lambda: daemon.metric("records_total") == 300, daemon)
+    gateway.withhold = is_withheld
+    pipeline.send([(0, None, {"host": "web-0", "cpu": 900.0, "memory": 50.0}), *pipeline.readings(300)])
+    wait_until(gateway.has_withheld.is_set, daemon)
+    daemon.kill()

@@ -1,0 +1,106 @@
+"""Messages that cannot be read, and alerts that are too large to send."""
+
+import json
+
+from .daemons import wait_until
+from .kills import STATIC_MEMBER
+from .pipeline import by_id
+
+POISON = {
+    b"\xff\xfe\x00": "not UTF-8",
+    b"{": "not valid JSON",
+    b"[]": "not a JSON object",
+    b"": "not valid JSON",
+    b"[" * 5000: "not valid JSON",
+    b'{"host": "web-0"}': "no number",
+    None: "tombstone",
+}
+
+
+def facts(letter):
+    return {name.removeprefix("stream_ocsvm."): value.decode() for name, value in letter.headers}
+
+
+def test_poison_is_set_aside_once_with_its_bytes_origin_and_cause_even_across_a_replay(either):
+    for number, value in enumerate(POISON):
+        either.send([*either.readings(100), (number % 3, b"poison", value)])
+    doomed = either.start(consumer=STATIC_MEMBER)
+    wait_until(lambda: doomed.metric("records_total") == 707, doomed)
+    assert doomed.metric("bad_records_total") == len(POISON)
+    doomed.kill()
+    either.feed(300)
+    either.run(consumer=STATIC_MEMBER)
+    either.assert_as_if_uninterrupted()
+
+    originals = {(str(each.partition), str(each.offset)): each for each in either.read(either.topic)}
+    letters = either.read(either.dead_letter_topic)
+    assert sorted((letter.value for letter in letters), key=repr) == sorted(POISON, key=repr)
+    for letter in letters:
+        told = facts(letter)
+        original = originals[told["partition"], told["offset"]]
+        assert (told["topic"], letter.key, letter.value) == (either.topic, original.key, original.value)
+        assert POISON[letter.value] in told["cause"]
+
+
+def test_a_topic_of_avro_fails_readiness_until_json_comes(single):
+    single.send([(0, None, b"\x00\x00\x00\x00\x2a\x0aweb-\x81")] * 100)
+    daemon = single.start(dead_letter_topic=None)
+    single.wait_until_committed(daemon)
+    complaint = f"Nearly all messages in {single.topic}:0 are unreadable"
+    wait_until(lambda: daemon.get("/readyz") == (503, complaint + "\n"), daemon)
+    assert f"error: {complaint}" in daemon.log
+    assert 0 < daemon.log.count("Skipped") < 20
+
+    single.feed(300)
+    single.wait_until_committed(daemon)
+    daemon.wait_until_ready()
+    assert by_id(single.alerts()) == single.reference()
+
+
+def test_what_is_too_large_to_send_is_trimmed_and_says_so(single):
+    single.feed(300)
+    bulky = {"host": "web-0", "cpu": 900.0, "memory": 50.0, "trace": "é" * 20_000}
+    single.send([(0, None, bulky), (0, None, b"x" * 50_000)])
+    single.run(producer={"max_request_size": 20_000})
+
+    (expected,) = (alert for alert in single.reference() if alert["source"]["offset"] == 300)
+    assert expected | {"record": None, "trimmed": ["record"]} in single.alerts()
+    (letter,) = single.read(single.dead_letter_topic)
+    assert facts(letter)["trimmed_from"] == "50000"
+    assert 18_000 < len(letter.value) < 20_000
+
+
+def test_strict_stops_at_the_bad_message_with_all_before_it_delivered(single):
+    single.send([*single.readings(300), (0, None, b"{"), *single.readings(300)])
+    daemon = single.start("--strict")
+    assert daemon.exit_status() == 1
+    assert "offset 300: it is not valid JSON" in daemon.log
+    assert by_id(single.alerts()) == by_id(single.judged(0, range(300)))
+    single.run()
+    assert by_id(single.alerts()) == single.reference()
+
+
+def test_records_of_an_aborted_transaction_are_never_seen(single):
+    single.disconnect()
+    single.connect(transactional_id=f"{single.group}.writer")
+    single.producer.init_transactions()
+    for is_kept in (True, False, True):
+        single.producer.begin_transaction()
+        single.feed(300)
+        if is_kept:
+            single.producer.commit_transaction()
+        else:
+            single.producer.abort_transaction()
+    daemon = single.start()
+    wait_until(lambda: daemon.metric("records_total") == 600 and daemon.metric("lag") == 0, daemon)
+    offsets = list(single.sent[0])
+    assert by_id(single.alerts()) == by_id(single.judged(0, offsets[:300] + offsets[600:]))
+
+
+def test_text_from_a_message_cannot_forge_a_log_line(single):
+    forgery = "cpu\n2000-01-01 error: forged\x1b[2J"
+    single.send([(0, None, json.dumps({"host": "web-0", forgery: 1}).encode())])
+    log = single.run().log
+    assert "forged" in log
+    assert "\n2000" not in log
+    assert "\x1b" not in log
