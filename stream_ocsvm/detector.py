@@ -18,6 +18,7 @@ from .parameters import Parameters
 
 FIRST_SAMPLE_ROOM, SAMPLE_ROOM = 16, 128
 FIRST_CAPACITY = 128
+KNOBS = dict(between=.4,bw=1.5,rho=0,gap=.75,run=.33,lull=1,x=0,y=0,far=20,cons=1)
 WARM_START_SAMPLE = 4096
 HOLDING_RATE = 0.001  # stands in for `alert_rate=None`, since holding back needs a calibration
 CELLS_PER_JOB = 1 << 16
@@ -38,6 +39,7 @@ class Judgement:
 def _configure(model: Model, parameters: Parameters, ball: bool) -> None:
     model.kernel = state.KERNELS[parameters.kernel]
     model.is_ball = ball
+    model.knob[:len(KNOBS)] = list(KNOBS.values())
     model.nu = parameters.nu
     model.bound_per_weight = 1.0 if parameters.nu else 1e200
     model.fixed_gamma = parameters.gamma or 0.0
@@ -84,7 +86,7 @@ class Detector:
         model = Model(_precision(parameters), sample_room=FIRST_SAMPLE_ROOM)
         _configure(model, parameters, ball)
         model.unit, model.latest_time = 1.0, math.nan
-        model.threshold = model.tail_floor = model.far_score = HUGE
+        model.threshold = model.usual_threshold = model.surge_score = model.surge_floor = model.tail_floor = model.far_score = HUGE
         return cls(model)
 
     @classmethod
@@ -168,7 +170,7 @@ class Detector:
         length = model.episode_count
         rows = model.episode[:length].copy()
         model.held_count = model.episode_count = 0
-        model.held_span = model.episode_span = model.quiet_span = model.suspicion = 0.0
+        model.held_span = model.episode_span = model.quiet_span = model.suspicion = model.surge = 0.0
         model.unit = model.total_weight / length
         do_chore(model, state.REBUILD)
         # A short episode says too little about the spread, so the old scale and threshold stay.

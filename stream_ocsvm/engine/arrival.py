@@ -7,7 +7,7 @@ from .calibration import observe, place_threshold
 from .clock import advance_clock
 from .compiler import compiled
 from .explanation import explain, forgiven_score
-from .holding import SUSPICIOUS, calibrate_on, follow_episode, should_hold
+from .holding import SUSPICIOUS, calibrate_on, follow_episode, should_hold, watch_for_surge
 from .kernels import build_gram
 from .lowering import opener
 from .sampling import offer
@@ -91,6 +91,8 @@ def _admit(m: Model, row: Array, score: float, interval: float) -> bool:
     is_held = should_hold(m, score, decision_value(m, score))
     calibrate_on(m, score, is_held)
     follow_episode(m, row, is_held, interval)
+    if m.adapt_after > 0 and m.is_calibrated:
+        watch_for_surge(m, score)
     if not is_held:
         # However long a gap in time, it forgets no more than one half-life does.
         m.unit *= math.pow(2.0, lesser(interval / m.half_life, 1.0)) if m.half_life_timed else m.growth

@@ -17,6 +17,8 @@ PRIOR_SHAPE, PRIOR_STRENGTH = 0.1, 20.0
 LOWEST_RATE, HIGHEST_TIMED_RATE = 1e-12, 0.1
 FAR_RARITY = 20.0  # a score this many times rarer than an alert is held back at once
 LOG_SCORE_NOISE = 1e-4
+TYPICAL_OF = 2000  # scores
+SURGING = 14.0
 
 
 @compiled
@@ -34,6 +36,7 @@ def observe(m: Model, score: float) -> None:
             slot -= 1
         tail[slot] = score
     m.young_count += 1
+    m.typical_score += (lesser(score, m.tail_floor) - m.typical_score) / min(m.young_count + m.old_count, TYPICAL_OF)
     if m.young_count >= m.generation:
         for i in range(TAIL_ROOM):
             m.old_tail[i] = tail[i]
@@ -73,6 +76,11 @@ def _pareto_excess(shape: float, scale: float, rarity: float) -> float:
 
 
 @compiled
+def choose_threshold(m: Model) -> None:
+    m.threshold = lesser(m.surge_score, m.usual_threshold) if m.surge >= SURGING else m.usual_threshold
+
+
+@compiled
 def place_threshold(m: Model) -> None:
     m.rate = m.alert_rate
     if m.rate_timed:
@@ -82,7 +90,7 @@ def place_threshold(m: Model) -> None:
     m.generation = int(GENERATION_TAIL / share)
     scores = m.young_count + m.old_count
     if scores < FEWEST_SCORES:
-        m.threshold = m.tail_floor = m.far_score = HUGE
+        m.threshold = m.usual_threshold = m.surge_score = m.surge_floor = m.tail_floor = m.far_score = HUGE
         return
     count = min(max(int(share * scores), min(FEWEST_IN_TAIL, scores // 2)), min(TAIL_ROOM, scores) - 1)
     _merge_tails(m, count + 1)
@@ -90,14 +98,19 @@ def place_threshold(m: Model) -> None:
     shape, scale = _fit_pareto(m, count)
     # Aim lower while the scores in hand are too few to hold an alert.
     alerts = m.rate * scores
-    rarity = count / alerts * (1.0 + 1.0 / greater(alerts, 0.1))
+    rarity = count / alerts * (1.0 + m.knob[9] / greater(alerts, 0.1))
     threshold = m.tail_floor + _pareto_excess(shape, scale, rarity)
     # Scores that come in clumps fit no Pareto curve, so their own ranks bound it on both sides.
     if alerts >= 4:
         threshold = lesser(threshold, m.tail[min(int(0.5 * alerts), count)])
     threshold = greater(threshold, m.tail[min(int(1.5 * alerts), count)])
     noise = LOG_SCORE_NOISE if m.kernel <= RBF else 1e-9 * abs(m.level) / m.mass
-    m.threshold = threshold + noise
-    m.far_score = greater(
-        m.tail_floor + _pareto_excess(shape, scale, FAR_RARITY * rarity), 1.5 * m.threshold - 0.5 * m.tail_floor
-    )
+    m.usual_threshold = threshold = threshold + noise
+    # A short tail is so narrow that a slight drift would leap over it.
+    clear_of_body = m.tail_floor + m.knob[3] * greater(m.tail_floor - m.typical_score, 0.0)
+    far_in_tail = m.tail_floor + _pareto_excess(shape, scale, m.knob[8] * rarity)
+    m.far_score = greater(greater(far_in_tail, clear_of_body), 1.5 * threshold - 0.5 * m.tail_floor)
+    if m.surge < 2:  # otherwise the tail may already hold the start of a surge
+        m.surge_floor = m.tail_floor
+        m.surge_score = greater(m.tail[count // 3], clear_of_body) + noise if count >= 2 * FEWEST_IN_TAIL else HUGE
+    choose_threshold(m)

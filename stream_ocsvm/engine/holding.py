@@ -1,6 +1,6 @@
 """Keeps anomalies out of the model, until they have lasted long enough to be the new normal."""
 
-from .calibration import observe, tail_share
+from .calibration import SURGING, choose_threshold, observe, tail_share
 from .compiler import compiled
 from .sampling import offer
 from .state import NEW_NORMAL, Model
@@ -8,7 +8,6 @@ from .structs import Array
 from .vectors import HUGE, greater, lesser
 
 SUSPICIOUS, MOST_SUSPICION = 4.0, 12.0
-EXCESS_ODDS = 8.0
 QUIET_SHARE = 1 / 25  # of `adapt_after`: the shortest lull that ends an episode
 QUIET_GAPS = 15.0  # a trickle has lulls of its own, so one must be this many of its usual gaps
 FEWEST_HELD = 10  # a gap in time counts for so little that at least this many records are held
@@ -17,34 +16,50 @@ PARTIAL_SHIFT_SPAN, PARTIAL_SHIFT_SHARE = 1.5, 0.15
 
 @compiled
 def should_hold(m: Model, score: float, decision: float) -> bool:
-    """Hold a record far past the threshold, and every alert while there are suspiciously many.
-
-    The CUSUM weighs alerts against near misses, not against all records. A threshold that is merely
-    too low brings more of both, and must see its alerts in order to rise. Anomalies bring only alerts.
-    """
-    if m.adapt_after == 0 or score <= m.tail_floor:
-        return False
-    if score <= m.threshold:
-        odds = m.rate / (tail_share(m.rate) - m.rate)
-        m.suspicion = greater(m.suspicion - EXCESS_ODDS * odds, 0.0)
-        return False
-    m.suspicion = lesser(m.suspicion + 1.0, MOST_SUSPICION)
-    return decision < 0 and (score > m.far_score or m.suspicion >= SUSPICIOUS)
+    """Hold a record far past the threshold, and every alert during a run of them or a surge."""
+    is_alert = score > m.threshold
+    m.suspicion = lesser(m.suspicion + 1.0, MOST_SUSPICION) if is_alert else greater(m.suspicion - m.knob[5], 0.0)
+    is_suspect = score > m.far_score or m.suspicion >= SUSPICIOUS or m.surge >= SURGING
+    return m.adapt_after > 0 and is_alert and decision < 0 and is_suspect
 
 
 @compiled
 def calibrate_on(m: Model, score: float, is_held: bool) -> None:
-    """Show a score to the calibration.
+    """Show a score to the calibration, which stands still during a surge.
 
     Some held records are the alerts that a normal stream is due. Without them the tail would be cut
-    off and the threshold would creep down, so that many are let in, as if just past the threshold.
+    off and the threshold would creep down, so a few are let in, on a credit that `rate` refills.
     """
+    if m.surge >= SURGING:
+        return
+    is_excursion = m.suspicion >= SUSPICIOUS and score <= m.far_score
     if not is_held:
+        m.excursion_credit = lesser(m.excursion_credit + m.rate / m.knob[4], m.knob[6] + m.rate * m.generation / m.knob[4])
         m.alert_credit = greater(-2.0, lesser(m.alert_credit + m.rate - (score > m.threshold), 2.0))
+        observe(m, score)
+    elif is_excursion and m.excursion_credit >= 1:
+        m.excursion_credit -= 1
         observe(m, score)
     elif m.alert_credit >= 1:
         m.alert_credit -= 1
         observe(m, lesser(score, m.threshold + (m.threshold - m.tail_floor) / 3))
+
+
+@compiled
+def watch_for_surge(m: Model, score: float) -> None:
+    """Lower the threshold while scores in the top third of the tail far outnumber the rest of it.
+
+    Most of them are then anomalies, though none alone may be rare enough to alert. Only a score that
+    leaps there counts, since a normal stream that wanders into its tail also stays there a while.
+    """
+    is_high = score > m.surge_floor
+    if score > m.surge_score and not m.was_high:
+        m.surge = lesser(m.surge + 1.0, 3 * SURGING)
+    else:
+        is_near_miss = is_high and score <= m.surge_score
+        m.surge = greater(m.surge - 1.5 * is_near_miss - 0.1 * tail_share(m.rate), 0.0)
+    m.was_high = is_high
+    choose_threshold(m)
 
 
 @compiled

@@ -8,7 +8,6 @@ from .structs import Array
 from .vectors import greater, lesser
 
 CLIP = 5.0  # deviations count up to this many times the median one, so anomalies cannot widen a scale
-SPARSITY = 0.75
 FASTEST_WIDENING = 10.0
 ENOUGH_EVIDENCE = 32.0
 BANDWIDTH = 2.0  # γ times the mean distance between two records
@@ -41,19 +40,19 @@ def _median(values: Array, count: int) -> float:
 
 @compiled
 def _deviation(values: Array, count: int, median: float, least_changes: int) -> float:
-    """The mean absolute deviation from the median, clipped. Overwrites `values`."""
+    """The clipped mean distance from the median of the values that differ from it. Overwrites `values`."""
     changes = 0
     for i in range(count):
         values[changes] = abs(values[i] - median)
         changes += values[changes] > 0
     if changes < least_changes:
         return 0.0
-    # Ties with the median are left out here, or a feature that is mostly zero would clip to nothing.
+    # With the ties, a feature that is mostly zero would get a tiny scale and drown out all others.
     cap = CLIP * _median(values, changes)
     total = 0.0
     for i in range(changes):
         total += lesser(values[i], cap)
-    return total / changes * math.pow(changes / count, SPARSITY)
+    return total / changes
 
 
 @compiled
@@ -69,7 +68,7 @@ def _update_feature(m: Model, feature: int) -> None:
     # One glitch in a feature that is otherwise constant says nothing about its scale.
     deviation = _deviation(m.column, count, median, 2 if known == 0 and count > 2 else 1)
     if m.evidence[feature] > 0:
-        deviation = math.hypot(deviation, median - m.centre[feature])
+        deviation = math.hypot(deviation, m.knob[0] * (median - m.centre[feature]))
     if known > 0:
         deviation = lesser(deviation, FASTEST_WIDENING * known)
         median = m.centre[feature] + math.copysign(
@@ -103,7 +102,7 @@ def _automatic_gamma(m: Model) -> float:
         if m.scale[feature] > 0:
             spread = m.deviation[feature] / m.scale[feature]
             if m.kernel == LAPLACIAN:
-                typical += math.sqrt(2.0) * spread / BANDWIDTH
+                typical += math.sqrt(2.0) * spread / m.knob[1]
             elif m.kernel == RBF:
                 typical += math.pi * spread * spread / BANDWIDTH
             else:

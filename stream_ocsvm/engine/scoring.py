@@ -61,7 +61,7 @@ def _far_score(m: Model) -> float:
     for i in range(m.size):
         least = lesser(least, m.distance[i] if m.alpha[i] > 0 else FAR)
     decay(m.distance, least, m.spare, m.size)
-    return math.log(m.level / dot(m.alpha, m.spare, m.size)) + least
+    return math.log((m.level if m.knob[2] else m.mass) / dot(m.alpha, m.spare, m.size)) + least
 
 
 @compiled
@@ -72,7 +72,7 @@ def query_score(m: Model) -> float:
         return (1 + m.is_ball) * (m.level - support) / m.mass
     if support < UNDERFLOW * m.mass:
         return _far_score(m)
-    return math.log(m.level / support)
+    return math.log((m.level if m.knob[2] else m.mass) / support)
 
 
 @compiled

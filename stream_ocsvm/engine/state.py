@@ -58,7 +58,6 @@ class Model(Struct):
     refresh_period: int = integer()
     points: Array = array("f8", "features", "capacity")
     scaled: Array = array(REAL, "features", "capacity", saved=False)
-    pull: Array = array(REAL, "features", "capacity")  # weighted offsets of what a point absorbed
     weight: Array = array("f8", "capacity")
     gap: Array = array(REAL, "capacity")  # a lower bound on the distance to the nearest other point
 
@@ -73,6 +72,7 @@ class Model(Struct):
     # Scaling. A point enters the kernel as (x - origin) × stretch.
     gamma: float = number()
     reach: float = number()
+    knob: Array = array("f8", 16, saved=False)
     sampled: int = integer()  # records offered to `sample` since the last refresh
     centre: Array = array("f8", "features")
     deviation: Array = array("f8", "features")
@@ -83,8 +83,12 @@ class Model(Struct):
 
     # Calibration: the highest scores of two generations of records, in falling order.
     rate: float = number()
-    threshold: float = number()
+    threshold: float = number()  # the one in force: `usual_threshold`, or during a surge `surge_score`
+    usual_threshold: float = number()
+    surge_score: float = number()
+    surge_floor: float = number()
     tail_floor: float = number()
+    typical_score: float = number()
     far_score: float = number()
     generation: int = integer()  # its length in records
     young_count: int = integer()
@@ -95,6 +99,9 @@ class Model(Struct):
 
     # Holding back. An episode runs from a held record until the stream goes quiet.
     suspicion: float = number()
+    surge: float = number()
+    was_high: int = integer()
+    excursion_credit: float = number()
     alert_credit: float = number()
     held_count: int = integer()
     held_span: float = number()

@@ -1,8 +1,8 @@
 """At most `budget` weighted points that stand for the stream.
 
 An arrival joins its nearest point or takes a slot, whichever moves less weight over less distance.
-Points drift to the centroid of what they absorb, but only at a refresh, so that the Gram matrix
-holds in between.
+Points stay where their records were. Centroids would shrink the summary toward its middle, and in
+many dimensions the scores would then creep upward faster than the calibration follows.
 """
 
 from .compiler import compiled
@@ -15,19 +15,9 @@ LEAST_WEIGHT = 1e-100
 
 
 @compiled
-def _absorb(m: Model, index: int) -> None:
-    for feature in range(m.features):
-        m.pull[feature][index] += m.unit * (m.query[feature] - m.scaled[feature][index])
-    add_weight(m, index, m.unit)
-
-
-@compiled
 def _merge(m: Model, source: int, target: int) -> None:
-    weight, alpha = m.weight[source], m.alpha[source]
-    for feature in range(m.features):
-        offset = m.scaled[feature][source] - m.scaled[feature][target]
-        m.pull[feature][target] += m.pull[feature][source] + weight * offset
-    m.weight[target] += weight
+    alpha = m.alpha[source]
+    m.weight[target] += m.weight[source]
     change_pair(m, source, -alpha, target, alpha)
 
 
@@ -58,7 +48,6 @@ def _insert(m: Model, slot: int) -> None:
     for feature in range(m.features):
         m.points[feature][slot] = m.values[feature]
         m.scaled[feature][slot] = m.query[feature]
-        m.pull[feature][slot] = 0
     for i in range(m.size):
         m.gram[slot][i] = m.gram[i][slot] = m.kernel_row[i]
         m.gap[i] = lesser(m.gap[i], m.distance[i])
@@ -82,19 +71,15 @@ def learn_query(m: Model) -> None:
     if cost > 0:
         slot = m.size if m.size < m.budget else _free_slot(m, cost)
     if slot < 0:
-        _absorb(m, closest)
+        add_weight(m, closest, m.unit)
     else:
         _insert(m, slot)
 
 
 @compiled
 def settle(m: Model) -> None:
-    """Move points to their centroids and make a new record weigh 1 again. The Gram matrix is then stale."""
+    """Make a new record weigh 1 again. The gradient is then stale."""
     for feature in range(m.features):
-        for i in range(m.size):
-            if m.pull[feature][i] != 0:
-                m.points[feature][i] += m.pull[feature][i] / m.weight[i] / m.stretch[feature]
-                m.pull[feature][i] = 0
         m.evidence[feature] /= m.unit
     alpha_unit = m.unit if m.nu > 0 else 1.0
     m.total_weight = m.mass = m.cheapest_merge = 0.0
