@@ -7,8 +7,8 @@ from itertools import accumulate
 import numpy as np
 
 from .engine import aspects
-from .engine.aspects import Context, ContextJob
 from .engine.compiler import entry_point
+from .engine.memory import VALUE, Context, ContextJob
 from .engine.structs import Array
 from .schema import covers
 from .views import WORDING, Aspect
@@ -25,7 +25,7 @@ class ContextMaker:
             aspects.cells_needed(kind, aspect.horizon) for kind, aspect in zip(self._kinds, self.aspects, strict=True)
         )
         *self._first_cells, self._cell_count = accumulate(sizes, initial=0)
-        self.is_needed = bool(counters) or any(kind != aspects.VALUE for kind in self._kinds)
+        self.is_needed = bool(counters) or any(kind != VALUE for kind in self._kinds)
 
     def positions(self, view: Sequence[Aspect]) -> list[int]:
         return [self.aspects.index(aspect) for aspect in view]

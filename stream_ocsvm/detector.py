@@ -18,7 +18,6 @@ from .parameters import Parameters
 
 FIRST_SAMPLE_ROOM, SAMPLE_ROOM = 16, 128
 FIRST_CAPACITY = 128
-KNOBS = dict(between=.4,bw=1.5,rho=0,gap=.75,run=.33,lull=1,x=0,y=0,far=20,cons=1)
 WARM_START_SAMPLE = 4096
 HOLDING_RATE = 0.001  # stands in for `alert_rate=None`, since holding back needs a calibration
 CELLS_PER_JOB = 1 << 16
@@ -39,7 +38,6 @@ class Judgement:
 def _configure(model: Model, parameters: Parameters, ball: bool) -> None:
     model.kernel = state.KERNELS[parameters.kernel]
     model.is_ball = ball
-    model.knob[:len(KNOBS)] = list(KNOBS.values())
     model.nu = parameters.nu
     model.bound_per_weight = 1.0 if parameters.nu else 1e200
     model.fixed_gamma = parameters.gamma or 0.0
@@ -52,6 +50,12 @@ def _configure(model: Model, parameters: Parameters, ball: bool) -> None:
     model.adapt_after, model.adapt_timed = durations.amount(HUGE if adapt_after is None else adapt_after)
     model.is_calibrated, model.rate_timed = rate is not None, isinstance(rate, str)
     model.alert_rate = durations.per_second(rate) if isinstance(rate, str) else rate or HOLDING_RATE
+
+
+def _follow_alert_rate(model: Model) -> None:
+    """Move the threshold at once if it was placed for another rate."""
+    if model.size and model.placed_for != model.alert_rate:
+        do_chore(model, state.RECONSIDER)
 
 
 def _precision(parameters: Parameters) -> str:
@@ -86,7 +90,8 @@ class Detector:
         model = Model(_precision(parameters), sample_room=FIRST_SAMPLE_ROOM)
         _configure(model, parameters, ball)
         model.unit, model.latest_time = 1.0, math.nan
-        model.threshold = model.usual_threshold = model.surge_score = model.surge_floor = model.tail_floor = model.far_score = HUGE
+        model.threshold = model.usual_threshold = model.tail_floor = HUGE
+        model.surge_score = model.surge_floor = model.far_score = HUGE
         return cls(model)
 
     @classmethod
@@ -103,12 +108,14 @@ class Detector:
             gap = model.gap.copy()
             do_chore(model, state.RESTORE)
             model.gap = gap
+        _follow_alert_rate(model)
         return cls(model)
 
     def copy(self, parameters: Parameters | None = None) -> Self:
         model = self.model.resized()
         if parameters is not None:
             _configure(model, parameters, bool(model.is_ball))
+            _follow_alert_rate(model)
         return type(self)(model)
 
     def widen(self, features: int) -> None:

@@ -74,7 +74,7 @@ class FittedAttributes:
         """The score above which a record alerts; infinite until there are scores to calibrate on."""
         model = self._detector.model
         if model.size and not model.is_calibrated:
-            return 0.0
+            return 0.0 if model.kernel > state.RBF else float(np.log(model.mass / model.level))
         return model.threshold if model.threshold < HUGE else np.inf
 
     @property

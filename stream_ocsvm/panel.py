@@ -136,9 +136,7 @@ class Panel:
         at = rows[:, None], top
         seen, expected = features[at], judgement.expected[at]
         # A residual means little to a reader, so it is told as the field's value and the value expected.
-        is_residual = np.array([aspect.kind in ("daily", "weekly", "settled") for aspect in aspects])[
-            top % len(aspects)
-        ]
+        is_residual = np.array([aspect.is_residual for aspect in aspects])[top % len(aspects)]
         value = np.where(is_residual, values[rows[:, None], top // len(aspects)], seen)
         expected = np.where(is_residual, value - (seen - expected), expected)
         names = [(field, self._wording(field, aspect)) for field in self._fields for aspect in aspects]

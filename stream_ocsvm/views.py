@@ -13,12 +13,14 @@ WORDING = {
     "value": "value",
     "mean": "mean over {}",
     "spread": "variability over {}",
+    "deviation": "value against its mean over {}",
     "change": "change over {}",
     "lag": "value {} earlier",
     "settled": "mean over {}, allowing for drift",
     "daily": "value for the time of day",
     "weekly": "value for the time of week",
 }
+SEASONAL = ("daily", "weekly")  # these may be smoothed, and so take a horizon or none
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,27 @@ class Aspect:
 
     @property
     def needs_time(self) -> bool:
-        return self.is_timed or self.kind in ("daily", "weekly")
+        return self.is_timed or self.kind in SEASONAL
+
+    @property
+    def is_residual(self) -> bool:
+        """Whether it is the distance of the field from some baseline."""
+        return self.kind in ("deviation", "settled", *SEASONAL)
 
     @property
     def wording(self) -> str:
         horizon = self.name.partition(":")[2]
-        return WORDING[self.kind].format(horizon if self.is_timed else f"{horizon} record{'s' * (horizon != '1')}")
+        wording = WORDING[self.kind] + (", over {}" if horizon and self.kind in SEASONAL else "")
+        return wording.format(horizon if self.is_timed else f"{horizon} record{'s' * (horizon != '1')}")
 
 
 def _aspect(name: str) -> Aspect:
     kind, _, horizon = name.partition(":")
     if kind not in WORDING:
         raise ValueError(f"there is no aspect {kind!r}; choose from {', '.join(WORDING)}.{suggestion(kind, WORDING)}")
-    if "{}" not in WORDING[kind]:
-        if horizon:
-            raise ValueError(f"{kind!r} takes no horizon")
+    if kind == "value" and horizon:
+        raise ValueError("'value' takes no horizon")
+    if kind in ("value", *SEASONAL) and not horizon:
         return Aspect(name, kind)
     records = int(horizon) if horizon.isdecimal() else 0
     if kind in ("change", "lag") and not 1 <= records <= MAX_LAG:

@@ -110,10 +110,11 @@ def _do_chore(job: Job, m: Model, task: int) -> None:
     elif task == state.RESTORE:
         build_gram(m)
     else:
-        m.young_count = m.old_count = 0
-        place_threshold(m)
-        for index in range(job.count):
-            observe(m, job.score[index])
+        if task == state.CALIBRATE:
+            m.young_count = m.old_count = 0
+            place_threshold(m)
+            for index in range(job.count):
+                observe(m, job.score[index])
         place_threshold(m)
 
 

@@ -1,55 +1,99 @@
 """Causal features of a field's recent past. Each depends only on its record and earlier ones."""
 
+import math
 
+from .clock import advance_clock
+from .compiler import compiled
 from .lowering import opener
-from .structs import Array, Struct, array, integer, number
+from .memory import CHANGE, DAILY, DEVIATION, LAG, SETTLED, SPREAD, VALUE, WEEKLY, Context, ContextJob
+from .smoothing import MEAN_CELLS, PROFILE, SETTLED_CELLS, WEIGHT, seasonal_residual, settled_mean, smooth
+from .vectors import greater, lesser
 
-VALUE, MEAN, SPREAD, CHANGE, LAG, SETTLED, DAILY, WEEKLY = range(8)
-
-DAY = 86_400.0
-DAILY_SLOTS, WEEKLY_SLOTS = 48, 168
-SEASONS_REMEMBERED = 4.0
-
-
-class Context(Struct):
-    """What is remembered of one key's fields."""
-
-    width: int = integer()
-    cell_count: int = integer()
-    latest_time: float = number()
-    late_run: int = integer()
-    clock: float = number()
-    heard_at: Array = array("f8", "width")  # on that clock
-    seen: Array = array("i8", "width")
-    previous: Array = array("f8", "width")
-    reading: Array = array("f8", "width")  # a counter's latest, or NaN
-    cells: Array = array("f8", "width", "cell_count")  # each aspect has a stretch of a field's cells
-
-
-class ContextJob(Struct):
-    room: int = integer()
-    width: int = integer()
-    aspects: int = integer()
-    outputs: int = integer()  # width × aspects
-    count: int = integer()
-    kind: Array = array("i8", "aspects")
-    horizon: Array = array("f8", "aspects")
-    is_timed: Array = array("i8", "aspects")
-    first_cell: Array = array("i8", "aspects")
-    is_counter: Array = array("i8", "width")
-    contexts: Array = array("i8", "room")  # addresses
-    times: Array = array("f8", "room")
-    rows: Array = array("f8", "room", "width")  # counters are turned into rates in place
-    features: Array = array("f8", "room", "outputs")
-
-
-def cells_needed(kind: int, horizon: float) -> int:
-    sizes = {VALUE: 0, MEAN: 2, SPREAD: 2, SETTLED: 12, DAILY: 3 + 2 * DAILY_SLOTS, WEEKLY: 3 + 2 * WEEKLY_SLOTS}
-    return sizes.get(kind, int(horizon))
-
+DAILY_SLOTS, DAILY_SLOT_SECONDS = 48, 1800.0
+WEEKLY_SLOTS, WEEKLY_SLOT_SECONDS = 168, 3600.0
+ENOUGH_WEIGHT = 24  # a mean is given once it spans its horizon or weighs this many records
+GLITCH = 1000.0  # times the largest value so far
+FIRST_GLITCH, LARGEST_GLITCH = 1e24, 1e290
 
 open_job, open_context = opener(ContextJob), opener(Context)
 
 
+def cells_needed(kind: int, horizon: float) -> int:
+    if kind in (DAILY, WEEKLY):
+        return MEAN_CELLS + PROFILE + MEAN_CELLS * (DAILY_SLOTS if kind == DAILY else WEEKLY_SLOTS)
+    return {VALUE: 0, CHANGE: int(horizon), LAG: int(horizon), SETTLED: SETTLED_CELLS}.get(kind, MEAN_CELLS)
+
+
+@compiled
+def _rate(c: Context, field: int, reading: float, interval: float) -> float:
+    """A counter's rise per second, or per record in a stream with no times. A reset has none."""
+    is_timed = not math.isnan(c.latest_time)
+    if is_timed and interval <= 0 and not math.isnan(c.reading[field]):
+        return math.nan  # the next record in time covers this one's rise
+    rise = reading - c.reading[field]
+    c.reading[field] = reading
+    return rise / (interval if is_timed else 1.0) if rise >= 0 else math.nan
+
+
+@compiled
+def _tamed(c: Context, field: int, value: float) -> float:
+    """Clip a wild value, which would otherwise take a running mean hundreds of horizons to forget."""
+    limit = lesser(GLITCH * c.largest[field], LARGEST_GLITCH) if c.largest[field] > 0 else FIRST_GLITCH
+    value = greater(-limit, lesser(value, limit))
+    c.largest[field] = greater(c.largest[field], abs(value))
+    return value
+
+
+@compiled
+def _aspect(job: ContextJob, aspect: int, c: Context, field: int, value: float, time: float, interval: float) -> float:
+    kind, horizon, at = job.kind[aspect], job.horizon[aspect], job.first_cell[aspect]
+    cells, seen = c.cells[field], c.seen[field]
+    if kind == CHANGE or kind == LAG:
+        at += seen % int(horizon)
+        earlier = cells[at] if seen >= horizon else math.nan
+        cells[at] = value
+        return value - earlier if kind == CHANGE else earlier
+
+    # However long a gap in time, it counts as one horizon at most.
+    keep = math.exp(-lesser(interval / horizon, 1.0)) if job.is_timed[aspect] else 1.0 - 1.0 / greater(horizon, 1.0)
+    if kind == SETTLED:
+        return settled_mean(cells, at, value, keep, seen)
+    if kind == SPREAD:
+        value = abs(value - c.previous[field]) if seen else math.nan
+    elif kind == DAILY or kind == WEEKLY:
+        slots, seconds = (DAILY_SLOTS, DAILY_SLOT_SECONDS) if kind == DAILY else (WEEKLY_SLOTS, WEEKLY_SLOT_SECONDS)
+        if not math.isfinite(time):
+            return math.nan
+        value = seasonal_residual(cells, at + MEAN_CELLS, value, time // seconds, slots, time < c.latest_time)
+    if math.isnan(value):
+        return math.nan
+    before, mean = cells[at], smooth(cells, at, value, keep)
+    weight = cells[at + WEIGHT]
+    # The weight nears 1 / (1 - keep), and passes 0.6 of that after about one horizon.
+    if weight < ENOUGH_WEIGHT and weight * (1.0 - keep) < 0.6:
+        return math.nan
+    return mean if kind != DEVIATION else value - before if seen else math.nan
+
+
 def run(address: int) -> None:
-    pass
+    """Give each row its aspects, in order. A missing value has none, and changes nothing."""
+    job = open_job(address, 0.0)
+    for index in range(job.count):
+        c, row, features = open_context(job.contexts[index], 0.0), job.rows[index], job.features[index]
+        c.clock += advance_clock(c, job.times[index])
+        for field in range(job.width):
+            value, interval = row[field], c.clock - c.heard_at[field]
+            if math.isfinite(value):
+                c.heard_at[field] = c.clock
+                if job.is_counter[field]:
+                    row[field] = value = _rate(c, field, value, interval)
+            is_known = math.isfinite(value)
+            tamed = _tamed(c, field, value) if is_known else math.nan
+            for aspect in range(job.aspects):
+                feature = value
+                if is_known and job.kind[aspect] != VALUE:
+                    feature = _aspect(job, aspect, c, field, tamed, job.times[index], interval)
+                features[field * job.aspects + aspect] = feature
+            if is_known:
+                c.previous[field] = tamed
+                c.seen[field] += 1

@@ -18,7 +18,8 @@ LOWEST_RATE, HIGHEST_TIMED_RATE = 1e-12, 0.1
 FAR_RARITY = 20.0  # a score this many times rarer than an alert is held back at once
 LOG_SCORE_NOISE = 1e-4
 TYPICAL_OF = 2000  # scores
-SURGING = 14.0
+BODY_MARGIN = 0.75  # of the way from a typical score to the tail
+SURGING = 14.0  # high scores, net of near misses
 
 
 @compiled
@@ -82,7 +83,7 @@ def choose_threshold(m: Model) -> None:
 
 @compiled
 def place_threshold(m: Model) -> None:
-    m.rate = m.alert_rate
+    m.rate = m.placed_for = m.alert_rate
     if m.rate_timed:
         m.rate = lesser(m.alert_rate * m.elapsed / greater(m.intervals, 1.0), HIGHEST_TIMED_RATE)
     m.rate = greater(m.rate, LOWEST_RATE)
@@ -98,7 +99,7 @@ def place_threshold(m: Model) -> None:
     shape, scale = _fit_pareto(m, count)
     # Aim lower while the scores in hand are too few to hold an alert.
     alerts = m.rate * scores
-    rarity = count / alerts * (1.0 + m.knob[9] / greater(alerts, 0.1))
+    rarity = count / alerts * (1.0 + 1.0 / greater(alerts, 0.1))
     threshold = m.tail_floor + _pareto_excess(shape, scale, rarity)
     # Scores that come in clumps fit no Pareto curve, so their own ranks bound it on both sides.
     if alerts >= 4:
@@ -107,8 +108,8 @@ def place_threshold(m: Model) -> None:
     noise = LOG_SCORE_NOISE if m.kernel <= RBF else 1e-9 * abs(m.level) / m.mass
     m.usual_threshold = threshold = threshold + noise
     # A short tail is so narrow that a slight drift would leap over it.
-    clear_of_body = m.tail_floor + m.knob[3] * greater(m.tail_floor - m.typical_score, 0.0)
-    far_in_tail = m.tail_floor + _pareto_excess(shape, scale, m.knob[8] * rarity)
+    clear_of_body = m.tail_floor + BODY_MARGIN * greater(m.tail_floor - m.typical_score, 0.0)
+    far_in_tail = m.tail_floor + _pareto_excess(shape, scale, FAR_RARITY * rarity)
     m.far_score = greater(greater(far_in_tail, clear_of_body), 1.5 * threshold - 0.5 * m.tail_floor)
     if m.surge < 2:  # otherwise the tail may already hold the start of a surge
         m.surge_floor = m.tail_floor

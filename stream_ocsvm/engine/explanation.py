@@ -4,7 +4,7 @@ import math
 
 from .compiler import compiled
 from .kernels import scaled_value
-from .scoring import keep_normal_distances, locate, query_score
+from .scoring import boundary_score, keep_normal_distances, locate, query_score
 from .state import Job, Model
 from .structs import Array
 from .vectors import FAR, decay, dot, lesser, nearest
@@ -65,4 +65,4 @@ def forgiven_score(m: Model, job: Job, index: int) -> float:
     score = query_score(m)
     _share_out(m, row, expected, share)
     locate(m, row)
-    return score if culprits else lesser(score, m.threshold if m.is_calibrated else 0.0)
+    return score if culprits else lesser(score, boundary_score(m))

@@ -8,6 +8,7 @@ from .structs import Array
 from .vectors import HUGE, greater, lesser
 
 SUSPICIOUS, MOST_SUSPICION = 4.0, 12.0
+EXCURSION_ALLOWANCE = 3.0  # times the alert rate: how much of a stream may be runs of alerts that are its own
 QUIET_SHARE = 1 / 25  # of `adapt_after`: the shortest lull that ends an episode
 QUIET_GAPS = 15.0  # a trickle has lulls of its own, so one must be this many of its usual gaps
 FEWEST_HELD = 10  # a gap in time counts for so little that at least this many records are held
@@ -18,7 +19,7 @@ PARTIAL_SHIFT_SPAN, PARTIAL_SHIFT_SHARE = 1.5, 0.15
 def should_hold(m: Model, score: float, decision: float) -> bool:
     """Hold a record far past the threshold, and every alert during a run of them or a surge."""
     is_alert = score > m.threshold
-    m.suspicion = lesser(m.suspicion + 1.0, MOST_SUSPICION) if is_alert else greater(m.suspicion - m.knob[5], 0.0)
+    m.suspicion = lesser(m.suspicion + 1.0, MOST_SUSPICION) if is_alert else greater(m.suspicion - 1.0, 0.0)
     is_suspect = score > m.far_score or m.suspicion >= SUSPICIOUS or m.surge >= SURGING
     return m.adapt_after > 0 and is_alert and decision < 0 and is_suspect
 
@@ -34,7 +35,8 @@ def calibrate_on(m: Model, score: float, is_held: bool) -> None:
         return
     is_excursion = m.suspicion >= SUSPICIOUS and score <= m.far_score
     if not is_held:
-        m.excursion_credit = lesser(m.excursion_credit + m.rate / m.knob[4], m.knob[6] + m.rate * m.generation / m.knob[4])
+        refill = EXCURSION_ALLOWANCE * m.rate
+        m.excursion_credit = lesser(m.excursion_credit + refill, refill * m.generation)
         m.alert_credit = greater(-2.0, lesser(m.alert_credit + m.rate - (score > m.threshold), 2.0))
         observe(m, score)
     elif is_excursion and m.excursion_credit >= 1:

@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
+from numba.core.types.misc import CPointer
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
 from numba.extending import intrinsic, models, register_model
 
@@ -19,7 +20,7 @@ _SCALARS = {"i8": types.int64, "f8": types.float64, "f4": types.float32}
 _WORD = ir.IntType(64)
 
 
-class StructType(types.Type):  # type: ignore[misc]
+class StructType(types.Type):
     def __init__(self, kind: str, real: types.Type) -> None:
         self.kind, self.real = kind, real
         super().__init__(f"{kind}[{real}]")
@@ -27,15 +28,15 @@ class StructType(types.Type):  # type: ignore[misc]
     def field(self, name: str) -> Field:
         return Struct.kinds[self.kind].fields[name]
 
-    def type_of(self, name: str) -> types.Type:
+    def type_of(self, name: str) -> Any:
         field = self.field(name)
         item = self.real if field.dtype == REAL else _SCALARS[field.dtype]
-        return (item, types.CPointer(item), MatrixType(item))[len(field.shape)]
+        return (item, CPointer(item), MatrixType(item))[len(field.shape)]
 
 
-class MatrixType(types.Type):  # type: ignore[misc]
+class MatrixType(types.Type):
     def __init__(self, item: types.Type) -> None:
-        self.row = types.CPointer(item)
+        self.row = CPointer(item)
         super().__init__(f"Matrix[{item}]")
 
 
@@ -67,7 +68,7 @@ def _slot(builder: Any, block: Any, field: Field, value_type: Any = _WORD) -> An
     return builder.bitcast(builder.gep(block, [_WORD(8 * field.slot)]), value_type.as_pointer())
 
 
-@lower_getattr_generic(StructType)
+@lower_getattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _get_field(context: Any, builder: Any, struct: StructType, block: Any, name: str) -> Any:
     field, result = struct.field(name), struct.type_of(name)
     if not field.shape:
@@ -80,14 +81,14 @@ def _get_field(context: Any, builder: Any, struct: StructType, block: Any, name:
     return cgutils.make_anonymous_struct(builder, [builder.bitcast(start, context.get_value_type(result.row)), stride])
 
 
-@lower_setattr_generic(StructType)
+@lower_setattr_generic(StructType)  # type: ignore[untyped-decorator]
 def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     (struct, given), (block, value) = signature.args, arguments
     value = context.cast(builder, value, given, struct.type_of(name))
     builder.store(value, _slot(builder, block, struct.field(name), value.type))
 
 
-@lower_builtin(operator.getitem, MatrixType, types.int64)
+@lower_builtin(operator.getitem, MatrixType, types.int64)  # type: ignore[untyped-decorator]
 def _get_row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     matrix, row = arguments
     return builder.gep(builder.extract_value(matrix, 0), [builder.mul(row, builder.extract_value(matrix, 1))])
@@ -96,7 +97,7 @@ def _get_row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def opener(kind: type[Struct]) -> Any:
     """Make the compiled function `(address, real)` that opens a block of the precision of `real`."""
 
-    @intrinsic
+    @intrinsic  # type: ignore[untyped-decorator]
     def open_block(typing: Any, address: Any, real: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return builder.inttoptr(arguments[0], cgutils.voidptr_t)

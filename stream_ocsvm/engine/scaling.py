@@ -10,7 +10,8 @@ from .vectors import greater, lesser
 CLIP = 5.0  # deviations count up to this many times the median one, so anomalies cannot widen a scale
 FASTEST_WIDENING = 10.0
 ENOUGH_EVIDENCE = 32.0
-BANDWIDTH = 2.0  # γ times the mean distance between two records
+DRIFT_SHARE = 0.4  # how much a move of the median between samples adds to the deviation within them
+LAPLACIAN_BANDWIDTH, RBF_BANDWIDTH = 1.5, 2.0  # γ times the mean distance between two records
 RESOLUTION = 1e-12  # of a constant feature's value: any change above rounding noise is noticed
 LEAST_SCALE = 1e-9
 REACH = 1e12
@@ -68,7 +69,7 @@ def _update_feature(m: Model, feature: int) -> None:
     # One glitch in a feature that is otherwise constant says nothing about its scale.
     deviation = _deviation(m.column, count, median, 2 if known == 0 and count > 2 else 1)
     if m.evidence[feature] > 0:
-        deviation = math.hypot(deviation, m.knob[0] * (median - m.centre[feature]))
+        deviation = math.hypot(deviation, DRIFT_SHARE * (median - m.centre[feature]))
     if known > 0:
         deviation = lesser(deviation, FASTEST_WIDENING * known)
         median = m.centre[feature] + math.copysign(
@@ -102,9 +103,9 @@ def _automatic_gamma(m: Model) -> float:
         if m.scale[feature] > 0:
             spread = m.deviation[feature] / m.scale[feature]
             if m.kernel == LAPLACIAN:
-                typical += math.sqrt(2.0) * spread / m.knob[1]
+                typical += math.sqrt(2.0) * spread / LAPLACIAN_BANDWIDTH
             elif m.kernel == RBF:
-                typical += math.pi * spread * spread / BANDWIDTH
+                typical += math.pi * spread * spread / RBF_BANDWIDTH
             else:
                 length = math.hypot(spread, m.centre[feature] / m.scale[feature])
                 typical += length * length

@@ -61,24 +61,34 @@ def _far_score(m: Model) -> float:
     for i in range(m.size):
         least = lesser(least, m.distance[i] if m.alpha[i] > 0 else FAR)
     decay(m.distance, least, m.spare, m.size)
-    return math.log((m.level if m.knob[2] else m.mass) / dot(m.alpha, m.spare, m.size)) + least
+    return math.log(m.mass / dot(m.alpha, m.spare, m.size)) + least
 
 
 @compiled
 def query_score(m: Model) -> float:
-    """How far outside the boundary the query lies: log ρ - log Σαk, or for dot products ρ - Σαk."""
+    """How unusual the query is: -log Σαk, or for dot products ρ - Σαk.
+
+    The logarithm leaves ρ out, since it jumps from one support vector to the next and would blur the ranking.
+    """
     support = dot(m.alpha, m.kernel_row, m.size)
     if m.kernel > RBF:
         return (1 + m.is_ball) * (m.level - support) / m.mass
     if support < UNDERFLOW * m.mass:
         return _far_score(m)
-    return math.log((m.level if m.knob[2] else m.mass) / support)
+    return math.log(m.mass / support)
+
+
+@compiled
+def boundary_score(m: Model) -> float:
+    """The score at which the decision value is zero."""
+    if m.is_calibrated:
+        return m.threshold
+    return 0.0 if m.kernel > RBF else math.log(m.mass / m.level)
 
 
 @compiled
 def decision_value(m: Model, score: float) -> float:
-    if m.is_calibrated:
-        return m.threshold - score if m.threshold < HUGE else 0.0
-    if m.kernel > RBF:
-        return -score
-    return (1 + m.is_ball) * m.level / m.mass * math.expm1(-score)
+    margin = boundary_score(m) - score
+    if m.is_calibrated or m.kernel > RBF:
+        return margin if margin < HUGE else 0.0
+    return (1 + m.is_ball) * m.level / m.mass * math.expm1(margin)

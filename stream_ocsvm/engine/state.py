@@ -9,7 +9,7 @@ KERNELS = {"laplacian": LAPLACIAN, "rbf": RBF, "linear": LINEAR, "poly": POLY}
 NOTHING, MORE_FEATURES, MORE_SAMPLE, MORE_POINTS, WARM_START, NEW_NORMAL = range(6)
 
 # What a job does: to each of its rows, or from RESCALE on to the model of its first row.
-SCORE, EXPLAIN, LEARN, MONITOR, FIT, RESCALE, REBUILD, RESTORE, CALIBRATE = range(9)
+SCORE, EXPLAIN, LEARN, MONITOR, FIT, RESCALE, REBUILD, RESTORE, CALIBRATE, RECONSIDER = range(10)
 
 TAIL_ROOM = 320
 
@@ -72,7 +72,6 @@ class Model(Struct):
     # Scaling. A point enters the kernel as (x - origin) × stretch.
     gamma: float = number()
     reach: float = number()
-    knob: Array = array("f8", 16, saved=False)
     sampled: int = integer()  # records offered to `sample` since the last refresh
     centre: Array = array("f8", "features")
     deviation: Array = array("f8", "features")
@@ -82,7 +81,8 @@ class Model(Struct):
     stretch: Array = array("f8", "features")
 
     # Calibration: the highest scores of two generations of records, in falling order.
-    rate: float = number()
+    placed_for: float = number()  # the `alert_rate` of the threshold
+    rate: float = number()  # the same, as a share of records
     threshold: float = number()  # the one in force: `usual_threshold`, or during a surge `surge_score`
     usual_threshold: float = number()
     surge_score: float = number()

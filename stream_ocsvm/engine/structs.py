@@ -69,7 +69,8 @@ def _aligned(offset: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _plan(kind: type["Struct"], real: str, sizes: tuple[int, ...]) -> Plan:
+def _plan(kind_name: str, real: str, sizes: tuple[int, ...]) -> Plan:
+    kind = Struct.kinds[kind_name]
     dimensions = dict(zip(kind.dimensions, sizes, strict=True))
     header = {kind.fields[name].slot: size for name, size in dimensions.items()}
     arrays = {}
@@ -101,7 +102,7 @@ class Struct:
 
     def __init__(self, real: str = "f8", **dimensions: int) -> None:
         self.real = real
-        self.plan = _plan(type(self), real, tuple(dimensions.get(name, 0) for name in self.dimensions))
+        self.plan = _plan(type(self).__name__, real, tuple(dimensions.get(name, 0) for name in self.dimensions))
         memory = np.zeros(self.plan.size + CACHE_LINE, np.uint8)
         start = memory.ctypes.data
         self.address = _aligned(start)

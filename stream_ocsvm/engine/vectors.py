@@ -22,7 +22,7 @@ _C0, _C1, _C2, _C3, _C4, _C5, _C6 = np.cumprod([1, *(np.log(2) / np.arange(1, 7)
 def _extreme(name: str) -> Any:
     """Python's `min` and `max` must order NaN, which keeps a search from vectorising. These need not."""
 
-    @intrinsic
+    @intrinsic  # type: ignore[untyped-decorator]
     def extreme(typing: Any, first: Any, second: Any) -> Any:
         kind = typing.unify_types(first, second)
 
@@ -40,7 +40,7 @@ def _extreme(name: str) -> Any:
 lesser, greater = _extreme("minnum"), _extreme("maxnum")
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _power_of_two(typing: Any, rounded: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = ir.IntType(32)
@@ -58,7 +58,7 @@ def decay(distance: Array, shift: float, result: Array, size: int) -> None:
         rounded = power + _ROUNDER
         x = power - (rounded - _ROUNDER)
         series = _C0 + x * (_C1 + x * (_C2 + x * (_C3 + x * (_C4 + x * (_C5 + x * _C6)))))
-        result[i] = series * _power_of_two(rounded)  # type: ignore[call-arg]
+        result[i] = series * _power_of_two(rounded)
 
 
 @compiled_sum
