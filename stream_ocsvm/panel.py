@@ -44,11 +44,7 @@ class Panel:
         self._slack_by_view: dict[tuple[int, int], Array] = {}
 
     def feature_names(self, view: int) -> list[str]:
-        return [
-            field if aspect.kind == "value" else f"{field}:{aspect.name}"
-            for field in self._fields
-            for aspect in self.views[view]
-        ]
+        return [aspect.feature_name(field) for field in self._fields for aspect in self.views[view]]
 
     def check(self, stream: Stream) -> None:
         """Make sure that loaded state has the sizes which compiled code will take on trust."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from . import durations
 from .parameters import suggestion
@@ -38,6 +39,9 @@ class Aspect:
     def is_residual(self) -> bool:
         """Whether it is the distance of the field from some baseline."""
         return self.kind in ("deviation", "settled", *SEASONAL)
+
+    def feature_name(self, field: Any) -> Any:
+        return field if self.kind == "value" else f"{field}:{self.name}"
 
     @property
     def wording(self) -> str:

@@ -48,7 +48,7 @@ def _tamed(c: Context, field: int, value: float) -> float:
 def _aspect(job: ContextJob, aspect: int, c: Context, field: int, value: float, time: float, interval: float) -> float:
     kind, horizon, at = job.kind[aspect], job.horizon[aspect], job.first_cell[aspect]
     cells, seen = c.cells[field], c.seen[field]
-    if kind == CHANGE or kind == LAG:
+    if kind in (CHANGE, LAG):
         at += seen % int(horizon)
         earlier = cells[at] if seen >= horizon else math.nan
         cells[at] = value
@@ -60,7 +60,7 @@ def _aspect(job: ContextJob, aspect: int, c: Context, field: int, value: float, 
         return settled_mean(cells, at, value, keep, seen)
     if kind == SPREAD:
         value = abs(value - c.previous[field]) if seen else math.nan
-    elif kind == DAILY or kind == WEEKLY:
+    elif kind in (DAILY, WEEKLY):
         slots, seconds = (DAILY_SLOTS, DAILY_SLOT_SECONDS) if kind == DAILY else (WEEKLY_SLOTS, WEEKLY_SLOT_SECONDS)
         if not math.isfinite(time):
             return math.nan
