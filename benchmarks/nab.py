@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_ocsvm import Monitor
-
-from .presets import preset
+from .presets import monitor_for
 
 FALSE_ALARM_WEIGHT = 0.11
 PROBATION_SHARE, LONGEST_PROBATION = 0.15, 750
@@ -70,7 +68,7 @@ def tally(detections: list[int], length: int, windows: list[tuple[int, int]]) ->
 
 
 def opening_rows(series: Series) -> list[int]:
-    outcome = Monitor(**preset("metrics")).process(series.records, emit="incidents")
+    outcome = monitor_for("metrics").process(series.records, emit="incidents")
     told = zip(outcome.causes, outcome.events, strict=True)
     return [row for row, event in told if event["type"] == "incident_opened"]
 

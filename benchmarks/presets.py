@@ -1,0 +1,8 @@
+"""The shipped presets, read as `--preset` reads them."""
+
+from stream_ocsvm import Monitor
+from stream_ocsvm_connectors.config import Settings
+
+
+def monitor_for(preset: str, **settings: object) -> Monitor:
+    return Monitor(Settings.checked(preset=preset, **settings).for_monitor())
