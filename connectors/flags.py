@@ -56,6 +56,7 @@ def flags_without(*unused: str) -> Any:
         if name not in unused
     ]
     flags = make_dataclass("Flags", fields, kw_only=True, namespace={"__doc__": ""})
+    flags.__module__ = __name__  # cyclopts does not look inside what seems to come from the standard library
     return Annotated[flags | None, Parameter(name="*")]
 
 
