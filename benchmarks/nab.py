@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,13 +43,15 @@ def corpus(folder: Path) -> Iterator[Series]:
         with (folder / "data" / name).open(newline="") as file:
             records = [{"timestamp": row["timestamp"], "value": float(row["value"])} for row in csv.DictReader(file)]
         times = np.array([record["timestamp"] for record in records], "datetime64[us]")
-        inside = (np.flatnonzero((times >= np.datetime64(start)) & (times <= np.datetime64(end))) for start, end in spans)
+        inside = (
+            np.flatnonzero((times >= np.datetime64(start)) & (times <= np.datetime64(end))) for start, end in spans
+        )
         yield Series(name, records, [(int(rows[0]), int(rows[-1])) for rows in inside])
 
 
 def _sigmoid(position: float) -> float:
     """NAB's weighting by position, counted in window lengths from a window's end."""
-    return -1.0 if position > 3 else 2 / (1 + np.exp(5 * position)) - 1
+    return -1.0 if position > 3 else 2 / (1 + math.exp(5 * position)) - 1
 
 
 def tally(detections: list[int], length: int, windows: list[tuple[int, int]]) -> Tally:
