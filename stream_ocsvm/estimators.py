@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -283,8 +282,7 @@ def from_snapshot(saved: dict[str, Any]) -> OneClassSVM | SVDD:
 
 def load(path: snapshot.PathLike) -> OneClassSVM | SVDD:
     """Open what an estimator's `save` wrote, or the snapshot of a monitor that holds a single model."""
-    data = Path(path).read_bytes()
-    with snapshot.decoding(data, str(path)) as saved:
+    with snapshot.decoding(snapshot.read(path), str(path)) as saved:
         if saved["kind"] in ("OneClassSVM", "SVDD"):
             return from_snapshot(saved)
     from .monitor import Monitor

@@ -5,7 +5,6 @@ import logging
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -281,7 +280,7 @@ class Monitor:
         cls, path: snapshot.PathLike, settings: MonitorSettings | None = None, seed: "Monitor | None" = None
     ) -> Self:
         """Open what a monitor, or an estimator, saved. Explicitly given `settings` override the saved ones."""
-        with snapshot.decoding(Path(path).read_bytes(), str(path)) as saved:
+        with snapshot.decoding(snapshot.read(path), str(path)) as saved:
             if saved["kind"] != "Monitor":
                 return cls._around(from_snapshot(saved), settings, str(path))
             return cls._restore(saved, saved["keys"], settings, seed, str(path))

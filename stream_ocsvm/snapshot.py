@@ -39,6 +39,12 @@ def encode(content: dict[str, Any]) -> bytes:
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(body).digest()) + body
 
 
+def read(path: PathLike) -> bytes:
+    """Return a file's bytes, or only its first few if it is no snapshot, since it may then be of any size."""
+    with open(path, "rb") as file:
+        return file.read() if file.peek().startswith(_MAGIC) else file.read(_HEADER.size)
+
+
 def _verified_body(data: bytes, origin: str) -> memoryview:
     if not data.startswith(_MAGIC) or len(data) < _HEADER.size:
         raise SnapshotError(
@@ -83,7 +89,9 @@ def write(path: PathLike, data: bytes) -> None:
     """
     target = Path(path).resolve()
     exists = target.exists()
-    if exists and (present := target.read_bytes()):
+    if exists and not target.is_file():
+        raise SnapshotError(f"Not overwriting {path}: it is a folder, a pipe or a device. Name a file.")
+    if exists and (present := read(target)):
         _verified_body(present, f"Not overwriting {path}: it")
     elif not target.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "There is no folder for the snapshot; create it", str(target.parent))

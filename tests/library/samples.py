@@ -38,10 +38,6 @@ def shuttle():
     return list(records), np.array(labels, bool)
 
 
-def monitor_with(**settings):
-    return Monitor(MonitorSettings.checked(**settings))
-
-
 def calm(count, seed=0, **constants):
     """Records from a few fixed values near cpu 50 and latency 20, so that none alerts by chance."""
     steps = np.random.default_rng(seed).integers(-1, 2, size=(count, 2)).tolist()
