@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -122,9 +123,11 @@ def kafka(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # cyclopts takes a lone "-" for an option. As a path, "./-" is the same.
+    words = ["./-" if word == "-" else word for word in (sys.argv[1:] if arguments is None else arguments)]
     with messages.shown_on_stderr():
         try:
-            return app(arguments, exit_on_error=False, print_error=False)
+            return app(words, exit_on_error=False, print_error=False)
         except (CycloptsError, SettingsError) as error:
             log.error("%s", error)
             return MISUSED

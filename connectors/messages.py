@@ -6,10 +6,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from stream_ocsvm.settings import MonitorSettings
+
 LOGGERS = ("stream_ocsvm", __package__)
 
 # Control characters, and those that break a line or reverse its direction.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SETTING = re.compile(f"`({'|'.join(MonitorSettings.model_fields)})(?:=([^`]*))?`")
+
+
+def with_flags(text: str) -> str:
+    """The library knows no flags: where it says `ignore=row`, a user here needs --ignore row."""
+    return _SETTING.sub(lambda match: f"--{match[1].replace('_', '-')} {match[2] or ''}".rstrip(), text)
 
 
 def printable(text: object) -> str:
@@ -22,7 +30,7 @@ class _Stderr(logging.Handler):
         label = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
         with suppress(OSError):  # nobody is left to tell
             # Looked up each time, because a progress bar swaps sys.stderr to keep messages above itself.
-            print(label + printable(record.getMessage()), file=sys.stderr, flush=True)
+            print(label + printable(with_flags(record.getMessage())), file=sys.stderr, flush=True)
 
 
 @contextmanager

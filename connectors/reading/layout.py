@@ -124,7 +124,7 @@ class _Sample:
         header, rival, *_ = [*([] if has_header is False else self.headers(bool(has_header))), None, None]
         top = (header or self.data[0]).line
         if header is None:
-            top = min(row.line for row in self.rows if row.line >= top or Kind.TEXT not in self.kinds[row.line])
+            top = min([top, *(row.line for row in self.rows if row.cells and Kind.TEXT not in self.kinds[row.line])])
         first_line = header.line + 1 if header else top
         data = [row for row in self.data if row.line >= first_line]
         kinds = [kind for row in data for kind in self.kinds[row.line] if kind != Kind.BLANK]

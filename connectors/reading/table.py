@@ -39,7 +39,7 @@ def _refuse_doubt(layout: Layout) -> None:
             f"decimal comma, or pass over the line with --skip-lines."
         )
     if layout.header is None and layout.above and (row := layout.above[-1]).fault:
-        raise InputError(f"Line {row.line}, perhaps the header: {row.fault}.")
+        raise InputError(f"Line {row.line}, perhaps the header: {row.fault}. Or pass over it with --skip-lines.")
 
 
 def _announce(layout: Layout) -> None:

@@ -1,0 +1,44 @@
+"""Small synthetic streams, and the files that hold them."""
+
+import json
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+SPIKE = 350  # the number of the record whose cpu is far too high
+
+
+def readings(count=400, spikes=(SPIKE,), seed=0, **constant):
+    """A record for each minute, with cpu near 40 and load near 2."""
+    noise = np.random.default_rng(seed).normal(size=(count, 2)).tolist()
+    return [
+        {
+            "time": (datetime(2024, 5, 1) + timedelta(minutes=index)).isoformat(),
+            "cpu": round(40 + 2 * cpu + 200 * (index + 1 in spikes), 2),
+            "load": round(2 + 0.2 * load, 2),
+            **constant,
+        }
+        for index, (cpu, load) in enumerate(noise)
+    ]
+
+
+def two_hosts(count=400):
+    """db's cpu is 100 above web's. In the last record, web has what would be normal for db."""
+    web = readings(count, (), host="web")
+    db = [record | {"cpu": record["cpu"] + 100} for record in readings(count, (), seed=1, host="db")]
+    return [record for pair in zip(web, db, strict=True) for record in pair] + [web[-1] | {"cpu": 140}]
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def table(records, delimiter=",", header=True):
+    rows = [records[0].keys()] * header + [record.values() for record in records]
+    return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
+
+
+def written(name, text):
+    Path(name).write_text(text, encoding="utf-8")
+    return name
