@@ -50,7 +50,7 @@ class CountingCheck:
         if name not in self._warned and not any(covers(counter, name) for counter in self._schema.settings.counters):
             self._warned.add(name)
             log.warning(
-                "The field %.80r only counts upward, so it will always look new. Leave it out with --ignore %.80s, "
-                "watch its rate with --counters, or name it with --time if it is the time.",
+                "The field %.80r only counts upward, so it will always look new. Leave it out with `ignore=%.80s`, "
+                "watch its rate with `counters`, or name it with `time` if it is the time.",
                 name, name,
             )  # fmt: skip

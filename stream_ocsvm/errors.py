@@ -1,4 +1,7 @@
-"""What the library raises when the fault lies in what it was given."""
+"""What the library raises when the fault lies in what it was given.
+
+A remedy names a setting in backticks, as `time` or `ignore=row_id`, so that a caller can respell it for its users.
+"""
 
 
 class StreamOcsvmError(ValueError):

@@ -162,7 +162,7 @@ class Monitor:
             self._rules,
         )
         told = narrator.tell(emit, self._silence)
-        events, causes = [event for _, event in told], [table.used.item(row) for row, _ in told]
+        events, causes = [event for _, event in told], table.used[[row for row, _ in told]].tolist()
         return Outcome(events, causes, len(ruling.because), ruling.score, ruling.decision, table)
 
     def fit(self, records: Iterable[Any], on_problem: Callable[[int, str, bool], None] | None = None) -> Self:

@@ -33,13 +33,14 @@ class Narrator:
 
     def tell(self, emit: Emit, silence: Silence | None) -> list[Told]:
         """Return the events in order. Incidents are followed whatever is emitted."""
-        alerts = {row: self._record(row) for row in self.ruling.because}
-        incidents = [told for stream, rows in self._streams_of_note() for told in self._follow(stream, rows, alerts)]
+        rows = range(len(self.table.used)) if emit == "all" else sorted(self.ruling.because)
+        lines = dict(zip(rows, self._lines(rows), strict=True))
+        for row, because in self.ruling.because.items():
+            lines[row].update(alert=True, because=because, record=self.records[self.table.used.item(row)])
+        incidents = [told for stream, own in self._streams_of_note() for told in self._follow(stream, own, lines)]
         silences = list(self._listen(silence)) if silence else []
-        if emit == "all":
-            return [(row, alerts.get(row) or self._record(row)) for row in range(len(self.table.used))]
-        if emit == "alerts":
-            return sorted(alerts.items())
+        if emit != "incidents":
+            return list(lines.items())
         evictions = [
             (row, incident.closed(self.rules, "evicted"))
             for row, stream in self.assignment.evicted.items()
@@ -47,23 +48,28 @@ class Narrator:
         ]
         return sorted(evictions + silences + incidents, key=itemgetter(0))
 
-    def _record(self, row: int) -> Event:
-        index, because, keys = self.table.used.item(row), self.ruling.because.get(row), self.table.keys
-        event = {
-            "schema_version": SCHEMA_VERSION,
-            "type": "record",
-            "id": self.identify(index),
-            "source": self.source(index),
-            "key": keys[row] if keys else None,
-            "time": plain(self.table.times[row]),
-            "alert": because is not None,
-            "score": self.ruling.score.item(row),
-            "decision": self.ruling.decision.item(row),
-            "incident": None,
-        }
-        if because is not None:
-            event["because"], event["record"] = because, self.records[index]
-        return event
+    def _lines(self, rows: Sequence[int]) -> list[Event]:
+        """Return these rows' lines as they would be without an alert."""
+        if not rows:
+            return []
+        table, ruling, at = self.table, self.ruling, np.array(rows)
+        columns = (column[at].tolist() for column in (table.used, ruling.score, ruling.decision))
+        identify, source, keys, times = self.identify, self.source, table.keys, table.times
+        return [
+            {
+                "schema_version": SCHEMA_VERSION,
+                "type": "record",
+                "id": identify(index),
+                "source": source(index),
+                "key": keys[row] if keys else None,
+                "time": plain(times[row]),
+                "alert": False,
+                "score": score,
+                "decision": decision,
+                "incident": None,
+            }
+            for row, index, score, decision in zip(rows, *columns, strict=True)
+        ]
 
     def _streams_of_note(self) -> list[tuple[Stream, Array]]:
         """Return the streams that have an alert now or had one lately, each with its rows."""
@@ -73,7 +79,7 @@ class Narrator:
         rows = self.assignment.rows_of(sorted(active)) if active else []
         return [(streams[owner], own) for owner, own in zip(sorted(active), rows, strict=True)]
 
-    def _follow(self, stream: Stream, rows: Array, alerts: dict[int, Event]) -> Iterator[Told]:
+    def _follow(self, stream: Stream, rows: Array, lines: dict[int, Event]) -> Iterator[Told]:
         """Step from alert to alert of one stream. The quiet rows in between cost no Python each."""
         tracker, adapted = stream.tracker or Tracker(), self.ruling.adapted
         is_of_note = self.ruling.decision[rows] < 0
@@ -86,9 +92,9 @@ class Narrator:
             if place == len(rows):
                 break
             row, start = rows.item(place), place
-            if row in alerts:
+            if row in self.ruling.because:
                 start += 1
-                if opened := tracker.note_alert(self.rules, alerts[row]):
+                if opened := tracker.note_alert(self.rules, lines[row]):
                     yield row, opened
             if row in adapted and tracker.incident:
                 tracker.incident.outcome = "new_normal"

@@ -70,6 +70,7 @@ class Schema:
         self.settings = settings
         self.features = list(features)
         self.roles = dict(roles or {})
+        self.reads_time = bool(settings.timed() or settings.counters)
         self._columns = {_folded(name): column for column, name in enumerate(self.features)}
         self._blank_names: set[str] = set()
         self._news: list[tuple[int, str]] = []  # log levels and messages
@@ -177,7 +178,7 @@ class Schema:
         known = len(self.features)
         new = [name for name, role in roles.items() if role == known]
         if known + len(new) > MAX_FEATURES:
-            raise InputError(f"it takes the stream past the limit of {MAX_FEATURES} features; choose with --fields")
+            raise InputError(f"it takes the stream past the limit of {MAX_FEATURES} features; choose with `fields`")
         if new and self._is_bare and not any(0 <= role < known for role in (*roles.values(), *self.roles.values())):
             raise InputError(
                 f"it has {_listed(new, 3)}, but the model learned from a bare array, so its fields are named "
@@ -225,7 +226,11 @@ class Schema:
         if absent := [name for column, name in enumerate(self.features) if self.roles and column not in met]:
             message = f"No record has {_listed(absent)}, which the starting model watches. It counts as missing."
             problems.append(NameProblem(message, False, "model"))
-        if settings.timed() and not settings.time and not self.time_field:
-            message = f"No time field was found, and {settings.timed()[0]} needs one. Name it with --time."
-            problems.append(NameProblem(message, False, "time"))
+        if (timed := settings.timed()) and not settings.time and not self.time_field:
+            if settings.can_do_without_time():
+                message = f"No time field was found, so {timed[0]} is idle. If there is one, name it with `time`."
+                problems.append(NameProblem(message, False, "views"))
+            else:
+                message = f"No time field was found, and {timed[0]} needs one. Name it with `time`."
+                problems.append(NameProblem(message, False, "time"))
         return problems

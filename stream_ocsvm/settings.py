@@ -103,6 +103,13 @@ class MonitorSettings(Parameters):
         views = [f"the view {view!r}" for view in self.views if any(part.needs_time for part in aspects_of(view))]
         return super().timed() + spans + views
 
+    def can_do_without_time(self) -> bool:
+        """Whether time matters only to views of the time of day or week, which other views can stand in for."""
+        views = list(map(aspects_of, self.views))
+        seasonal = sum(any(part.needs_time for part in view) for view in views)
+        has_duration = any(part.is_timed for view in views for part in view)
+        return not has_duration and len(self.timed()) == seasonal < len(views)
+
     def per_view(self) -> Parameters:
         """The parameters of each view's model. The views share `alert_rate` evenly."""
         values = {name: getattr(self, name) for name in Parameters.model_fields}

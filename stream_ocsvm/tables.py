@@ -141,7 +141,7 @@ def _numbers(cells: Any, name: str, flawed: dict[int, str]) -> Any:
             flawed.setdefault(
                 index,
                 f"field {name!r:.80} holds {reprlib.repr(cells[index]):.40}, which is not a number; "
-                "correct it, or leave the field out with --ignore",
+                "correct it, or leave the field out with `ignore`",
             )
     return numbers
 
@@ -159,7 +159,7 @@ def _keys(cells: Sequence[Any], rejected: dict[int, str]) -> list[Key]:
     keys = list(map(_key, cells))
     for index, key in enumerate(keys):
         if key is not None and len(key) > MAX_KEY_LENGTH:
-            rejected.setdefault(index, f"its key is longer than {MAX_KEY_LENGTH} characters; choose another --key")
+            rejected.setdefault(index, f"its key is longer than {MAX_KEY_LENGTH} characters; choose another `key`")
     return keys
 
 
@@ -192,7 +192,7 @@ def _tabulate(schema: Schema, records: Sequence[Any], keys: Sequence[Key] | None
     key_cells = columns.get(KEY, [None] * count) if settings.key else keys
     row_keys = None if key_cells is None else _keys(key_cells, rejected)
     times = columns.get(TIME, [None] * count)
-    seconds = _seconds(times, settings.time_format, rejected) if settings.timed() or settings.counters else None
+    seconds = _seconds(times, settings.time_format, rejected) if schema.reads_time else None
 
     used, rows = np.arange(count), values.T
     if rejected:

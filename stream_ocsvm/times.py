@@ -42,7 +42,7 @@ def _from_spelling(text: str) -> datetime:
     if _DAY_OR_MONTH_FIRST.match(text):
         raise AmbiguousTime(
             f"in dates like {text!r} either the day or the month may come first; "
-            "say which with --time-format, such as '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
+            "say which with `time_format`, such as '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
         )
     # Neither this machine's zone nor today's date may enter a time that lacks its own.
     return parser.parse(
@@ -87,7 +87,7 @@ def epoch_seconds(time: Any, time_format: str | None = None) -> float:
         raise
     except (ValueError, TypeError, OverflowError):
         wanted = f"does not match {time_format!r}" if time_format else "is neither ISO 8601 nor an epoch"
-        raise InputError(f"the time {time!r:.70} {wanted}; describe it with --time-format") from None
+        raise InputError(f"the time {time!r:.70} {wanted}; describe it with `time_format`") from None
 
 
 def uniform_seconds(times: Sequence[Any]) -> Array | None:
@@ -112,7 +112,7 @@ def uniform_seconds(times: Sequence[Any]) -> Array | None:
 
 def plain(time: Any) -> str | float | None:
     """Return a record's time in a form that JSON and snapshots can hold."""
-    if time is None or type(time) is str:
+    if time is None or type(time) is str or (type(time) in (int, float) and abs(time) < 2**63):
         return time
     if isinstance(time, date):
         return time.isoformat()

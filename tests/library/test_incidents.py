@@ -79,6 +79,10 @@ def test_when_incidents_open_and_close(settings, script, expected):
     assert story(warm(**settings), stamped(acted(script))) == expected
 
 
+def test_only_a_quiet_record_closes_an_incident_however_long_the_gap():
+    assert story(warm(close_after="5m"), stamped(acted("xx."), step=3600)) == [("opened", 1, 1), ("closed", 3, 2)]
+
+
 def test_confirmation_gates_incidents_but_not_alerts():
     alerts = events_of(warm(confirm="3/5"), acted("x.x.xx"))
     assert [line["incident"] is not None for line in alerts] == [False, False, True, True]

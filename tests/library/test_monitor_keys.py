@@ -1,5 +1,7 @@
 """A model for each key, and which keys are kept."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -134,3 +136,19 @@ def test_changed_keys_are_those_seen_since_the_last_call_and_still_kept():
     assert monitor.take_changed_keys() == set("bcd")
     monitor.process(visits("c"))
     assert (monitor.take_changed_keys(), monitor.take_changed_keys()) == ({"c"}, set())
+
+
+def test_a_warm_key_of_ten_features_takes_less_than_150_kb():
+    """So that 10,000 fit in 1.5 GB."""
+    keys, records = list(map(str, range(20))), as_dicts(gaussian(3000, width=10))
+    monitor = Monitor()
+    monitor.process(records)
+    tracemalloc.start()
+    try:
+        for key in keys:
+            monitor.process(records, keys=[key] * len(records))
+        used, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert all(map(monitor.is_warm, keys))
+    assert 50_000 < used / len(keys) < 150_000

@@ -200,7 +200,7 @@ def test_a_field_that_only_counts_upward_draws_one_warning_with_the_remedy(batch
     events_of(Monitor(), [record | {"row_id": n} for n, record in enumerate(stamped(calm(120)))], batch=batch)
     [warning] = [message for message in warnings_in(caplog) if "counts upward" in message]
     assert "'row_id' only counts upward" in warning
-    assert "ignore" in warning
+    assert "`ignore=row_id`" in warning
 
 
 def test_a_counter_of_each_key_is_noticed_among_interleaved_keys(caplog):

@@ -94,10 +94,19 @@ def test_the_time_is_found_by_its_name_or_its_form(field):
     assert (monitor.fields, [monitor.time_field]) == (["x"], list(field))
 
 
-def test_a_duration_without_a_time_field_is_reported():
-    monitor = Monitor(adapt_after="2h")
+@pytest.mark.parametrize(
+    ("settings", "needy"),
+    [
+        ({"adapt_after": "2h", "views": "value,daily"}, "adapt_after"),
+        ({"views": "value,mean:5m"}, "the view 'mean:5m'"),
+        ({"views": "daily"}, "the view 'daily'"),
+    ],
+)
+def test_a_setting_that_cannot_work_without_a_time_field_is_reported(settings, needy):
+    monitor = Monitor(**settings)
     monitor.process(calm(5))
-    assert "No time field was found, and adapt_after needs one" in monitor.name_problems()[0].message
+    [problem] = monitor.name_problems()
+    assert problem == (f"No time field was found, and {needy} needs one. Name it with `time`.", False, "time")
 
 
 @pytest.mark.parametrize(
@@ -135,3 +144,9 @@ def test_one_alert_a_day_is_about_one_alert_a_day():
     days = 100
     records = stamped(as_dicts(gaussian(days * 288)), step=300)
     assert days / 2 <= len(events_of(Monitor(alert_rate="1/day"), records)) <= 2 * days
+
+
+def test_without_a_time_field_a_view_of_the_time_of_day_abstains():
+    monitor = Monitor(views="value,daily")
+    assert monitor.process([*calm(600), spike()]).causes == [600]
+    assert [problem.setting for problem in monitor.name_problems()] == ["views"]
