@@ -59,7 +59,7 @@ def _serve(job: Job) -> None:
         with _first_contact(job.kafka):
             topics = survey(job.kafka)
         job.load_engine()
-        gc.freeze()  # or each full collection would walk all of Numba, and batches of records cause many
+        gc.freeze()  # or each full collection would walk all of Numba
         daemon.run(topics)
 
 

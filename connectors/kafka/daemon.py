@@ -1,5 +1,6 @@
 """Keeps a membership of the group going, through outages, until it is asked to stop."""
 
+import gc
 import logging
 import random
 import threading
@@ -35,13 +36,14 @@ class Daemon:
             started = time.monotonic()
             try:
                 self._serve(topics or survey(self._job.kafka))
+                break
             except errors.KafkaError as error:
                 stop_if_lasting(error)
-                topics = None
-                if time.monotonic() - started > 10 * LONGEST_BACKOFF_SECONDS:
-                    backoff = FIRST_BACKOFF_SECONDS
-                self._back_off(error, backoff * random.uniform(0.8, 1.2))
-                backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
+                topics, cause = None, str(error)  # the error itself would keep the models alive
+            if time.monotonic() - started > 10 * LONGEST_BACKOFF_SECONDS:
+                backoff = FIRST_BACKOFF_SECONDS
+            self._back_off(cause, backoff * random.uniform(0.8, 1.2))
+            backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
         log.info("Stopped.")
 
     def _serve(self, topics: Topics) -> None:
@@ -55,9 +57,10 @@ class Daemon:
             self.health.report(["Stopping"])
             member.finish()
 
-    def _back_off(self, error: Exception, seconds: float) -> None:
+    def _back_off(self, cause: str, seconds: float) -> None:
+        gc.collect()
         self.metrics.outages.inc()
         self.health.report(["Kafka is unavailable"])
         plan = "Leaving without a last snapshot" if self._stop.is_set() else f"Trying again in {seconds:.1f} s"
-        log.warning("Kafka is unavailable (%s). %s; nothing after the last commit is lost.", error, plan)
+        log.warning("Kafka is unavailable (%s). %s; nothing after the last commit is lost.", cause, plan)
         self._stop.wait(seconds)

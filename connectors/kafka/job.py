@@ -48,4 +48,8 @@ class Job:
             views=("value", "mean:2") if needs_context else ("value",),
             warmup=16,
         )
-        Monitor(scratch).process([{"x": value} for value in np.sin(np.arange(64)).tolist()])
+        logging.disable(logging.INFO)  # or the monitor would announce the scratch field
+        try:
+            Monitor(scratch).process([{"x": value} for value in np.sin(np.arange(64)).tolist()])
+        finally:
+            logging.disable(logging.NOTSET)

@@ -21,7 +21,7 @@ class _Lines(logging.Formatter):
             message += f"\n{self.formatException(record.exc_info)}"
         for secret in self._secrets:
             message = message.replace(secret, "***")
-        message, level = messages.printable(message), record.levelname.lower()
+        message, level = messages.printable(messages.with_flags(message)), record.levelname.lower()
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         if self._is_json:
             return orjson.dumps({"time": time, "level": level, "logger": record.name, "message": message}).decode()

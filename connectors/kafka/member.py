@@ -1,5 +1,6 @@
 """One membership of the consumer group: poll, judge, deliver, commit."""
 
+import gc
 import logging
 import time
 from collections.abc import Iterator, Sequence
@@ -46,10 +47,13 @@ class Member:
         self._recovery = Recovery(job, self._consumer, StateTopic(job.kafka, topics, sender))
         self._assignment = Assignment(self._consumer, self._forget)
         cleanup.callback(self._assignment.clear)
-        self._upkeep_at = 0.0
+        self._upkeep_at, self._has_dropped_models = 0.0, False
         self._consumer.subscribe(list(job.kafka.topics), listener=self._assignment)
 
     def step(self) -> None:
+        if self._has_dropped_models:
+            self._has_dropped_models = False
+            gc.collect()  # a monitor holds cycles, and the collector counts objects, not their megabytes
         is_loading = self._take_over_one()
         batches = self._poll(0 if is_loading else POLL_MS)
         started, active = time.monotonic(), self._assignment.active
@@ -157,6 +161,7 @@ class Member:
                 self._assignment.start_over(source, delay)
 
     def _forget(self, source: TopicPartition) -> None:
+        self._has_dropped_models = True
         self._delivery.release(source)
         self._metrics.forget(source)
 

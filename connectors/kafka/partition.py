@@ -47,7 +47,7 @@ class Partition:
 
     def __post_init__(self) -> None:
         self.bad_messages = intake.BadMessages(label(self.source))
-        self._has_described_fields = False
+        self._has_checked_names = False
 
     def take(self, messages: Sequence[Any]) -> None:
         replayed = bisect_left(messages, self.silent_until, key=attrgetter("offset"))
@@ -75,7 +75,7 @@ class Partition:
         evictions = self.monitor.evictions
         records, readable, bad = intake.parse(messages)
         outcome = self._judge(records, readable)
-        self._describe_fields_once(has_records=bool(records))
+        self._check_names_once(has_records=bool(records))
         bad += [(readable[index], cause) for index, cause in outcome.rejected]
         flawed = [(readable[index], cause) for index, cause in outcome.flawed]
 
@@ -106,10 +106,9 @@ class Partition:
         for message, cause in flawed:
             self.bad_messages.report(message.offset, cause, "Judged without that value")
 
-    def _describe_fields_once(self, has_records: bool) -> None:
-        if has_records and not self._has_described_fields:
-            self._has_described_fields = True
-            log.info("%s: %s", label(self.source), self.monitor.describe_fields())
+    def _check_names_once(self, has_records: bool) -> None:
+        if has_records and not self._has_checked_names:
+            self._has_checked_names = True
             for problem in self.monitor.name_problems():
                 log.warning("%s: %s", label(self.source), problem.message)
 

@@ -47,8 +47,8 @@ class Broker:
     def resume(self):
         self._process.send_signal(signal.SIGCONT)
 
-    def stop(self):
-        """Its data stays."""
+    def close(self):
+        """Its data stays, for `start`."""
         self.resume()
         self._process.terminate()
         self._process.wait()
@@ -59,7 +59,10 @@ class MockCluster:
     """librdkafka's mock cluster: a second, unrelated implementation of the protocol."""
 
     def __init__(self):
-        (library,) = (file for file in metadata.files("confluent-kafka") if file.name.startswith("librdkafka"))
+        files = metadata.files("confluent-kafka")
+        (library,) = (
+            each for each in files if each.name.startswith("librdkafka") and {".so", ".dylib"} & {*each.suffixes}
+        )
         rd = self._rd = ctypes.CDLL(str(library.locate()))
         for function in (rd.rd_kafka_conf_new, rd.rd_kafka_new, rd.rd_kafka_mock_cluster_new):
             function.restype = ctypes.c_void_p
@@ -73,6 +76,6 @@ class MockCluster:
     def create_topic(self, name, partitions):
         assert self._rd.rd_kafka_mock_topic_create(self._cluster, name.encode(), partitions, 1) == 0
 
-    def stop(self):
+    def close(self):
         self._rd.rd_kafka_mock_cluster_destroy(self._cluster)
         self._rd.rd_kafka_destroy(self._client)

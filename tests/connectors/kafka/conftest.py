@@ -7,15 +7,16 @@ from .brokers import Broker
 from .gateway import Gateway
 from .pipeline import DELIVERIES, Pipeline
 
+collect_ignore = ["preloaded.py"]
+
 OWN_KAFKA = os.environ.get("TEST_KAFKA_BOOTSTRAP_SERVERS")
 
 
 @pytest.fixture
 def broker(tmp_path):
     """A broker process that the test may pause or stop. A test that names it never runs on `OWN_KAFKA`."""
-    broker = Broker(tmp_path / "broker")
-    yield broker
-    broker.stop()
+    with closing(Broker(tmp_path / "broker")) as broker:
+        yield broker
 
 
 @pytest.fixture

@@ -1,10 +1,9 @@
 """The daemon as a real process."""
 
 import json
+import multiprocessing
 import os
 import re
-import signal
-import subprocess
 import sys
 import time
 import urllib.error
@@ -12,16 +11,20 @@ import urllib.request
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
+from stream_ocsvm_connectors.cli import launch
 
-PATIENCE = 180  # seconds; only a failing test waits this long
+PATIENCE = 45  # seconds; only a failing test waits this long
 COMMAND = [sys.executable, "-m", "stream_ocsvm_connectors"]
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([__name__, f"{__package__}.preloaded"])
 
 
 def wait_until(condition, *daemons, pause=0.02):
     """Return the condition's first true value. Fails early, with its log, if one of the daemons ends."""
     deadline = time.monotonic() + PATIENCE
     while True:
-        are_alive = all(daemon.process.poll() is None for daemon in daemons)
+        are_alive = all(daemon.process.is_alive() for daemon in daemons)
         if value := condition():
             return value
         assert are_alive and time.monotonic() < deadline, "\n".join(["gave up", *(daemon.log for daemon in daemons)])
@@ -36,23 +39,38 @@ def _toml(table, prefix=""):
             yield f"{prefix}{name} = {json.dumps(value)}\n"
 
 
-class Daemon:
-    """Runs in an empty folder of its own, so no two share anything but the broker."""
+def _become_daemon(folder, arguments, variables, is_cold):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        with open(name, "wb") as file:
+            os.dup2(file.fileno(), descriptor)
+    if is_cold:
+        os.execv(COMMAND[0], [*COMMAND, *arguments])
+    sys.argv[1:] = arguments
+    sys.exit(launch())
 
-    def __init__(self, folder: Path, config, flags=(), variables=None, stdout=None):
+
+class Daemon:
+    """Runs in an empty folder of its own, so no two share anything but the broker.
+
+    A cold one starts a new interpreter. A piped one writes to `pipe`, which the test must read or close.
+    """
+
+    def __init__(self, folder: Path, config, flags=(), variables=None, is_cold=False, is_piped=False):
         folder.mkdir()
         (folder / "kafka.toml").write_text("".join(_toml(config)))
         self._log, self._output = folder / "stderr", folder / "stdout"
+        self._log.touch()
+        (os.mkfifo if is_piped else Path.touch)(self._output)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("STREAM_OCSVM_")}
-        with self._log.open("wb") as log, self._output.open("wb") as output:
-            self.process = subprocess.Popen(
-                [*COMMAND, "kafka", "--config", "kafka.toml", *flags],
-                cwd=folder,
-                env=inherited | (variables or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=stdout or output,
-                stderr=log,
-            )
+        arguments = ["kafka", "--config", "kafka.toml", *map(str, flags)]
+        self.process = _FORKS.Process(
+            target=_become_daemon, args=(folder, arguments, inherited | (variables or {}), is_cold)
+        )
+        self.process.start()
+        self.pipe = self._output.open("rb") if is_piped else None
 
     @property
     def log(self):
@@ -85,14 +103,18 @@ class Daemon:
     def wait_until_ready(self):
         wait_until(lambda: self.get("/readyz")[0] == 200, self)
 
+    def signal(self, number):
+        os.kill(self.process.pid, number)
+
     def exit_status(self):
-        return self.process.wait(PATIENCE)
+        self.process.join(PATIENCE)
+        return self.process.exitcode
 
     def stop(self):
-        self.process.send_signal(signal.SIGTERM)
+        self.process.terminate()
         assert self.exit_status() == 0, self.log
         assert "Traceback" not in self.log, self.log
 
     def kill(self):
         self.process.kill()
-        self.process.wait()
+        self.process.join()

@@ -68,7 +68,7 @@ class Pipeline:
         self.admin.create_topics({name: {"num_partitions": partitions, "configs": configs or {}}})
         self.admin.wait_for_topics([name])
 
-    def start(self, *flags, settings=None, consumer=None, variables=None, stdout=None, **kafka):
+    def start(self, *flags, settings=None, consumer=None, variables=None, is_cold=False, is_piped=False, **kafka):
         table = {
             "bootstrap_servers": self.address,
             "topics": [self.topic],
@@ -81,7 +81,7 @@ class Pipeline:
         }
         config = self.model | (settings or {}) | {"kafka": table | kafka}
         folder = self._folder / f"{self.group}-{len(self._daemons)}"
-        self._daemons.append(Daemon(folder, config, flags, variables, stdout))
+        self._daemons.append(Daemon(folder, config, flags, variables, is_cold, is_piped))
         return self._daemons[-1]
 
     def run(self, *flags, **options):

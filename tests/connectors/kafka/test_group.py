@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import subprocess
 import threading
 
 from .daemons import wait_until
@@ -44,13 +43,13 @@ def test_a_zombie_that_wakes_up_changes_nothing(either):
     either.feed(3000)
     zombie = either.start(snapshot_every=0.001, consumer={"max_poll_records": 20})
     wait_until(lambda: either.backlog() < 2500, zombie, pause=0.002)
-    zombie.process.send_signal(signal.SIGSTOP)
+    zombie.signal(signal.SIGSTOP)
     either.expel_members()
     heir = either.start(snapshot_every=0.05)
     either.feed(300)
     either.wait_until_committed(heir)
 
-    zombie.process.send_signal(signal.SIGCONT)
+    zombie.signal(signal.SIGCONT)
     feed_until(either, lambda: re.search(r"(?s)Lost .*Assigned", zombie.log), zombie, heir)
     either.wait_until_committed(zombie, heir)
     zombie.stop()
@@ -63,12 +62,12 @@ def test_a_zombie_that_wakes_up_changes_nothing(either):
 def test_a_stall_past_the_poll_interval_while_another_joins_loses_no_alert(pipeline):
     pipeline.feed(3000)
     options = {"alert_topic": None, "consumer": {"max_poll_interval_ms": 3000}}
-    stalled = pipeline.start("--emit", "all", stdout=subprocess.PIPE, **options)  # until the pipe is read
-    lines = [stalled.process.stdout.readline()]
+    stalled = pipeline.start("--emit", "all", is_piped=True, **options)  # until the pipe is read
+    lines = [stalled.pipe.readline()]
     joiner = pipeline.start("--emit", "all", alert_topic=None)
     pipeline.wait_until_committed(stalled, joiner)
 
-    reader = threading.Thread(target=lambda: lines.extend(stalled.process.stdout))
+    reader = threading.Thread(target=lambda: lines.extend(stalled.pipe))
     reader.start()
     stalled.wait_for_log(r"(?s)Lost .*Assigned")
     pipeline.feed(600)
@@ -76,7 +75,7 @@ def test_a_stall_past_the_poll_interval_while_another_joins_loses_no_alert(pipel
     stalled.stop()
     joiner.stop()
     reader.join()
-    stalled.process.stdout.close()
+    stalled.pipe.close()
     events = [*map(json.loads, lines), *joiner.output]
     assert len(events) > 3600
     assert by_id(without_repeats(events)) == pipeline.reference("all")
@@ -84,7 +83,7 @@ def test_a_stall_past_the_poll_interval_while_another_joins_loses_no_alert(pipel
 
 def test_sigterm_in_mid_stream_snapshots_commits_and_leaves(pipeline):
     pipeline.feed(3000)
-    daemon = pipeline.start(consumer={"max_poll_records": 10})
+    daemon = pipeline.start(consumer={"max_poll_records": 10}, is_cold=True)
     wait_until(lambda: pipeline.backlog() < 2700, daemon)
     daemon.stop()
     assert pipeline.members() == []

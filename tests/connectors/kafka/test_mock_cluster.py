@@ -12,9 +12,8 @@ OLDER = {"api_version": "2.3", "session_timeout_ms": 3000}
 
 @pytest.fixture
 def cluster():
-    cluster = MockCluster()
-    yield cluster
-    cluster.stop()
+    with closing(MockCluster()) as cluster:
+        yield cluster
 
 
 def test_records_become_alerts_and_state_outlives_the_daemon(cluster, tmp_path):

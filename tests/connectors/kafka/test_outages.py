@@ -13,7 +13,7 @@ def caught_at_work(pipeline, **options):
 
 
 def test_a_paused_and_then_a_restarted_broker_lose_no_alert(broker, either):
-    daemon = caught_at_work(either, consumer=IMPATIENT | {"group_instance_id": "only"})
+    daemon = caught_at_work(either, consumer=IMPATIENT | {"group_instance_id": "only"}, is_cold=True)
     broker.pause()
     daemon.wait_for_log("Kafka is unavailable.*Trying again")
     assert daemon.get("/readyz") == (503, "Kafka is unavailable\n")
@@ -25,7 +25,7 @@ def test_a_paused_and_then_a_restarted_broker_lose_no_alert(broker, either):
     outages = daemon.metric("outages_total")
     either.feed(1500)
     either.disconnect()
-    broker.stop()
+    broker.close()
     wait_until(lambda: daemon.metric("outages_total") > outages, daemon)
     broker.start()
     either.connect()

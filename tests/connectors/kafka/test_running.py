@@ -77,7 +77,7 @@ def listening(daemon):
 
 def test_by_default_no_port_is_open_and_a_json_log_is_all_json(single):
     single.send([*single.readings(30), (0, None, b"{")])
-    daemon = single.start(http_port=None, log_format="json")
+    daemon = single.start(http_port=None, log_format="json", is_cold=True)
     single.wait_until_committed(daemon)
     assert listening(daemon) == []
     daemon.stop()
@@ -89,8 +89,8 @@ def test_by_default_no_port_is_open_and_a_json_log_is_all_json(single):
 
 def test_alerts_that_stdout_cannot_take_are_not_committed(single):
     single.feed(300)
-    daemon = single.start(alert_topic=None, stdout=subprocess.PIPE)
-    daemon.process.stdout.close()
+    daemon = single.start(alert_topic=None, is_piped=True, is_cold=True)
+    daemon.pipe.close()
     assert daemon.exit_status() == 1
     assert "Cannot write alerts to stdout" in daemon.log
     assert by_id(single.run(alert_topic=None).output) == single.reference()
