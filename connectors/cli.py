@@ -1,5 +1,6 @@
 """The commands. Each imports its own machinery, so that --help stays quick."""
 
+import gc
 import logging
 import signal
 import sys
@@ -122,9 +123,18 @@ def kafka(
     return run(settings, check=check)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def launch() -> int:
+    """The program's entry point: `main`, in a process of its own."""
+    # Records hold no cycles, yet by default each batch of them sets off several collections.
+    gc.set_threshold(100_000)
+    code = main(sys.argv[1:])
+    gc.freeze()  # or else the interpreter searches all of Numba for cycles on its way out
+    return code
+
+
+def main(arguments: Sequence[str]) -> int:
     # cyclopts takes a lone "-" for an option. As a path, "./-" is the same.
-    words = ["./-" if word == "-" else word for word in (sys.argv[1:] if arguments is None else arguments)]
+    words = ["./-" if word == "-" else word for word in arguments]
     with messages.shown_on_stderr():
         try:
             return app(words, exit_on_error=False, print_error=False)

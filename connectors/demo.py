@@ -6,9 +6,10 @@ import time
 import numpy as np
 
 from stream_ocsvm import Monitor
+from stream_ocsvm.incidents import Event
 
-from .feed import rare_garbage_collection
 from .output import Output
+from .reading.batch import Record
 from .reading.source import MOST_LINES
 from .wording import sentence
 
@@ -16,6 +17,10 @@ log = logging.getLogger(__name__)
 
 HISTORY = 10_000
 SHOWN_ALERTS = 5
+
+
+def _alerts(monitor: Monitor, records: list[Record], first_row: int) -> list[Event]:
+    return monitor.process(records, source=lambda index: {"row": first_row + index}).events
 
 
 def run() -> None:
@@ -27,12 +32,10 @@ def run() -> None:
     monitor = Monitor().fit(history)
 
     alerts = []
-    with rare_garbage_collection():
-        started = time.perf_counter()
-        for start in range(HISTORY, len(records), MOST_LINES):
-            batch = records[start : start + MOST_LINES]
-            alerts += monitor.process(batch, source=lambda index, first=start + 1: {"row": first + index}).events  # type: ignore[misc]
-        seconds = time.perf_counter() - started
+    started = time.perf_counter()
+    for start in range(HISTORY, len(records), MOST_LINES):
+        alerts += _alerts(monitor, records[start : start + MOST_LINES], first_row=start + 1)
+    seconds = time.perf_counter() - started
 
     is_anomalous = np.array(labels[HISTORY:], bool)
     is_alert = np.zeros_like(is_anomalous)

@@ -1,10 +1,7 @@
 """Gives batches to a monitor, and keeps account of what came of them. Shared by watch and backtest."""
 
-import gc
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from stream_ocsvm import Monitor
 from stream_ocsvm.monitor import Outcome
@@ -17,17 +14,6 @@ from .reading.source import Source
 from .wording import counted
 
 log = logging.getLogger(__name__)
-
-
-@contextmanager
-def rare_garbage_collection() -> Iterator[None]:
-    """Records hold no cycles, yet by default each batch of them sets off several collections."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 class Feed:

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_ocsvm import Monitor, SettingsError
 from stream_ocsvm.tables import Table
+from stream_ocsvm.views import aspects_of
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ class NameCheck:
         self._monitor = monitor
         self._learned = monitor.fields  # of a saved model, until a record has one of them
         self._records = 0
-        self._has_warned = False
+        self._warned_of: str | None = None
 
     def see(self, table: Table, is_table: bool) -> None:
         if self.is_settled:
@@ -30,21 +31,29 @@ class NameCheck:
         is_hopeless = not self._monitor.fields and any(problem.has_suggestion for problem in problems)
         if self._records >= PATIENCE or is_hopeless or (is_table and len(table.used)):
             self.settle(has_all_fields=is_table)
-        elif problems and len(table.used) and not self._has_warned:
-            self._has_warned = True
+        elif problems and len(table.used) and not self._warned_of:
+            self._warned_of = problems[0].message
             log.warning("So far: %s", problems[0].message)
         elif not problems and not self._learned and len(table.used):
             self.is_settled = True
+
+    def _is_needed(self, setting: str, has_all_fields: bool) -> bool:
+        settings = self._monitor.settings
+        if setting == "time":  # a view that needs it can abstain, as long as others judge
+            timed_views = sum(any(part.needs_time for part in aspects_of(view)) for view in settings.views)
+            has_durations = len(settings.timed()) > timed_views
+            return bool(settings.time) or has_durations or timed_views == len(settings.views)
+        return setting == "key" or (has_all_fields and setting != "ignore")
 
     def settle(self, has_all_fields: bool) -> None:
         """Raise `SettingsError` for what must be a mistake, and warn of a field that may yet come."""
         if self.is_settled:
             return
         for problem in self._monitor.name_problems():
-            is_needed = problem.setting in ("key", "time") or (has_all_fields and problem.setting != "ignore")
-            if problem.has_suggestion or is_needed:
+            if problem.has_suggestion or self._is_needed(problem.setting, has_all_fields):
                 raise SettingsError(problem.message)
-            log.warning("%s", problem.message)
+            if problem.message != self._warned_of:
+                log.warning("%s", problem.message)
         if self._learned and self._records and len(self._monitor.fields) > len(self._learned):
             others = self._monitor.fields[len(self._learned) :]
             raise SettingsError(

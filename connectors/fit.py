@@ -11,7 +11,6 @@ from stream_ocsvm.tables import READ_BATCH
 from . import progress, storage
 from .bad_lines import BadLines
 from .config import Settings
-from .feed import rare_garbage_collection
 from .field_names import NameCheck
 from .reading.batch import Record
 from .reading.reader import Reader
@@ -53,7 +52,7 @@ def _fitted(source: Source, settings: Settings, bad_lines: BadLines) -> tuple[Mo
 
 def run(source: Source, settings: Settings, output: Path) -> None:
     bad_lines = BadLines(settings.strict)
-    with storage.sole_writer(output), rare_garbage_collection():
+    with storage.sole_writer(output):
         monitor, records = _fitted(source, settings, bad_lines)
         storage.save(monitor, output)
     parts = [counted(monitor.support_vectors(), "support vector"), *bad_lines.summary()]

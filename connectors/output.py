@@ -19,6 +19,7 @@ class Output:
 
     def __init__(self, style: str) -> None:
         self._is_terminal = os.isatty(_STDOUT)
+        self._encoding = sys.stdout.encoding if self._is_terminal else "utf-8"
         self.is_text = style == "text" or (style == "auto" and self._is_terminal)
         self.is_closed = False
 
@@ -34,8 +35,8 @@ class Output:
     def _write(self, data: bytes) -> None:
         try:
             if self._is_terminal:  # a progress bar stands in for sys.stdout, to keep these lines above itself
-                encoding = sys.stdout.encoding
-                print(data.decode().encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+                text = data.decode().encode(self._encoding, "backslashreplace").decode(self._encoding)
+                print(text, end="", flush=True)
                 return
             rest = memoryview(data)
             while rest:

@@ -11,7 +11,7 @@ from stream_ocsvm.schema import as_number
 from . import progress, storage
 from .bookmarks import Bookmark
 from .config import Settings
-from .feed import Feed, rare_garbage_collection
+from .feed import Feed
 from .output import Output
 from .reading.batch import Batch
 from .reading.reader import Reader
@@ -87,7 +87,7 @@ class _Watch:
 
 
 def run(source: Source, settings: Settings, stop: Stop) -> None:
-    with storage.sole_writer(settings.state) if settings.state else nullcontext(), rare_garbage_collection():
+    with storage.sole_writer(settings.state) if settings.state else nullcontext():
         monitor = storage.starting_monitor(settings)
         if monitor.count:
             log.info("%s", monitor.describe_fields())

@@ -7,7 +7,7 @@ from stream_ocsvm.incidents import Event
 
 from .. import messages, progress, storage
 from ..config import Settings
-from ..feed import Feed, rare_garbage_collection
+from ..feed import Feed
 from ..reading.reader import Reader
 from ..reading.source import Source
 from .grading import Grades, grade
@@ -43,7 +43,7 @@ def replay(source: Source, settings: Settings, label: str | None, is_for_report:
     trial, rivals = Trial(monitor.settings.alert_rate), _rivals(settings, monitor) if is_for_report else []
     incidents: list[Event] = []
 
-    with rare_garbage_collection(), progress.shown(source, "Replaying") as show_progress:
+    with progress.shown(source, "Replaying") as show_progress:
         for batch in reader.batches(source.chunks()):
             truth = labels.take(batch) if labels else None
             if labels and reader.is_table:

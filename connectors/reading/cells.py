@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple
 
 from .source import damage
@@ -36,6 +37,15 @@ class Dialect:
             return line
         line = line.replace("\t", " ").strip(" ")
         return _GAP_IN_TIME.sub("T", line) if self.joins_times else line
+
+    def split_evenly(self, lines: list[str], width: int) -> list[str] | None:
+        """Return all cells in one list, with no step in Python for a line. None unless each is a plain, full row."""
+        text = self.delimiter.join(lines)
+        if self.delimiter == SPACES or set(map(str.count, lines, repeat(self.delimiter))) != {width - 1}:
+            return None
+        if '"' in text or "#" in text or "\ufeff" in text or damage(text):
+            return None
+        return list(map(str.strip, text.split(self.delimiter)))
 
     def split(self, lines: list[str], first: int, is_last: bool) -> tuple[list[Row], int]:
         """Return the rows that are not empty, and how many lines they cover. An open quote waits for more lines."""

@@ -88,6 +88,13 @@ class Decimals:
                 log.warning("Line %d: %r is not a number with a decimal point. See --decimal.", row.line, cell)
         return row
 
+    def leaves_alone(self, cells: list[str]) -> bool:
+        """Whether these cells neither need rewriting nor tell anything new."""
+        if self.held or self._mark == ",":
+            return False
+        text = "|".join(cells)
+        return (self._mark == "." or "." not in text) and not _NOT_PLAIN.search(text)
+
     def rewrite(self, rows: list[Row], is_last: bool) -> list[Row]:
         ready = []
         for row in rows:

@@ -23,7 +23,7 @@ codecs.register_error("stream_ocsvm.mark", lambda error: (_UNDECODABLE, error.en
 
 def damage(line: str) -> str | None:
     """Say why a line is not text that can be read, if it is not."""
-    if line == _TOO_LONG:
+    if _TOO_LONG in line:
         return f"it is longer than the limit of {MAX_LINE:,} characters; send one record on each line"
     if _UNDECODABLE in line or "\0" in line:
         return "it is not text in the input's encoding (UTF-8 by default); name the right one with --encoding"

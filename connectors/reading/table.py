@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from itertools import repeat
 
 from stream_ocsvm import InputError, MonitorSettings
 from stream_ocsvm.schema import MAX_NAMES, covers
@@ -65,6 +66,7 @@ class TableReader:
         self._repeat_starts = {cells[0] for cells in self._repeats}
         self._header = layout.header.cells if layout.header else []
         self._name_set = set(self._header)
+        self._odd_starts = {"", *self._repeat_starts, *self._name_set}  # of rows that may not be data
         self._order: list[int] | None = None  # where each column is, after a header in another order
         self._waiting: list[str] = []
         verbatim = [name for name in (watching.key, *watching.ignore) if name]
@@ -90,7 +92,19 @@ class TableReader:
             return Row(row.line, [], f"it should have {wanted}, but has {len(cells)}; give each column one cell")
         return Row(row.line, [cells[at] for at in self._order]) if self._order else row
 
+    def _read_plain(self, lines: list[str]) -> Batch | None:
+        """The usual case, in which every line is a record that needs no care, at several times the speed."""
+        width = len(self._names)
+        cells = None if self._waiting or self._order else self._dialect.split_evenly(lines, width)
+        if cells is None or not self._odd_starts.isdisjoint(cells[::width]) or not self._decimals.leaves_alone(cells):
+            return None
+        rows = zip(*[iter(cells)] * width, strict=True)
+        first, self._end = self._end + 1, self._end + len(lines)
+        return Batch(list(map(dict, map(zip, repeat(self._names), rows))), range(first, self._end + 1), [], self._end)
+
     def read(self, lines: list[str], is_last: bool) -> Batch:
+        if batch := self._read_plain(lines):
+            return batch
         lines = self._waiting + lines
         rows, covered = self._dialect.split(lines, self._end + 1, is_last)
         self._waiting, self._end = lines[covered:], self._end + covered

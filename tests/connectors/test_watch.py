@@ -77,6 +77,12 @@ def test_a_duration_without_a_time_field_names_the_flag(run):
     assert "--time" in run("watch", "--half-life", "7d", stdin="1\n2\n3\n", code=2).err
 
 
+def test_a_preset_works_on_records_without_a_time(run):
+    result = run("watch", "--preset", "metrics", stdin="".join(f"{record['cpu']}\n" for record in readings()))
+    assert result.err.count("--time") == 1
+    assert SPIKE in result.lines
+
+
 def test_a_row_id_draws_a_warning_that_names_the_flag(run):
     records = [record | {"row": number} for number, record in enumerate(readings())]
     assert "--ignore row" in run("watch", stdin=table(records)).err
