@@ -7,7 +7,7 @@ from .calibration import observe, place_threshold
 from .clock import advance_clock
 from .compiler import compiled
 from .explanation import explain, forgiven_score
-from .holding import SUSPICIOUS, calibrate_on, follow_episode, should_hold, watch_for_surge
+from .holding import SUSPICIOUS, calibrate_on, follow_episode, may_leave_trace, should_hold, watch_for_surge
 from .kernels import build_gram
 from .lowering import opener
 from .sampling import offer
@@ -89,14 +89,15 @@ def _judge(job: Job, index: int, m: Model, task: int) -> float:
 def _admit(m: Model, row: Array, score: float, interval: float) -> bool:
     """Take note of a scored record, and say whether the summary should learn it."""
     is_held = should_hold(m, score, decision_value(m, score))
+    is_learned = not is_held or may_leave_trace(m, score)
     calibrate_on(m, score, is_held)
     follow_episode(m, row, is_held, interval)
     if m.adapt_after > 0 and m.is_calibrated:
         watch_for_surge(m, score)
-    if not is_held:
+    if is_learned:
         # However long a gap in time, it forgets no more than one half-life does.
         m.unit *= math.pow(2.0, lesser(interval / m.half_life, 1.0)) if m.half_life_timed else m.growth
-    return not is_held
+    return is_learned
 
 
 @compiled

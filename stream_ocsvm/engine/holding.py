@@ -1,9 +1,11 @@
 """Keeps anomalies out of the model, until they have lasted long enough to be the new normal."""
 
+import math
+
 from .calibration import SURGING, choose_threshold, observe, tail_share
 from .compiler import compiled
 from .sampling import offer
-from .state import NEW_NORMAL, Model
+from .state import NEW_NORMAL, RBF, Model
 from .structs import Array
 from .vectors import HUGE, greater, lesser
 
@@ -22,6 +24,17 @@ def should_hold(m: Model, score: float, decision: float) -> bool:
     m.suspicion = lesser(m.suspicion + 1.0, MOST_SUSPICION) if is_alert else greater(m.suspicion - 1.0, 0.0)
     is_suspect = score > m.far_score or m.suspicion >= SUSPICIOUS or m.surge >= SURGING
     return m.adapt_after > 0 and is_alert and decision < 0 and is_suspect
+
+
+@compiled
+def may_leave_trace(m: Model, score: float) -> bool:
+    """Whether a held record may be learned all the same, so that a repeat ranks below what is wholly new.
+
+    Only a lone one may, on the credit of `calibrate_on`, and only if a repeat would still be far out.
+    """
+    is_lone = m.suspicion < SUSPICIOUS and m.surge < SURGING
+    is_due = is_lone and m.alert_credit >= 1 and m.kernel <= RBF and m.nu > 0
+    return is_due and m.unit / m.mass + math.exp(-score) < math.exp(-m.far_score)
 
 
 @compiled
