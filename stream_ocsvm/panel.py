@@ -127,14 +127,17 @@ class Panel:
         self, view: int, rows: Array, values: Array, features: Array, judgement: Judgement
     ) -> list[list[Cause]]:
         aspects = self.views[view]
-        share = np.where(np.isfinite(features[rows] + judgement.expected[rows]), judgement.share[rows], -1.0)
+        share = np.where(
+            np.isfinite(features[rows]) & np.isfinite(judgement.expected[rows]), judgement.share[rows], -1.0
+        )
         top = np.argsort(-share, axis=1, kind="stable")[:, :MOST_CAUSES]
         at = rows[:, None], top
         seen, expected = features[at], judgement.expected[at]
         # A residual means little to a reader, so it is told as the field's value and the value expected.
         is_residual = np.array([aspect.is_residual for aspect in aspects])[top % len(aspects)]
         value = np.where(is_residual, values[rows[:, None], top // len(aspects)], seen)
-        expected = np.where(is_residual, value - (seen - expected), expected)
+        with np.errstate(invalid="ignore", over="ignore"):
+            expected = np.where(is_residual, value - (seen - expected), expected)
         names = [(field, self._wording(field, aspect)) for field in self._fields for aspect in aspects]
         columns = (top, value, expected, np.take_along_axis(share, top, axis=1))
         return [

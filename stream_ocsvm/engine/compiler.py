@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,6 +48,14 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
+class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing all that Numba needs to compile, a third of a start."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 @cache
 def entry_point(function: Callable[..., Any], signature: str) -> Callable[..., Any]:
     """Return the machine code for a function that Python calls, from the cache on disk if it is there."""
@@ -55,6 +63,6 @@ def entry_point(function: Callable[..., Any], signature: str) -> Callable[..., A
     function.__qualname__ = f"{function.__name__}_{_source_digest()}"
     dispatcher = numba.njit(function, fastmath={"contract"}, **_OPTIONS)
     with suppress(RuntimeError):  # no folder is writable, so every start compiles
-        dispatcher.enable_caching()
+        dispatcher._cache = _QuickCache(function)
     with event.install_listener("numba:compile", _Announcer()):
         return cast(Callable[..., Any], dispatcher.compile(signature))

@@ -53,16 +53,30 @@ def explain(m: Model, row: Array, expected: Array, share: Array) -> None:
 
 
 @compiled
+def _is_slack(job: Job, index: int, feature: int) -> bool:
+    residual = job.rows[index][feature] - job.expected[index][feature]
+    return -job.slack_below[feature] <= residual <= job.slack_above[feature]
+
+
+@compiled
 def forgiven_score(m: Model, job: Job, index: int) -> float:
-    """Score an explained row again, with each value that is within its slack set to the expected one."""
-    row, expected, share = job.rows[index], job.expected[index], job.share[index]
+    """Score an explained row again, with each value that is within its slack made a normal one.
+
+    That value comes from the nearest normal point. The expected value is an average, and with whole
+    numbers it can lie where no record ever does.
+    """
+    row, share = job.rows[index], job.share[index]
+    keep_normal_distances(m)
+    donor = nearest(m.spare, m.size)
     forgiven, culprits = share, 0  # the shares are worked out again below, so their space is free
     for feature in range(m.features):
-        is_slack = -job.slack_below[feature] <= row[feature] - expected[feature] <= job.slack_above[feature]
-        forgiven[feature] = expected[feature] if is_slack else row[feature]
+        is_slack = _is_slack(job, index, feature)
+        forgiven[feature] = m.points[feature][donor] if is_slack else row[feature]
         culprits += not is_slack and math.isfinite(row[feature]) and m.scale[feature] > 0
     locate(m, forgiven)
     score = query_score(m)
-    _share_out(m, row, expected, share)
+    for feature in range(m.features):
+        forgiven[feature] = math.nan if _is_slack(job, index, feature) else row[feature]
+    _share_out(m, forgiven, job.expected[index], share)
     locate(m, row)
     return score if culprits else lesser(score, boundary_score(m))

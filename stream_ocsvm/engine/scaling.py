@@ -14,7 +14,7 @@ DRIFT_SHARE = 0.4  # how much a move of the median between samples adds to the d
 LAPLACIAN_BANDWIDTH, RBF_BANDWIDTH = 1.5, 2.0  # γ times the mean distance between two records
 RESOLUTION = 1e-12  # of a constant feature's value: any change above rounding noise is noticed
 LEAST_SCALE = 1e-9
-REACH = 1e12
+REACH = 1e12  # of a scaled value, so that no distance comes near `FAR`
 
 
 @compiled
@@ -126,4 +126,4 @@ def rescale(m: Model) -> None:
     for feature in range(m.features):
         m.origin[feature] = m.centre[feature] if is_centred else 0.0
         m.stretch[feature] = factor / m.scale[feature] if m.scale[feature] > 0 else 0.0
-    m.reach = REACH if m.kernel <= RBF else math.pow(1e200, 0.5 / m.degree) * 1e-5 if m.kernel == POLY else 1e15
+    m.reach = lesser(REACH, math.pow(1e200, 0.5 / m.degree) * 1e-5) if m.kernel == POLY else REACH

@@ -10,13 +10,13 @@ point that can take. Each step moves α between the two that break this most.
 """
 
 from .compiler import compiled
-from .state import Model
+from .state import RBF, Model
 from .vectors import HUGE, dot, greater, lesser
 
 MOST_STEPS = 200_000  # a stop for degenerate problems; the next arrival carries on from there
 ROUNDING = 1e-11  # of the mass: α this near a bound is on it
 FLAT_CURVATURE = 1e-300
-LEAST_LEVEL = 1e-3  # of a diagonal entry: a linear machine's ρ can be 0, so the tolerance needs a floor
+LEAST_LEVEL = 1e-3
 
 
 @compiled
@@ -62,14 +62,22 @@ def _working_set(m: Model, lowest: float, highest: float) -> tuple[int, int]:
 
 
 @compiled
+def _tolerance(m: Model) -> float:
+    """`tol` is relative to ρ or R². A linear machine's can be 0, so it has a floor."""
+    if m.is_ball and m.kernel > RBF:
+        half_square_radius = 0.5 * dot(m.alpha, m.gradient, m.size) / m.mass - m.level
+        return m.tol * greater(half_square_radius, LEAST_LEVEL * abs(m.level))
+    return m.tol * greater(abs(m.level), LEAST_LEVEL * m.mass * m.gram[m.pivot][m.pivot])
+
+
+@compiled
 def solve(m: Model) -> None:
     """Step until the KKT conditions hold within the tolerance, and set the boundary's level."""
     for _ in range(MOST_STEPS):
         lowest, highest = _gradient_range(m)
         # Free vectors pin both ends together. With none this is the middle, or at ν = 1 the finite end.
         m.level = highest if lowest == HUGE else 0.5 * (lowest + highest)
-        least_level = LEAST_LEVEL * m.mass * m.gram[m.pivot][m.pivot]
-        if highest - lowest <= m.tol * greater(abs(m.level), least_level):
+        if highest - lowest <= _tolerance(m):
             return
         taker, giver = _working_set(m, lowest, highest)
         curvature = 1.0 * m.gram[taker][taker] + m.gram[giver][giver] - 2.0 * m.gram[taker][giver]
