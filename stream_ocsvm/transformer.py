@@ -41,16 +41,17 @@ class TimeContext(base.Transformer):
         self,
         aspects: Sequence[str] = ("value", "mean:32", "spread:32"),
         time: Hashable | None = None,
-        counters: Sequence[str] = (),
+        counters: Sequence[str] | None = None,
     ) -> None:
-        self.aspects, self.time, self.counters = aspects, time, counters
+        self.aspects, self.time = aspects, time
+        self.counters = [counters] if isinstance(counters, str) else list(counters) if counters else None
         try:
             wanted = aspects_of(aspects if isinstance(aspects, str) else "+".join(aspects))
         except ValueError as error:
             raise SettingsError(f"aspects cannot be {aspects!r}: {error}") from None
         if time is None and (timed := [aspect.name for aspect in wanted if aspect.needs_time]):
             raise SettingsError(f"{timed[0]!r} needs each record's time. Name its field with time=.")
-        self._maker = ContextMaker(wanted, [counters] if isinstance(counters, str) else counters)
+        self._maker = ContextMaker(wanted, self.counters or ())
         self._columns = Columns()
         self._context = self._maker.widened(None, 0)
         self._latest: tuple[Record | None, Record, dict[Hashable, float]] = (None, {}, {})

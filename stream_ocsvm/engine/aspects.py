@@ -12,6 +12,7 @@ from .vectors import greater, lesser
 DAILY_SLOTS, DAILY_SLOT_SECONDS = 48, 1800.0
 WEEKLY_SLOTS, WEEKLY_SLOT_SECONDS = 168, 3600.0
 ENOUGH_WEIGHT = 24  # a mean is given once it spans its horizon or weighs this many records
+AGE, SMOOTHED_CELLS = MEAN_CELLS, MEAN_CELLS + 1  # after a running mean, its age in horizons
 GLITCH = 1000.0  # times the largest value so far
 FIRST_GLITCH, LARGEST_GLITCH = 1e24, 1e290
 
@@ -20,8 +21,8 @@ open_job, open_context = opener(ContextJob), opener(Context)
 
 def cells_needed(kind: int, horizon: float) -> int:
     if kind in (DAILY, WEEKLY):
-        return MEAN_CELLS + PROFILE + MEAN_CELLS * (DAILY_SLOTS if kind == DAILY else WEEKLY_SLOTS)
-    return {VALUE: 0, CHANGE: int(horizon), LAG: int(horizon), SETTLED: SETTLED_CELLS}.get(kind, MEAN_CELLS)
+        return SMOOTHED_CELLS + PROFILE + MEAN_CELLS * (DAILY_SLOTS if kind == DAILY else WEEKLY_SLOTS)
+    return {VALUE: 0, CHANGE: int(horizon), LAG: int(horizon), SETTLED: SETTLED_CELLS}.get(kind, SMOOTHED_CELLS)
 
 
 @compiled
@@ -64,13 +65,12 @@ def _aspect(job: ContextJob, aspect: int, c: Context, field: int, value: float, 
         slots, seconds = (DAILY_SLOTS, DAILY_SLOT_SECONDS) if kind == DAILY else (WEEKLY_SLOTS, WEEKLY_SLOT_SECONDS)
         if not math.isfinite(time):
             return math.nan
-        value = seasonal_residual(cells, at + MEAN_CELLS, value, time // seconds, slots, time < c.latest_time)
+        value = seasonal_residual(cells, at + SMOOTHED_CELLS, value, time // seconds, slots, time < c.latest_time)
     if math.isnan(value):
         return math.nan
     before, mean = cells[at], smooth(cells, at, value, keep)
-    weight = cells[at + WEIGHT]
-    # The weight nears 1 / (1 - keep), and passes 0.6 of that after about one horizon.
-    if weight < ENOUGH_WEIGHT and weight * (1.0 - keep) < 0.6:
+    cells[at + AGE] += 1.0 if cells[at + WEIGHT] >= ENOUGH_WEIGHT else 1.0 - keep
+    if cells[at + AGE] < 0.99:
         return math.nan
     return mean if kind != DEVIATION else value - before if seen else math.nan
 

@@ -1,0 +1,82 @@
+"""The shipped presets find what a point-by-point model misses, and say why."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stream_ocsvm import Monitor
+
+START, STEP, STEPS_A_DAY = 1_700_006_400, 300, 288
+ONSET = 14 * STEPS_A_DAY  # a midnight
+
+
+def preset(name):
+    return Monitor(**tomllib.loads((Path(__file__).parents[2] / "configs" / f"{name}.toml").read_text()))
+
+
+def openings(monitor, **fields):
+    """Each incident that opens, by the row that opens it."""
+    rows = zip(*(values.tolist() for values in fields.values()), strict=True)
+    records = [{"time": START + STEP * at, **dict(zip(fields, row, strict=True))} for at, row in enumerate(rows)]
+    outcome = monitor.process(records, emit="incidents")
+    told = zip(outcome.causes, outcome.events, strict=True)
+    return {row: event for row, event in told if event["type"] == "incident_opened"}
+
+
+def reason_within(opened, rows):
+    soon = [event for row, event in opened.items() if ONSET <= row < ONSET + rows]
+    assert soon, f"incidents opened at {list(opened)}"
+    return soon[0]["because"][0]
+
+
+def noise(seed, count=ONSET + 200):
+    return np.random.default_rng(seed).normal(0, 1, count)
+
+
+@pytest.mark.parametrize("name", ["metrics", "sensors"])
+@pytest.mark.parametrize(("factor", "is_rise"), [(0, False), (2.5, True)], ids=["flatline", "more variance"])
+def test_a_change_of_variability_is_found_and_named(name, factor, is_rise):
+    wobble = noise(0)
+    wobble[ONSET:] *= factor
+    outcome = preset(name).process([{"time": START + STEP * at, "load": 50 + x} for at, x in enumerate(wobble)])
+    causes = [event["because"][0] for event in outcome.events if ONSET <= event["source"]["line"] <= ONSET + 100]
+    varied = [cause for cause in causes if cause["aspect"].startswith("variability")]
+    assert len(varied) > 20
+    assert all(cause["feature"] == "load" and (cause["value"] > cause["expected"]) == is_rise for cause in varied)
+
+
+def test_a_daytime_level_at_night_is_found_and_named():
+    hour = np.arange(ONSET + 200) % STEPS_A_DAY / 12
+    requests = 100 - 60 * np.cos(hour / 24 * 2 * np.pi) + 3 * noise(1)
+    requests[ONSET - 72 : ONSET + 72] = 100 + 3 * noise(2, 144)  # the evening's level lasts all night
+    opened = openings(preset("metrics"), requests=requests)
+    [reason] = [event["because"][0] for row, event in opened.items() if ONSET - 72 <= row < ONSET + 72]
+    assert reason["feature"] == "requests"
+    assert "time of day" in reason["aspect"]
+    assert reason["value"] > reason["expected"]
+
+
+def test_a_spike_opens_an_incident_at_once():
+    latency = 20 + noise(3)
+    latency[ONSET] = 40
+    assert reason_within(openings(preset("metrics"), latency=latency, cpu=50 + noise(4)), 1)["feature"] == "latency"
+
+
+@pytest.mark.parametrize(("name", "most"), [("metrics", 0.0004), ("sensors", 0.002)])
+def test_plain_noise_opens_fewer_incidents_than_the_alert_rate(name, most):
+    assert len(openings(preset(name), a=noise(5, 50_000), b=noise(6, 50_000))) <= most * 50_000
+
+
+def test_a_drifting_sensor_neither_alerts_nor_hides_a_fault():
+    temperature = 0.01 * np.arange(ONSET + 200) + 0.05 * noise(7)
+    pressure = noise(8) + 3 * (np.arange(ONSET + 200) >= ONSET)
+    opened = openings(preset("sensors"), temperature=temperature, pressure=pressure)
+    assert reason_within(opened, 20)["feature"] == "pressure"
+    assert len(opened) <= 8
+
+
+def test_metrics_works_on_records_that_have_no_time():
+    values = [*noise(9, 1000).tolist(), 30.0]
+    assert preset("metrics").process([{"load": value} for value in values]).decision[-1] < 0
