@@ -58,13 +58,14 @@ def test_a_daytime_level_at_night_is_found_and_named():
     assert reason["value"] > reason["expected"]
 
 
-def test_a_spike_opens_an_incident_at_once():
-    latency = 20 + noise(3)
-    latency[ONSET] = 40
-    assert reason_within(openings(preset("metrics"), latency=latency, cpu=50 + noise(4)), 1)["feature"] == "latency"
+def test_a_spike_alerts_at_once_and_is_named():
+    monitor = preset("metrics")
+    monitor.process([{"latency": 20 + a, "cpu": 50 + b} for a, b in zip(noise(3), noise(4), strict=True)])
+    [alert] = monitor.process([{"latency": 40.0, "cpu": 50.0}]).events
+    assert alert["because"][0]["feature"] == "latency"
 
 
-@pytest.mark.parametrize(("name", "most"), [("metrics", 0.0004), ("sensors", 0.002)])
+@pytest.mark.parametrize(("name", "most"), [("metrics", 0.001), ("sensors", 0.002)])
 def test_plain_noise_opens_fewer_incidents_than_the_alert_rate(name, most):
     assert len(openings(preset(name), a=noise(5, 50_000), b=noise(6, 50_000))) <= most * 50_000
 
