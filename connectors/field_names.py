@@ -6,11 +6,12 @@ import numpy as np
 
 from stream_ocsvm import Monitor, SettingsError
 from stream_ocsvm.tables import Table
-from stream_ocsvm.views import aspects_of
 
 log = logging.getLogger(__name__)
 
 PATIENCE = 100  # records; JSON records of several kinds may take turns
+_ALWAYS_NEEDED = ("key", "time")
+_NEVER_NEEDED = ("ignore", "views")
 
 
 class NameCheck:
@@ -37,20 +38,13 @@ class NameCheck:
         elif not problems and not self._learned and len(table.used):
             self.is_settled = True
 
-    def _is_needed(self, setting: str, has_all_fields: bool) -> bool:
-        settings = self._monitor.settings
-        if setting == "time":  # a view that needs it can abstain, as long as others judge
-            timed_views = sum(any(part.needs_time for part in aspects_of(view)) for view in settings.views)
-            has_durations = len(settings.timed()) > timed_views
-            return bool(settings.time) or has_durations or timed_views == len(settings.views)
-        return setting == "key" or (has_all_fields and setting != "ignore")
-
     def settle(self, has_all_fields: bool) -> None:
         """Raise `SettingsError` for what must be a mistake, and warn of a field that may yet come."""
         if self.is_settled:
             return
         for problem in self._monitor.name_problems():
-            if problem.has_suggestion or self._is_needed(problem.setting, has_all_fields):
+            is_needed = problem.setting in _ALWAYS_NEEDED or (has_all_fields and problem.setting not in _NEVER_NEEDED)
+            if problem.has_suggestion or is_needed:
                 raise SettingsError(problem.message)
             if problem.message != self._warned_of:
                 log.warning("%s", problem.message)

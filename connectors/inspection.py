@@ -14,7 +14,7 @@ from stream_ocsvm.tables import Key
 from . import storage
 from .messages import printable
 from .output import Output
-from .wording import counted, figure, sentence
+from .wording import counted, figure, recap
 
 MOST_LISTED = 20  # keys, features or incidents, in the readable form
 
@@ -83,7 +83,7 @@ def _lines(facts: Event) -> Iterator[str]:
     for model in facts["models"]:
         yield from _model_lines(model, with_features=facts["keys"] == 1)
     yield f"Open incidents: {len(facts['open_incidents']):,}"
-    yield from (f"  {sentence(incident)}" for incident in facts["open_incidents"][:MOST_LISTED])
+    yield from (f"  {recap(incident)}" for incident in facts["open_incidents"][:MOST_LISTED])
 
 
 def run(path: Path, style: str) -> None:

@@ -21,6 +21,9 @@ COLOURS = {"series": "#27548a", "alert": "#c62828", "incident": "#f9c9bd", "labe
 _WIDTH, _LEFT = 11.6, 0.9  # inches
 _LARGEST = 1e100  # matplotlib overflows on a wider range
 _NO_THRESHOLD_YET = 1e30
+# For ticks a year, a month, a day, an hour, a minute and a second apart; then for those that start a larger unit.
+_TICKS = ["%Y", "%b %Y", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
+_ROUND_TICKS = ["%Y", "%b %Y", "%b %d", "%b %d", "%H:%M", "%H:%M:%S"]
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "stream-ocsvm",  # the same input gives the same page
@@ -49,7 +52,7 @@ class Strips:
 
     def series(self, values: Array) -> str:
         with matplotlib.style.context(["default", _STYLE]):
-            axes = self._axes(height=1.35)
+            axes = self._axes(height=1.25)
             self._line(axes, np.clip(np.where(np.isfinite(values), values, np.nan), -_LARGEST, _LARGEST))
             return _as_data_url(axes)
 
@@ -74,14 +77,15 @@ class Strips:
 
     def _axes(self, height: float) -> Axes:
         figure = Figure(figsize=(_WIDTH, height))
-        axes = figure.add_axes((_LEFT / _WIDTH, 0.36 / height, 1 - (_LEFT + 0.3) / _WIDTH, 1 - 0.52 / height))
+        axes = figure.add_axes((_LEFT / _WIDTH, 0.26 / height, 1 - (_LEFT + 0.3) / _WIDTH, 1 - 0.38 / height))
         axes.set_xlim(self.limits)
         axes.margins(y=0.1)
-        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         if self.is_time:
             locator = AutoDateLocator(tz="UTC")  # type: ignore[no-untyped-call]
             axes.xaxis.set_major_locator(locator)
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC"))  # type: ignore[no-untyped-call]
+            formatter = ConciseDateFormatter(locator, "UTC", _TICKS, zero_formats=_ROUND_TICKS, show_offset=False)  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_formatter(formatter)
         else:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
             axes.xaxis.set_major_formatter(FuncFormatter(lambda line, _: f"{line:,.0f}"))

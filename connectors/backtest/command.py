@@ -9,16 +9,19 @@ from stream_ocsvm import SettingsError, StreamOcsvmError
 from ..config import Settings
 from ..output import Output
 from ..reading.source import Source
-from ..wording import counted
+from ..wording import counted, recap
 from . import summary
 from .replay import Replay, replay
 
 log = logging.getLogger(__name__)
 
+_LABEL_NAMES = ("label", "anomaly", "is_anomaly", "outlier")
 
-def _check_destination(report: Path, *inputs: Path | None) -> None:
+
+def _check_destination(report: Path, source: Source, *inputs: Path | None) -> None:
     """A long replay should not end in an error that could have come first."""
-    if report.exists() and any(path and path.exists() and report.samefile(path) for path in inputs):
+    read = [source.status, *(path.stat() for path in inputs if path and path.exists())]
+    if report.is_file() and any(os.path.samestat(report.stat(), status) for status in read):
         raise SettingsError(f"The report would overwrite {report}, which this run reads. Choose another name.")
     if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):
         raise SettingsError(f"Cannot write the report to {report}. Name a file in a folder you can write to.")
@@ -36,19 +39,22 @@ def _write_report(result: Replay, report: Path) -> None:
 
 def run(source: Source, settings: Settings, label: str | None, report: Path | None) -> None:
     if report:
-        _check_destination(report, source.path, settings.model, settings.config)
+        _check_destination(report, source, settings.model, settings.config)
     # A configuration shared with watch may name a state, which a replay must neither start from nor change.
     result = replay(source, settings.model_copy(update={"state": None}), label, is_for_report=report is not None)
     result.feed.summarise()
     if result.labels and result.labels.blank:
         log.info("%s without a label counted as normal.", counted(result.labels.blank, "record"))
+    for field in result.feed.monitor.fields:
+        if field.casefold() in _LABEL_NAMES:
+            log.warning("The model saw the field %r. If that is a label, name it with --label or --ignore.", field)
 
     output = Output(settings.style)
-    output.events(result.incidents)
     if output.is_text:
+        output.lines(map(recap, result.incidents))
         figures = summary.counts(result) + (summary.graded(result.grades) if result.grades else [])
         output.lines(f"{name:<24}{value}" for name, value in figures)
     else:
-        output.events([summary.as_event(result)])
+        output.events([*result.incidents, summary.as_event(result)])
     if report:
         _write_report(result, report)

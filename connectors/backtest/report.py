@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib import resources
 from pathlib import PurePath
 
@@ -19,6 +20,7 @@ from .charts import COLOURS, Strips
 from .history import History
 from .replay import Replay
 from .thinning import bands
+from .trials import Rate
 
 # These keep the page to a few megabytes, whatever the input.
 MOST_KEYS = 8
@@ -26,7 +28,6 @@ MOST_SERIES = 32
 MOST_INCIDENTS = 500
 
 _DAY = 86_400
-_CALENDAR = (1e8, 1e10)  # a time outside 1973 to 2286 is a count from some start, not a date
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Section:
 
 def _positions(history: History) -> tuple[Array, bool]:
     """Place each record by its time if nearly all have one, or else by its line."""
-    known = (history.seconds > _CALENDAR[0]) & (history.seconds < _CALENDAR[1])
+    known = (history.seconds > wording.CALENDAR[0]) & (history.seconds < wording.CALENDAR[1])
     if known.mean() < 0.9 or np.ptp(history.seconds[known]) < 1:
         return history.lines.astype(float), False
     return np.interp(history.lines, history.lines[known], history.seconds[known]) / _DAY, True
@@ -48,15 +49,21 @@ def _positions(history: History) -> tuple[Array, bool]:
 class _Painter:
     def __init__(self, replay: Replay) -> None:
         self._history, self._fields = replay.history, replay.feed.monitor.fields
-        self._x, self.is_time = _positions(replay.history)
+        self._x, self._is_time = _positions(replay.history)
         left, right = float(self._x.min()), float(self._x.max())
         self._limits = left, right if right > left else left + 1
 
-    def _telling_fields(self, rows: Array, incidents: list[Event], most: int) -> list[int]:
-        """The columns with values, in the input's order. If there are too many, those blamed most."""
+    def extent(self) -> str:
+        if not self._is_time:
+            return "By line of the input"
+        start, end = (datetime.fromtimestamp(round(days * _DAY), UTC) for days in self._limits)
+        return f"From {start:%Y-%m-%d %H:%M:%S} to {end:%Y-%m-%d %H:%M:%S}, UTC"
+
+    def _telling_fields(self, rows: Array, incidents: list[Event]) -> list[int]:
+        """The columns that have values, the most often blamed first."""
         blame = Counter(cause["feature"] for incident in incidents for cause in incident["because"])
         present = [at for at in range(len(self._fields)) if np.isfinite(self._history.values[rows, at]).any()]
-        return sorted(sorted(present, key=lambda at: -blame[self._fields[at]])[:most])
+        return sorted(present, key=lambda at: -blame[self._fields[at]])
 
     def section(self, title: str | None, rows: Array, incidents: list[Event], most_series: int) -> Section:
         history, limits = self._history, self._limits
@@ -69,9 +76,9 @@ class _Painter:
         labels = np.zeros(len(rows), bool) if history.labels is None else history.labels[rows]
         # A labelled record's band reaches to the next record if that is labelled too.
         reach = np.where(np.append(labels[1:], False) & (most_series > 0), np.append(x[1:], x[-1]), x)
-        strips = Strips(x, limits, self.is_time, bands(starts, ends, limits), bands(x[labels], reach[labels], limits))
-        columns = self._telling_fields(rows, incidents, len(self._fields)) if most_series else []
-        shown = columns if len(columns) <= most_series else self._telling_fields(rows, incidents, most_series)
+        strips = Strips(x, limits, self._is_time, bands(starts, ends, limits), bands(x[labels], reach[labels], limits))
+        columns = self._telling_fields(rows, incidents) if most_series else []
+        shown = sorted(columns[:most_series])
         return Section(
             title,
             strips.decision(np.where(history.is_judged[rows], history.decision[rows], np.nan)),
@@ -102,6 +109,10 @@ def _listed(incidents: list[Event]) -> list[Event]:
     return sorted(by_weight[:MOST_INCIDENTS], key=lambda incident: incident["source"]["line"])
 
 
+def _spelt(rate: Rate) -> str:
+    return np.format_float_positional(rate) if isinstance(rate, float) else rate or "none"
+
+
 def page(replay: Replay) -> str:
     painter, settings = _Painter(replay), replay.feed.monitor.settings
     environment = jinja2.Environment(
@@ -117,7 +128,8 @@ def page(replay: Replay) -> str:
         grades=summary.graded(replay.grades) if replay.grades else [],
         rates=summary.rates(replay),
         sections=_sections(replay, painter),
-        is_time=painter.is_time,
+        extent=painter.extent(),
+        spelt=_spelt,
         keys_left_out=max(len(replay.history.keys) - MOST_KEYS, 0),
         incidents=_listed(replay.incidents),
         colours=COLOURS,

@@ -61,7 +61,7 @@ class _LineSplitter:
 
 class Source:
     def __init__(self, descriptor: int, path: Path | None, encoding: str) -> None:
-        status = os.fstat(descriptor)
+        self.status = status = os.fstat(descriptor)
         self.name = str(path or "stdin")
         self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
         self.path = path if self.size is not None else None  # set if the same lines can be read again
