@@ -73,7 +73,7 @@ class Feed:
 
     def finish(self, source: Source, may_be_empty: bool = False) -> None:
         """Raise if the run, now over, was of no use."""
-        if self.records or self.bad_lines.skipped:
+        if self.names.records:
             self.names.settle(has_all_fields=source.has_ended)
         if not self.records and (self.bad_lines.skipped or (source.has_ended and not may_be_empty)):
             raise self.bad_lines.nothing_usable(source.name)

@@ -19,7 +19,7 @@ class NameCheck:
         self.is_settled = False
         self._monitor = monitor
         self._learned = monitor.fields  # of a saved model, until a record has one of them
-        self._records = 0
+        self.records = 0
         self._warned_of: str | None = None
 
     def see(self, table: Table, is_table: bool) -> None:
@@ -27,10 +27,10 @@ class NameCheck:
             return
         if np.isfinite(table.rows[:, : len(self._learned)]).any():
             self._learned = []
-        self._records += len(table.used) + len(table.rejected)
+        self.records += len(table.used) + len(table.rejected)
         problems = self._monitor.name_problems()
         is_hopeless = not self._monitor.fields and any(problem.has_suggestion for problem in problems)
-        if self._records >= PATIENCE or is_hopeless or (is_table and len(table.used)):
+        if self.records >= PATIENCE or is_hopeless or (is_table and len(table.used)):
             self.settle(has_all_fields=is_table)
         elif problems and len(table.used) and not self._warned_of:
             self._warned_of = problems[0].message
@@ -48,7 +48,7 @@ class NameCheck:
                 raise SettingsError(problem.message)
             if problem.message != self._warned_of:
                 log.warning("%s", problem.message)
-        if self._learned and self._records and len(self._monitor.fields) > len(self._learned):
+        if self._learned and self.records and len(self._monitor.fields) > len(self._learned):
             others = self._monitor.fields[len(self._learned) :]
             raise SettingsError(
                 f"The saved model watches {', '.join(self._learned):.200}, but the records have "

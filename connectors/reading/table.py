@@ -10,6 +10,7 @@ from stream_ocsvm.schema import MAX_NAMES, covers
 from .batch import Batch
 from .cells import Row
 from .decimals import Decimals
+from .late_numbers import LateNumbers
 from .layout import Layout
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ class TableReader:
         verbatim = [name for name in (watching.key, *watching.ignore) if name]
         columns = [at for at, name in enumerate(self._names) if not any(covers(other, name) for other in verbatim)]
         self._decimals = Decimals(decimal, columns, says_doubt=layout.dialect.delimiter == ";")
+        self._late_numbers = LateNumbers(self._names[at] for at in columns)
 
     def _is_data(self, cells: list[str]) -> bool:
         if cells[0] in self._name_set and sorted(cells) == sorted(self._header):
@@ -103,8 +105,11 @@ class TableReader:
         return Batch(list(map(dict, map(zip, repeat(self._names), rows))), range(first, self._end + 1), [], self._end)
 
     def read(self, lines: list[str], is_last: bool) -> Batch:
-        if batch := self._read_plain(lines):
-            return batch
+        batch = self._read_plain(lines) or self._read_with_care(lines, is_last)
+        self._late_numbers.promote(batch.records)
+        return batch
+
+    def _read_with_care(self, lines: list[str], is_last: bool) -> Batch:
         lines = self._waiting + lines
         rows, covered = self._dialect.split(lines, self._end + 1, is_last)
         self._waiting, self._end = lines[covered:], self._end + covered

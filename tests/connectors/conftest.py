@@ -3,8 +3,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-
 from stream_ocsvm_connectors.cli import main
+
 from tests.connectors.commands import Process, Result
 
 

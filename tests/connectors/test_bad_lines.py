@@ -1,11 +1,11 @@
 """A bad line is named, counted and skipped, and changes nothing else."""
 
 import pytest
+from stream_ocsvm_connectors.bad_lines import REPORTED_AT_ONCE
+from stream_ocsvm_connectors.reading.source import MAX_LINE
 
 from stream_ocsvm import Monitor
 from stream_ocsvm.parameters import MAX_FEATURES
-from stream_ocsvm_connectors.bad_lines import REPORTED_AT_ONCE
-from stream_ocsvm_connectors.reading.source import MAX_LINE
 from tests.connectors.samples import SPIKE, json_lines, readings, table, written
 
 BAD_JSON = {
@@ -82,7 +82,7 @@ def test_a_run_with_no_usable_record_fails(run, folder, command, text):
 
 
 def test_a_json_array_is_told_how_to_become_lines(run):
-    assert "jq -c" in run("watch", stdin='[{"a": 1}, {"a": 2}]', code=1).err
+    assert "jq -c" in run("watch", "--key", "a", stdin='[{"a": 1}, {"a": 2}]', code=1).err
 
 
 @pytest.mark.parametrize("path", ["absent.csv", "."])

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
+from stream_ocsvm_connectors.config import Settings
 
 from stream_ocsvm import Monitor, MonitorSettings
-from stream_ocsvm_connectors.config import Settings
 from tests.connectors.samples import json_lines, readings, written
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
-
 from stream_ocsvm_connectors.backtest.report import MOST_INCIDENTS, MOST_KEYS
+
 from tests.connectors.samples import json_lines, readings, table, written
 
 NAME = '<img src=x onerror="document.title=1"> $\\alpha$ {{ 7 * 7 }}'

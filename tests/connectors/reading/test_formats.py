@@ -3,8 +3,8 @@
 import re
 
 import pytest
-
 from stream_ocsvm_connectors.reading import source
+
 from tests.connectors.samples import SPIKE, json_lines, readings, table
 
 RECORDS = readings()
@@ -77,6 +77,14 @@ def test_a_first_row_with_an_empty_cell_keeps_its_column(verdicts):
     records = [RECORDS[0] | {"load": None}, *RECORDS[1:]]
     for header in (True, False):
         assert verdicts(table(records, header=header).replace("None", "")) == verdicts(json_lines(records))
+
+
+def test_a_word_in_the_first_row_does_not_cost_its_column(run):
+    records = [record | {"host": "7" if number % 9 == 3 else "web"} for number, record in enumerate(RECORDS)]
+    records[0]["cpu"] = "#DIV/0!"
+    result = run("watch", stdin=table(records))
+    assert SPIKE + 1 in result.lines
+    assert re.findall("New numeric field '(.*)'", result.err) == ["cpu"]
 
 
 def test_booleans_are_ones_and_zeros(verdicts):
