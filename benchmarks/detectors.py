@@ -4,6 +4,7 @@ Each scores a row and then learns it.
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .tabular import UNGRADED_ROWS
 Detector = Callable[[np.ndarray, int], np.ndarray]
 
 OURS = "stream-ocsvm"
+RANDOM_FEATURES = 100
 
 
 def one_by_one(model: Any, records: Iterable[dict[Any, float]]) -> np.ndarray:
@@ -36,8 +38,9 @@ def river_svm(seed: int) -> Any:
     return preprocessing.StandardScaler() | anomaly.OneClassSVM()
 
 
-def river_rbf_svm(seed: int) -> Any:
-    sampler = feature_extraction.RBFSampler(seed=seed)
+def river_rbf_svm(seed: int, features: int) -> Any:
+    # river's default is this many for each feature, which takes hours on the wide sets.
+    sampler = feature_extraction.RBFSampler(n_components=-(-RANDOM_FEATURES // features), seed=seed)
     return preprocessing.StandardScaler() | sampler | anomaly.OneClassSVM()
 
 
@@ -73,7 +76,9 @@ DETECTORS: dict[str, Detector] = {
     "river HalfSpaceTrees": _from_river(half_space_trees),
     "river LODA": _from_river(river_loda),
     "river OneClassSVM": _from_river(river_svm),
-    "river RBFSampler + OneClassSVM": _from_river(river_rbf_svm),
+    "river RBFSampler + OneClassSVM": lambda rows, seed: _from_river(partial(river_rbf_svm, features=rows.shape[1]))(
+        rows, seed
+    ),
     "PySAD LODA": _from_pysad("LODA"),
     "PySAD KitNet": _from_pysad("KitNet"),
 }

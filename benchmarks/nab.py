@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .page import table
 from .presets import monitor_for
 
 FALSE_ALARM_WEIGHT = 0.11
@@ -76,11 +77,17 @@ def opening_rows(series: Series) -> list[int]:
     return [row for row, event in told if event["type"] == "incident_opened"]
 
 
-def measure(folder: Path) -> dict[str, Tally]:
-    """Return the tally of each category of series, and of "all"."""
+def section(folder: Path) -> str:
     tallies: dict[str, Tally] = {}
     for series in corpus(folder):
         category = series.name.partition("/")[0]
         own = tally(opening_rows(series), len(series.records), series.windows)
         tallies[category] = tallies.get(category, Tally()) + own
-    return tallies | {"all": sum(tallies.values(), Tally())}
+    tallies["**All**"] = sum(tallies.values(), Tally())
+    return table(
+        ["Series", "Score", "Anomalies found", "False incidents"],
+        (
+            [name, f"{own.score:.1f}" if own.windows else "", f"{own.found} of {own.windows}", own.false_alarms]
+            for name, own in tallies.items()
+        ),
+    )

@@ -4,5 +4,5 @@ from stream_ocsvm import Monitor
 from stream_ocsvm_connectors.config import Settings
 
 
-def monitor_for(preset: str, **settings: object) -> Monitor:
+def monitor_for(preset: str | None, **settings: object) -> Monitor:
     return Monitor(Settings.checked(preset=preset, **settings).for_monitor())

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .page import table
 from .presets import monitor_for
 
 HISTORY_ROWS = 400
@@ -44,3 +45,10 @@ def measure(folder: Path, **settings: object) -> Grade:
         alerts.append(monitor.process(records[HISTORY_ROWS:]).decision < 0)
         labels.append(truth[HISTORY_ROWS:])
     return grade(np.concatenate(alerts), np.concatenate(labels))
+
+
+def section(folder: Path) -> str:
+    found = measure(folder)
+    return table(
+        ["F1", "False alarms", "Missed"], [[f"{found.f1:.3f}", f"{found.false_alarms:.1%}", f"{found.missed:.1%}"]]
+    )

@@ -1,0 +1,29 @@
+"""The Kafka daemon's figures as tables."""
+
+from . import kafka_daemon
+from .page import table
+
+
+def section() -> str:
+    found = kafka_daemon.measure()
+    deliveries = table(
+        ["Delivery", "Records/s", "Bare loop", "Ratio", "Produce to alert at half load: p50", "p99"],
+        (
+            [
+                name,
+                f"{found[name]['records_per_second']:,.0f}",
+                f"{found[name]['bare_records_per_second']:,.0f}",
+                f"**{found[name]['ratio_to_bare']:.0%}**",
+                f"{found[name]['latency_p50_ms']:,.0f} ms",
+                f"{found[name]['latency_p99_ms']:,.0f} ms",
+            ]
+            for name in ("at-least-once", "exactly-once")
+        ),
+    )
+    recoveries = " and ".join(
+        f"{taken['seconds_from_assignment']:.1f} s with {keys:,} keys" for keys, taken in found["recovery"].items()
+    )
+    return (
+        f"{deliveries}\n\nTwo daemons do {found['two_daemons']['gain']:.2f} times as much as one. "
+        f"Taking over a partition, from assignment to loaded models, takes {recoveries}."
+    )

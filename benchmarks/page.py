@@ -1,0 +1,37 @@
+"""Puts measured tables into docs/benchmarks.md, each between the pair of comments that bears its name."""
+
+import os
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PACKAGES = ("numba", "numpy", "river", "pysad", "scikit-learn", "kafka-python", "noida-db")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def publish(name: str, text: str) -> None:
+    between = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
+    page, found = between.subn(lambda _: f"{text}\n", PAGE.read_text(encoding="utf-8"))
+    if not found:
+        raise LookupError(f"{PAGE} has no place for {name!r}. Add <!-- {name} --> and <!-- /{name} --> to it.")
+    PAGE.write_text(page, encoding="utf-8")
+
+
+def hardware() -> str:
+    listing = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    return (
+        f"Measured on {os.cpu_count()} cores of {model[1] if model else platform.processor()} with "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}, Python {platform.python_version()}, "
+        + ", ".join(f"{package} {version(package)}" for package in PACKAGES)
+        + "."
+    )
