@@ -1,7 +1,8 @@
 """The shipped presets, read as `--preset` reads them."""
 
-from stream_ocsvm import Monitor
 from stream_ocsvm_connectors.config import Settings
+
+from stream_ocsvm import Monitor
 
 
 def monitor_for(preset: str | None, **settings: object) -> Monitor:
