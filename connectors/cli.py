@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from stream_ocsvm import SettingsError, StreamOcsvmError, __version__
 
@@ -138,6 +138,9 @@ def main(arguments: Sequence[str]) -> int:
     with messages.shown_on_stderr():
         try:
             return app(words, exit_on_error=False, print_error=False)
+        except UnusedCliTokensError as error:
+            log.error("Did not expect %s. Give one file, and commas without spaces in a list.", error.unused_tokens)
+            return MISUSED
         except (CycloptsError, SettingsError) as error:
             log.error("%s", error)
             return MISUSED

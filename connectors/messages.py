@@ -28,8 +28,10 @@ def printable(text: object) -> str:
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
+        # Looked up each time, because a progress bar swaps sys.stderr to keep messages above itself.
+        if sys.stderr is None:  # it was closed, and print would take stdout instead
+            return
         with suppress(OSError):  # nobody is left to tell
-            # Looked up each time, because a progress bar swaps sys.stderr to keep messages above itself.
             print(label + printable(with_flags(record.getMessage())), file=sys.stderr, flush=True)
 
 

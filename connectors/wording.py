@@ -82,7 +82,8 @@ def sentence(event: Event) -> str:
         return _line("OPENED", _place(event["started"], event["source"]), event, reasons(event))
     if event["type"] == "incident_closed":
         return _line("CLOSED", _place(event["ended"], event["last_source"]), event, _ending(event))
-    details = reasons(event) if event["alert"] else [f"decision {figure(event['decision'])}"]
+    verdict = f"decision {figure(event['decision'])}" if event["decision"] or event["score"] else "warming up"
+    details = reasons(event) if event["alert"] else [verdict]
     return _line("ALERT" if event["alert"] else "ok", _place(event["time"], event["source"]), event, details)
 
 

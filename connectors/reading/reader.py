@@ -1,6 +1,7 @@
 """Chooses the format from the first lines, then turns every chunk of lines into a batch."""
 
 import logging
+import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from ..config import Settings
 from .batch import Batch
 from .layout import Layout, detect
 from .objects import ObjectReader, looks_like_json
-from .source import MAX_LINE, Source, damage
+from .source import MAX_LINE, PAUSE, Source, damage
 from .table import TableReader
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Reader:
         self._to_skip = settings.skip_lines
         self._before_head = lines_before
         self._head: list[str] = []  # lines that wait for the format to be chosen
-        self._examined = 0
+        self._examined, self._due = 0, 0.0
         self._format: ObjectReader | TableReader | None = None
 
     @property
@@ -49,8 +50,11 @@ class Reader:
     def _read(self, lines: list[str], is_last: bool) -> Batch:
         if self._format is not None:
             return self._format.read(lines, is_last)
+        if not self._head:
+            self._due = time.monotonic() + PAUSE
         self._add_to_head(lines)
-        self._format = self._choose(is_paused=not lines, is_last=is_last)
+        # A steady trickle never pauses, and its first alert should not wait for a whole sample.
+        self._format = self._choose(is_due=not lines or time.monotonic() >= self._due, is_last=is_last)
         if self._format is None:
             return Batch()
         head, self._head = self._head, []
@@ -85,13 +89,13 @@ class Reader:
         is_in_json = layout is not None and any(map(looks_like_json, sample)) and not layout.is_convincing
         return None if is_in_json else layout
 
-    def _choose(self, is_paused: bool, is_last: bool) -> ObjectReader | TableReader | None:
+    def _choose(self, is_due: bool, is_last: bool) -> ObjectReader | TableReader | None:
         sample = self._sample()
         if sample and self._is_json(sample):
             log.info("Reading JSON Lines.")
             return ObjectReader(self._before_head)
         is_final = is_last or len(sample) < len(self._head)
-        if not sample or not (is_final or (is_paused and len(sample) > self._examined)):
+        if not sample or not (is_final or (is_due and len(sample) > self._examined)):
             return None
         self._examined = len(sample)
         layout = self._detect(sample)

@@ -58,6 +58,7 @@ def test_none_lists_and_switches_can_be_given_as_flags(run):
         (("watch", "--encoding", "klingon"), "cp1252"),
         (("watch", "--delimiter", "::"), "one character"),
         (("watch", "--config", "absent.toml"), "absent.toml"),
+        (("watch", "one.csv", "two.csv"), "Give one file"),
         (("fit", "-"), "--output"),
     ],
 )

@@ -2,12 +2,15 @@
 
 import json
 import re
+import select
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from stream_ocsvm_connectors.reading.reader import SAMPLE_LINES
+from stream_ocsvm_connectors.reading.source import PAUSE
 
 from stream_ocsvm import Monitor
 from tests.connectors.commands import COMMAND, Result, wait_until
@@ -33,6 +36,18 @@ def test_each_verdict_is_out_before_the_next_line_and_equals_the_batched_one(sta
             process.out.until(f'"line":{number}}}')
     process.stdin.close()
     assert process.result().events == run("watch", "--emit", "all", stdin=text).events
+
+
+def test_a_table_that_trickles_without_a_pause_is_recognised_before_a_whole_sample_is_in(start):
+    process = start("watch", "--emit", "all", "--state", "state")
+    wait_until(Path(".state.lock").exists)
+    for line in table(readings(SAMPLE_LINES - 2)).splitlines(keepends=True):
+        process.send(line)
+        if select.select([process.stderr], [], [], PAUSE / 2)[0]:
+            break
+    else:
+        pytest.fail("the format was not chosen while lines kept arriving")
+    assert "Reading 3 columns" in process.err.until("\n")
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 0)])
@@ -95,6 +110,11 @@ def test_alerts_that_cannot_be_written_are_not_checkpointed(start):
         process = start("watch", written("in", json_lines(readings())), "--state", "state", stdout=full)
     assert "Cannot write the results" in process.result(1).err
     assert not Path("state").exists()
+
+
+def test_messages_stay_off_stdout_when_stderr_is_closed(folder):
+    command = ["sh", "-c", '"$@" 2>&-', "sh", *COMMAND, "watch", written("in", json_lines(readings()))]
+    assert SPIKE in Result(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout, "").lines
 
 
 def test_a_terminal_gets_readable_lines_in_which_the_users_text_stays_text(start):
