@@ -1,7 +1,7 @@
 """The quick way from uniform dicts to numbers, with every loop in C."""
 
 import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import starmap
 from operator import itemgetter
 from typing import Any
@@ -19,7 +19,7 @@ def values_getter(names: Sequence[Hashable]) -> Callable[[Any], tuple[Any, ...]]
     return itemgetter(*names) if len(names) > 1 else lambda record: (record[first],)
 
 
-def packed(records: Sequence[dict[Any, Any]], names: Sequence[Hashable]) -> Array | None:
+def packed(records: Sequence[Mapping[Any, Any]], names: Sequence[Hashable]) -> Array | None:
     """Return a row for each record, or None unless every one holds a number under every name."""
     if not names:
         return None

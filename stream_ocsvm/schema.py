@@ -10,6 +10,7 @@ from .columns import in_natural_order
 from .errors import InputError
 from .parameters import MAX_FEATURES, suggestion
 from .settings import MonitorSettings
+from .snapshot import can_hold
 
 log = logging.getLogger(__name__)
 
@@ -175,6 +176,8 @@ class Schema:
         self._assign(roles)
 
     def _assign(self, roles: dict[str, int]) -> None:
+        if broken := [name for name in roles if not can_hold(name)]:
+            raise InputError(f"the name of its field {_listed(broken, 1)} is not valid Unicode; correct it")
         known = len(self.features)
         new = [name for name, role in roles.items() if role == known]
         if known + len(new) > MAX_FEATURES:

@@ -34,6 +34,11 @@ _ABANDONED_AFTER = 3600  # seconds
 PathLike = str | os.PathLike[str]
 
 
+def can_hold(text: str) -> bool:
+    """False for text with half a surrogate pair, which `json.loads` can produce but UTF-8 cannot spell."""
+    return text.isascii() or text.encode(errors="ignore").decode() == text
+
+
 def encode(content: dict[str, Any]) -> bytes:
     body = msgspec.msgpack.encode(content)
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(body).digest()) + body

@@ -13,6 +13,7 @@ from .engine.structs import Array
 from .errors import InputError
 from .packing import packed
 from .schema import KEY, MAX_NAMES, SKIPPED, TEXT, TIME, Schema, as_number
+from .snapshot import can_hold
 from .times import epoch_seconds, uniform_seconds
 
 MAX_DEPTH = 16
@@ -133,7 +134,8 @@ def _numbers(cells: Any, name: str, flawed: dict[int, str]) -> Any:
     if isinstance(cells, array.array | np.ndarray):
         return cells
     try:
-        return np.fromiter(map(float, map(_EMPTY_CELLS.get, cells, cells)), float, len(cells))
+        filled: Iterable[Any] = map(_EMPTY_CELLS.get, cells, cells)
+        return np.fromiter(map(float, filled), float, len(cells))
     except (TypeError, ValueError, OverflowError):
         numbers = list(map(as_number, cells))
     for index, number in enumerate(numbers):
@@ -154,12 +156,14 @@ def _key(cell: Any) -> Key:
 
 
 def _keys(cells: Sequence[Any], rejected: dict[int, str]) -> list[Key]:
-    if set(map(type, cells)) == {str} and max(map(len, cells)) <= MAX_KEY_LENGTH:
+    if set(map(type, cells)) == {str} and max(map(len, cells)) <= MAX_KEY_LENGTH and can_hold("".join(cells)):
         return list(cells)
     keys = list(map(_key, cells))
     for index, key in enumerate(keys):
         if key is not None and len(key) > MAX_KEY_LENGTH:
             rejected.setdefault(index, f"its key is longer than {MAX_KEY_LENGTH} characters; choose another `key`")
+        elif key is not None and not can_hold(key):
+            rejected.setdefault(index, f"its key {key!r:.80} is not valid Unicode; correct it")
     return keys
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .engine.structs import Array
 from .errors import InputError
+from .snapshot import can_hold
 
 # An epoch below this is in seconds (up to the year 5138); each factor of 1,000 more is the next finer unit.
 _LATEST_SECOND = 1e11
@@ -112,7 +113,9 @@ def uniform_seconds(times: Sequence[Any]) -> Array | None:
 
 def plain(time: Any) -> str | float | None:
     """Return a record's time in a form that JSON and snapshots can hold."""
-    if time is None or type(time) is str or (type(time) in (int, float) and abs(time) < 2**63):
+    if type(time) is str:
+        return time if can_hold(time) else None
+    if time is None or (type(time) in (int, float) and abs(time) < 2**63):
         return time
     if isinstance(time, date):
         return time.isoformat()
