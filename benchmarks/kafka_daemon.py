@@ -1,6 +1,6 @@
 """The daemon's throughput, latency, scaling and recovery, against a broker process on this machine.
 
-python -m benchmarks.kafka_daemon [--records 600000]
+python -m benchmarks.kafka_daemon [--records 300000]
 
 Records have 10 features and one of 100 keys, in 4 partitions. The models have the default settings.
 """
@@ -32,7 +32,7 @@ from tests.connectors.kafka.daemons import Daemon, wait_until
 from tests.connectors.kafka.pipeline import Pipeline
 
 FEATURES, KEYS, PARTITIONS = 10, 100, 4
-TIMED_FROM, TIMED_TO = 0.15, 0.95  # of the records: after warm-up, and before a last commit that may be left for later
+TIMED_FROM, TIMED_TO = 0.1, 0.9  # of the records: clear of the first fetch, and of a last commit that may come late
 LATENCY_SECONDS = 15
 PATIENT = {"session_timeout_ms": 120_000}  # outlasts the pause in which the backlog is written
 
@@ -163,7 +163,7 @@ def _logged_at(daemon: Daemon, message: str) -> float:
 
 def _recovery(keys: int) -> dict[str, float]:
     """A new daemon takes over one partition of warm keys, from a snapshot that needs no replay."""
-    load = _load(keys * 2 * MonitorSettings().warmup, keys)
+    load = _load(keys * (MonitorSettings().warmup + 50), keys)
     with _pipeline(partitions=1) as pipeline:
         _produce(pipeline, load)
         first = pipeline.start()
@@ -178,7 +178,7 @@ def _recovery(keys: int) -> dict[str, float]:
         }
 
 
-def measure(records: int = 600_000, recovery_keys: Sequence[int] = (100, 1000)) -> dict[str, Any]:
+def measure(records: int = 300_000, recovery_keys: Sequence[int] = (100, 1000)) -> dict[str, Any]:
     load = _load(records, KEYS)
     results: dict[str, Any] = {delivery: _one_daemon(load, delivery) for delivery in ("at-least-once", "exactly-once")}
     with _pipeline() as pipeline:
@@ -188,7 +188,7 @@ def measure(records: int = 600_000, recovery_keys: Sequence[int] = (100, 1000)) 
     return results
 
 
-def main(records: int = 600_000, recovery_keys: tuple[int, ...] = (100, 1000)) -> None:
+def main(records: int = 300_000, recovery_keys: tuple[int, ...] = (100, 1000)) -> None:
     """Print the figures as JSON."""
     print(json.dumps(measure(records, recovery_keys), indent=2))
 

@@ -33,6 +33,9 @@ def run(settings: Settings, check: bool = False) -> int:
         except StreamOcsvmError as error:
             log.error("%s", error)
             return 2 if isinstance(error, SettingsError) else 1
+        except Exception:
+            log.exception("Stopped by an unexpected error. The next owner goes on from the last commit.")
+            return 1
     return 0
 
 

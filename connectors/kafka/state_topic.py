@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, errors
@@ -36,31 +37,38 @@ class StateTopic:
 
     def read(self, source: TopicPartition, places: list[int]) -> tuple[int, StateLog]:
         """Return the first of the state partitions that holds anything of `source`, and what it holds."""
-        state = StateLog(Layout(self.settings.group_id, source), self.origin(source))
+        layout = Layout(self.settings.group_id, source)
+        states = {place: StateLog(layout, self.origin(source)) for place in places}
         options = CONSUMER.options(self.settings.admin_options()) | {"fetch_max_wait_ms": 100}
         with closing(KafkaConsumer(**options, max_partition_fetch_bytes=8 << 20)) as reader:
-            wanted = [TopicPartition(self.settings.state_topic, place) for place in places]
-            ends = reader.end_offsets(wanted)
-            for partition in filter(ends.get, wanted):
-                for key, value in self._messages(reader, partition, ends[partition]):
-                    state.add(key, value)
-                if state.chunks():
-                    return partition.partition, state
-        return places[0], state
+            for some in filter(None, (places[:1], places[1:])):  # the rest all at once, and only if need be
+                for message in self._messages(reader, some):
+                    states[message.partition].add(message.key, message.value)
+                for place in some:
+                    if states[place].chunks():
+                        return place, states[place]
+        return places[0], states[places[0]]
 
-    def _messages(self, reader: KafkaConsumer, partition: TopicPartition, end: int) -> Iterator[tuple[bytes, bytes]]:
-        patience = self.settings.patience
-        reader.assign([partition])
-        reader.seek_to_beginning(partition)
-        reached, deadline = -1, time.monotonic() + patience
-        while reached < end:
-            for message in reader.poll(200).get(partition, ()):
-                yield message.key, message.value
-            position = reader.position(partition, timeout_ms=patience * 1000)
-            if position is not None and position > reached:
-                reached, deadline = position, time.monotonic() + patience
+    def _messages(self, reader: KafkaConsumer, places: list[int]) -> Iterator[Any]:
+        """All that these state partitions hold now."""
+        topic, patience = self.settings.state_topic, self.settings.patience
+        ends = reader.end_offsets([TopicPartition(topic, place) for place in places])
+        unread = {partition: end for partition, end in ends.items() if end}
+        if not unread:
+            return
+        reader.assign(list(unread))
+        reader.seek_to_beginning()
+        reached, deadline = None, 0.0
+        while True:
+            positions = {each: reader.position(each, timeout_ms=patience * 1000) or 0 for each in unread}
+            if all(positions[each] >= end for each, end in unread.items()):
+                return
+            if positions != reached:
+                reached, deadline = positions, time.monotonic() + patience
             elif time.monotonic() > deadline:
-                raise errors.KafkaTimeoutError(f"no progress in reading the topic {partition.topic!r}")
+                raise errors.KafkaTimeoutError(f"no progress in reading the topic {topic!r}")
+            for messages in reader.poll(200).values():
+                yield from messages
 
 
 class SnapshotWriter:

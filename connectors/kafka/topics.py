@@ -61,10 +61,14 @@ def _require(admin: Any, topic: str, setting: str) -> int:
     raise DaemonError(f"There is no topic {topic!r}, named in kafka.{setting}.{hint} Correct the name, or create it.")
 
 
-def _config(admin: Any, topic: str) -> dict[str, str]:
+def _config(admin: Any, settings: KafkaSettings, topic: str) -> dict[str, str]:
     """Empty if the broker will not say."""
     resource = ConfigResource(ConfigResourceType.TOPIC, topic, ["cleanup.policy", "max.message.bytes"])
-    with suppress(errors.UnsupportedVersionError, errors.AuthorizationError):
+    refusals = [errors.UnsupportedVersionError, errors.AuthorizationError]
+    if "api_version" in settings.consumer:
+        # A pinned version is not negotiated, and a broker hangs up on a request that it does not know.
+        refusals.append(errors.KafkaConnectionError)
+    with suppress(*refusals):
         entries = admin.describe_configs([resource], config_filter="all")["topic"][topic]
         return {name: entry["value"] for name, entry in entries.items()}
     return {}
@@ -107,7 +111,7 @@ def survey(settings: KafkaSettings, is_trial: bool = False) -> Topics:
         for setting in ("alert_topic", "dead_letter_topic"):
             if topic := getattr(settings, setting):
                 _require(admin, topic, setting)
-                configs[topic] = _config(admin, topic)
+                configs[topic] = _config(admin, settings, topic)
 
         state_partitions = _partition_count(admin, settings.state_topic)
         if not state_partitions:
@@ -116,7 +120,7 @@ def survey(settings: KafkaSettings, is_trial: bool = False) -> Topics:
                 admin.wait_for_topics([settings.state_topic], timeout_ms=settings.patience * 1000)
                 state_partitions = _partition_count(admin, settings.state_topic)
         if state_partitions:
-            configs[settings.state_topic] = _config(admin, settings.state_topic)
+            configs[settings.state_topic] = _config(admin, settings, settings.state_topic)
             _require_compaction(settings.state_topic, configs[settings.state_topic].get("cleanup.policy"))
 
     limits = {"kafka.producer.max_request_size": PRODUCER.value("max_request_size", settings.producer)}

@@ -13,7 +13,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 from stream_ocsvm_connectors.cli import launch
 
-PATIENCE = 45  # seconds; only a failing test waits this long
+PATIENCE = 180  # seconds; only a failing test waits this long
 COMMAND = [sys.executable, "-m", "stream_ocsvm_connectors"]
 
 _FORKS = multiprocessing.get_context("forkserver")

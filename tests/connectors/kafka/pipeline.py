@@ -126,7 +126,8 @@ class Pipeline:
         self.send(self.readings(count, hosts))
 
     def commits(self):
-        offsets = self.admin.list_group_offsets(self.group)[self.group]
+        sources = [TopicPartition(self.topic, number) for number in range(self.partitions)]
+        offsets = self.admin.list_group_offsets({self.group: sources})[self.group]
         return {source.partition: commit for source, commit in offsets.items() if commit.offset >= 0}
 
     def backlog(self):

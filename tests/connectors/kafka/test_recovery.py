@@ -1,5 +1,7 @@
 """Where a daemon starts, and what becomes of learned state when the offsets or the settings have changed."""
 
+import zlib
+
 import pytest
 from kafka.structs import TopicPartition
 
@@ -56,6 +58,15 @@ def test_an_operators_reset_is_obeyed_with_the_models_kept(learned, offset):
     assert f"offset was reset to {offset}. Keeping the 3 models learned up to offset 300" in learned.run().log
     expected = learned.judged(0, [*range(300), *range(offset, 600)])
     assert sorted(learned.alerts(), key=repr) == sorted(expected, key=repr)
+
+
+def test_state_is_found_after_a_reset_though_its_topic_has_been_widened(learned):
+    home = zlib.crc32(learned.topic.encode())
+    learned.admin.create_partitions({learned.state_topic: next(count for count in range(2, 30) if home % count)})
+    learned.reset_offset(300)
+    learned.feed(300)
+    assert "Keeping the 3 models" in learned.run().log
+    assert by_id(learned.alerts()) == learned.reference()
 
 
 def test_deleted_offsets_go_on_from_the_snapshot(learned):
