@@ -238,8 +238,11 @@ def judge(
     job = Job(room=min(count, max(CELLS_PER_JOB // max(width, 1), 64)), width=width)
     if slack is not None:
         job.is_forgiving, job.slack_below, job.slack_above = True, *slack
+    # Models are independent, so each takes its rows in one go, while it is in the CPU's cache.
+    order = np.arange(count) if owners is None or len(detectors) == 1 else owners.argsort(kind="stable")
     for start in range(0, count, job.room):
-        part = slice(start, start + job.room)
+        stretch = slice(start, start + job.room)
+        part: slice | Array = stretch if len(detectors) == 1 else order[stretch]
         size = job.count = min(job.room, count - start)
         addresses = [detector.model.address for detector in detectors]
         part_owners = None if owners is None else owners[part]
@@ -248,7 +251,7 @@ def judge(
         job.times[:size] = np.nan if times is None else times[part]
         run(job.address, task, marker)
         if detectors[0 if part_owners is None else part_owners[job.cursor]].model.request:
-            result.adapted += [start + row for row in finish(job, task, detectors, part_owners)]
+            result.adapted += order[stretch][finish(job, task, detectors, part_owners)].tolist()
         score[part], decision[part], interval[part] = job.score[:size], job.decision[:size], job.interval[:size]
         if explained:
             expected[part], share[part] = job.expected[:size], job.share[:size]
