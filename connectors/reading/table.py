@@ -49,7 +49,7 @@ def _announce(layout: Layout) -> None:
     log.info("Reading %s, %s.", shape, f"named on line {layout.header.line}" if layout.header else "with no header")
     if above := layout.above:
         more = f" and {len(above) - 1} more" if len(above) > 1 else ""
-        log.info("Passed over line %d%s as a title: %.60r.", above[0].line, more, " ".join(above[0].cells).strip())
+        log.info("Passed over line %d%s as a title: %r.", above[0].line, more, " ".join(above[0].cells).strip()[:60])
     if layout.header and layout.rival:
         log.warning("Line %d could be the header too. If it is, use --skip-lines.", layout.rival.line)
 
