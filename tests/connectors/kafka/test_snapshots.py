@@ -1,11 +1,14 @@
 """What lies in the state topic, and what is left of it after compaction."""
 
 import json
+import threading
 
-from .daemons import wait_until
+import pytest
+
+from .daemons import PATIENCE, wait_until
 from .gateway import OFFSET_COMMIT, PRODUCE
 from .kills import STATIC_MEMBER, die_waiting_for
-from .pipeline import by_id
+from .pipeline import DELIVERIES, by_id
 
 COMPACTED = {"cleanup.policy": "compact"}
 
@@ -81,6 +84,38 @@ def test_a_whole_snapshot_that_no_commit_names_is_passed_over(gateway, single):
 
     single.feed(300)
     assert "loaded 3 models at offset 300" in single.run(state_topic=compact(single), consumer=STATIC_MEMBER).log
+    assert by_id(single.alerts()) == single.reference()
+
+
+@pytest.mark.parametrize("delivery", DELIVERIES)
+def test_a_snapshot_that_a_zombie_finishes_late_is_never_used(gateway, single, delivery):
+    is_held, may_go_on = threading.Event(), threading.Event()
+
+    def delay_models(api, request):
+        if api == PRODUCE and b"SOCSVM" in request:
+            is_held.set()
+            may_go_on.wait(PATIENCE)
+
+    single.delivery = delivery
+    single.create_topic(single.state_topic, 1, COMPACTED)
+    single.feed(300)
+    patient = {"request_timeout_ms": PATIENCE * 1000}
+    zombie = single.start(bootstrap_servers=gateway.address, snapshot_every=0.001, consumer=patient)
+    wait_until(lambda: zombie.metric("records_total") == 300, zombie)
+    gateway.withhold = delay_models
+    single.feed(300)
+    wait_until(is_held.is_set, zombie)
+    single.expel_members()
+    single.feed(300)
+    single.run()
+
+    may_go_on.set()
+    zombie.wait_for_log(r"(?s)Fenced off.*loaded 3 models at offset 900")
+    single.feed(300)
+    single.wait_until_committed(zombie)
+    zombie.stop()
+    single.feed(300)
+    assert "loaded 3 models at offset 1200" in single.run(state_topic=compact(single)).log
     assert by_id(single.alerts()) == single.reference()
 
 
