@@ -3,6 +3,7 @@
 python -m benchmarks.kafka_daemon [--records 300000]
 
 Records have 10 features and one of 100 keys, in 4 partitions. The models have the default settings.
+This broker answers an empty fetch at once, so idle consumers spin, which adds to latency where cores are few.
 """
 
 import gc

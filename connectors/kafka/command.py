@@ -11,6 +11,7 @@ from kafka.structs import TopicPartition
 from stream_ocsvm import SettingsError, StreamOcsvmError
 
 from ..config import Settings
+from ..wording import counted
 from .daemon import Daemon
 from .failures import DaemonError, stop_if_lasting
 from .health import serving
@@ -78,7 +79,7 @@ def _check(job: Job) -> None:
             if transactional_id:
                 sender.producer.init_transactions()
     log.info(
-        "The settings are valid and Kafka is reachable: %d partitions in %s, alerts to %s, %s, messages to %d bytes.",
-        topics.input_partitions, ", ".join(kafka.topics), kafka.alert_topic or "stdout", kafka.delivery,
-        topics.message_limit,
+        "The settings are valid and Kafka is reachable: %s in %s, alerts to %s, %s, messages to %d bytes.",
+        counted(topics.input_partitions, "partition"), ", ".join(kafka.topics), kafka.alert_topic or "stdout",
+        kafka.delivery, topics.message_limit,
     )  # fmt: skip
