@@ -6,13 +6,12 @@ from .clock import advance_clock
 from .compiler import compiled
 from .lowering import opener
 from .memory import CHANGE, DAILY, DEVIATION, LAG, SETTLED, SPREAD, VALUE, WEEKLY, Context, ContextJob
-from .smoothing import MEAN_CELLS, PROFILE, SETTLED_CELLS, WEIGHT, seasonal_residual, settled_mean, smooth
+from .seasons import FIRST_SLOT, SLOT_CELLS, seasonal_residual
+from .smoothing import RECOVERING_CELLS, SETTLED_CELLS, recovering_mean, settled_mean
 from .vectors import greater, lesser
 
 DAILY_SLOTS, DAILY_SLOT_SECONDS = 48, 1800.0
 WEEKLY_SLOTS, WEEKLY_SLOT_SECONDS = 168, 3600.0
-ENOUGH_WEIGHT = 24  # a mean is given once it spans its horizon or weighs this many records
-AGE, SMOOTHED_CELLS = MEAN_CELLS, MEAN_CELLS + 1  # after a running mean, its age in horizons
 GLITCH = 1000.0  # times the largest value so far
 FIRST_GLITCH, LARGEST_GLITCH = 1e24, 1e290
 
@@ -21,8 +20,8 @@ open_job, open_context = opener(ContextJob), opener(Context)
 
 def cells_needed(kind: int, horizon: float) -> int:
     if kind in (DAILY, WEEKLY):
-        return SMOOTHED_CELLS + PROFILE + MEAN_CELLS * (DAILY_SLOTS if kind == DAILY else WEEKLY_SLOTS)
-    return {VALUE: 0, CHANGE: int(horizon), LAG: int(horizon), SETTLED: SETTLED_CELLS}.get(kind, SMOOTHED_CELLS)
+        return RECOVERING_CELLS + FIRST_SLOT + SLOT_CELLS * (DAILY_SLOTS if kind == DAILY else WEEKLY_SLOTS)
+    return {VALUE: 0, CHANGE: int(horizon), LAG: int(horizon), SETTLED: SETTLED_CELLS}.get(kind, RECOVERING_CELLS)
 
 
 @compiled
@@ -65,14 +64,13 @@ def _aspect(job: ContextJob, aspect: int, c: Context, field: int, value: float, 
         slots, seconds = (DAILY_SLOTS, DAILY_SLOT_SECONDS) if kind == DAILY else (WEEKLY_SLOTS, WEEKLY_SLOT_SECONDS)
         if not math.isfinite(time):
             return math.nan
-        value = seasonal_residual(cells, at + SMOOTHED_CELLS, value, time // seconds, slots, time < c.latest_time)
+        value = seasonal_residual(cells, at + RECOVERING_CELLS, value, time // seconds, slots, time < c.latest_time)
     if math.isnan(value):
         return math.nan
-    before, mean = cells[at], smooth(cells, at, value, keep)
-    cells[at + AGE] += 1.0 if cells[at + WEIGHT] >= ENOUGH_WEIGHT else 1.0 - keep
-    if cells[at + AGE] < 0.99:
-        return math.nan
-    return mean if kind != DEVIATION else value - before if seen else math.nan
+    before, mean = cells[at], recovering_mean(cells, at, value, keep)
+    if kind == DEVIATION:
+        return value - before if seen and not math.isnan(mean) else math.nan
+    return mean
 
 
 def run(address: int) -> None:

@@ -1,4 +1,4 @@
-"""Running means of a field: plain, net of drift, and by time of day or week.
+"""Running means of a field: plain, quick to recover, and net of drift.
 
 Each keeps its state in a stretch of `cells` that starts at `at`. `keep` is the share of the past
 that survives this record.
@@ -10,16 +10,19 @@ from .compiler import compiled
 from .structs import Array
 from .vectors import greater, lesser
 
-# The cells of a running mean, of a settled mean and of a seasonal profile.
+# The cells of a running mean, of a recovering mean and of a settled mean.
 MEAN, WEIGHT, MEAN_CELLS = range(3)
+QUICK, CALM, WOBBLE, AGE = range(MEAN_CELLS, 5 * MEAN_CELLS, MEAN_CELLS)
+RECOVERING_CELLS = AGE + 1
 FAST, SLOW, NOISE, WANDER, BASELINE, SETTLED_CELLS = range(0, 6 * MEAN_CELLS, MEAN_CELLS)
-PERIOD, CURRENT, PROFILE = 0, 1, 1 + MEAN_CELLS
 
 SLOWER = 8.0  # the slow mean's horizon, in fast ones
 STEADY, DRIFTING = 0.6, 1.5  # wander over noise
 OUTLIER = 3.0
 CHARACTER_KEEP = 1 - 1 / 5000  # whether a field drifts is a lasting trait
-SEASON_KEEP = 1 - 1 / 4
+QUICKER, CALMER = 8, 16.0  # than the mean itself: the two that tell where the field is, and where it belongs
+FAR_OUT, BACK = 10.0, 3.0  # wobbles from the calm level
+ENOUGH_WEIGHT = 24  # a mean is given once it spans its horizon or weighs this many records
 
 
 @compiled
@@ -31,9 +34,32 @@ def smooth(cells: Array, at: int, value: float, keep: float) -> float:
 
 
 @compiled
-def _typical(cells: Array, at: int, size: float, is_young: bool) -> float:
-    usual = cells[at + MEAN]
-    return smooth(cells, at, size if is_young or usual == 0 else lesser(size, OUTLIER * usual), CHARACTER_KEEP)
+def _clipped(size: float, usual: float, is_young: bool) -> float:
+    return size if is_young or usual == 0 else math.copysign(lesser(abs(size), OUTLIER * usual), size)
+
+
+@compiled
+def _typical(cells: Array, at: int, size: float, keep: float, is_young: bool) -> float:
+    return smooth(cells, at, _clipped(size, cells[at + MEAN], is_young), keep)
+
+
+@compiled
+def recovering_mean(cells: Array, at: int, value: float, keep: float) -> float:
+    """A running mean that returns from far out as soon as the field has. NaN until it is old enough.
+
+    Left to itself it would alert for several horizons after an outage, and be taken for a new normal.
+    """
+    mean, calm, wobble = smooth(cells, at, value, keep), cells[at + CALM + MEAN], cells[at + WOBBLE + MEAN]
+    quick = smooth(cells, at + QUICK, value, keep**QUICKER)
+    cells[at + AGE] += 1.0 - keep
+    is_young = cells[at + AGE] < 2
+    away = abs(mean - calm)
+    if not is_young and away > FAR_OUT * wobble and abs(quick - calm) <= BACK * wobble + 0.01 * away:
+        cells[at + MEAN] = mean = calm
+    lasting = 1.0 - (1.0 - keep) / CALMER
+    calm = smooth(cells, at + CALM, calm + _clipped(mean - calm, wobble, is_young), lasting)
+    _typical(cells, at + WOBBLE, abs(mean - calm), lasting, is_young)
+    return mean if cells[at + AGE] > 0.99 or cells[at + WEIGHT] >= ENOUGH_WEIGHT else math.nan
 
 
 @compiled
@@ -48,30 +74,9 @@ def settled_mean(cells: Array, at: int, value: float, keep: float, seen: int) ->
     slow = smooth(cells, at + SLOW, value, 1.0 - (1.0 - keep) / SLOWER)
     horizon = cells[at + FAST + WEIGHT]
     is_young = seen < SLOWER * horizon
-    noise = _typical(cells, at + NOISE, jump, is_young)
-    wander = _typical(cells, at + WANDER, abs(fast - slow), is_young)
+    noise = _typical(cells, at + NOISE, jump, CHARACTER_KEEP, is_young)
+    wander = _typical(cells, at + WANDER, abs(fast - slow), CHARACTER_KEEP, is_young)
     drift = lesser((wander / noise - STEADY) / (DRIFTING - STEADY), 1.0) if noise > 0 else 0.0
     pull = greater(drift / horizon, 1.0 / (seen + 1) if is_young else 0.0)
     cells[at + BASELINE] += pull * (fast - cells[at + BASELINE])
     return fast - cells[at + BASELINE] if seen >= 2 * horizon else math.nan
-
-
-@compiled
-def seasonal_residual(cells: Array, at: int, value: float, period: float, slots: int, is_late: bool) -> float:
-    """The value less what its slot of the day or week held in earlier seasons. `period` numbers the slots.
-
-    A slot's mean joins the profile only once the slot is over, so an anomaly cannot excuse itself.
-    """
-    if period != cells[at + PERIOD] and not is_late:
-        if cells[at + CURRENT + WEIGHT] > 0:
-            smooth(cells, at + _slot(cells[at + PERIOD], slots), cells[at + CURRENT + MEAN], SEASON_KEEP)
-        cells[at + PERIOD], cells[at + CURRENT + WEIGHT] = period, 0.0
-    if period == cells[at + PERIOD]:
-        smooth(cells, at + CURRENT, value, 1.0)
-    slot = at + _slot(period, slots)
-    return value - cells[slot + MEAN] if cells[slot + WEIGHT] > 0 else math.nan
-
-
-@compiled
-def _slot(period: float, slots: int) -> int:
-    return PROFILE + MEAN_CELLS * ((int(period) if abs(period) < 1e15 else 0) % slots)

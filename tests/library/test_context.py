@@ -77,6 +77,23 @@ def test_a_mean_soon_forgets_a_wild_value():
     assert series("mean:8", [*NOISE[:50], 1e300, *NOISE[:120]])[-1] == pytest.approx(10, abs=1.5)
 
 
+def test_a_mean_returns_soon_after_an_outage_but_stays_with_a_shift():
+    noise, step = np.random.default_rng(4).normal(0, 1, 1400), np.arange(1400)
+    outage, shift = (series("mean:64", noise + 15 * ((step >= 1000) & (step < end))) for end in (1030, 1400))
+    assert outage[1029] > 5
+    assert np.abs(outage[1080:]).max() < 0.4
+    assert shift[1000:] == pytest.approx(smoothed(noise + 15 * (step >= 1000), 64)[1000:].tolist())
+
+
+def test_an_outage_has_no_echo_next_day_but_a_lasting_change_is_taken_in():
+    hours = np.arange(10 * 24)
+    outage, change = (
+        series("daily", 50.0 * ((hours >= 5 * 24) & (hours < end * 24)), (HOUR * hours).tolist()) for end in (6, 10)
+    )
+    assert set(outage[5 * 24 : 6 * 24]) == set(change[5 * 24 : 8 * 24]) == {50}
+    assert set(outage[6 * 24 :]) == set(change[8 * 24 :]) == {0}
+
+
 def test_a_counter_becomes_a_rate_per_second_and_skips_resets_and_repeats():
     rates = series("value", [100, 160, 170, 220, 5, 35], [0, 60, 60, 90, 120, 150], counters=["x"])
     np.testing.assert_array_equal(rates, [math.nan, 1, math.nan, 2, math.nan, 1])

@@ -65,6 +65,18 @@ def test_a_spike_alerts_at_once_and_is_named():
     assert alert["because"][0]["feature"] == "latency"
 
 
+def test_an_outage_that_ends_is_recovered_and_found_again_when_it_recurs():
+    latency = 20 + noise(3, ONSET + 1000)
+    for start in (ONSET, ONSET + 500):
+        latency[start : start + 30] += 15
+    records = [{"time": START + STEP * at, "latency": value} for at, value in enumerate(latency.tolist())]
+    events = preset("metrics").process(records, emit="incidents").events
+    outages = [event for event in events if event["type"] == "incident_closed" and event["alerts"] >= 30]
+    assert [event["outcome"] for event in outages if event["started"] > START + STEP * (ONSET - 100)] == [
+        "recovered"
+    ] * 2
+
+
 @pytest.mark.parametrize(("name", "most"), [("metrics", 0.001), ("sensors", 0.002)])
 def test_plain_noise_opens_fewer_incidents_than_the_alert_rate(name, most):
     assert len(openings(preset(name), a=noise(5, 50_000), b=noise(6, 50_000))) <= most * 50_000
