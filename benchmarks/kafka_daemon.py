@@ -35,6 +35,7 @@ from tests.connectors.kafka.pipeline import Pipeline
 FEATURES, KEYS, PARTITIONS = 10, 100, 4
 TIMED_FROM, TIMED_TO = 0.1, 0.9  # of the records: clear of the first fetch, and of a last commit that may come late
 LATENCY_SECONDS = 15
+READER_PAUSE = 0.005  # counts towards the latency, but a spinning reader would take the daemon's core
 PATIENT = {"session_timeout_ms": 120_000}  # outlasts the pause in which the backlog is written
 
 Load = list[tuple[int, bytes]]  # a host, and its record as JSON without the opening brace
@@ -52,7 +53,9 @@ def _load(count: int, keys: int) -> Load:
 def _produce(pipeline: Pipeline, load: Load, per_second: float = np.inf) -> None:
     """With librdkafka, since kafka-python cannot produce as fast as the daemon consumes."""
     options = {"bootstrap.servers": pipeline.address, "linger.ms": 5, "queue.buffering.max.messages": 0}
-    producer, started = confluent_kafka.Producer(options), time.perf_counter()
+    producer = confluent_kafka.Producer(options)
+    producer.list_topics(pipeline.topic)  # or the first records would wait for the connection
+    started = time.perf_counter()
     for first in range(0, len(load), 100):
         time.sleep(max(0.0, started + first / per_second - time.perf_counter()))
         opening = b'{"time":%.6f,' % time.time()
@@ -131,15 +134,23 @@ def _latencies(pipeline: Pipeline, load: Load, per_second: float) -> list[float]
     """Seconds from handing a record to the producer until a `read_committed` consumer has its alert."""
     options = {"bootstrap_servers": pipeline.address, "isolation_level": "read_committed"}
     seconds: list[float] = []
+    total = _committed(pipeline) + len(load)
+
+    def produce_and_wait() -> None:
+        _produce(pipeline, load, per_second)
+        wait_until(lambda: _committed(pipeline) == total, pause=0.2)
+        time.sleep(1)  # for the reader to get the last alerts
+
     with closing(KafkaConsumer(pipeline.alert_topic, **options)) as reader, ThreadPoolExecutor(1) as thread:
         wait_until(lambda: reader.poll(200) or reader.assignment())
         for partition in reader.assignment():
             reader.position(partition)  # settles on the end, before the first record is sent
-        producing = thread.submit(_produce, pipeline, load, per_second)
-        while (batches := reader.poll(1000)) or not producing.done():
-            now = time.time()
+        work = thread.submit(produce_and_wait)
+        while not work.done():
+            time.sleep(READER_PAUSE)
+            batches, now = reader.poll(0), time.time()
             seconds += [now - orjson.loads(alert.value)["time"] for batch in batches.values() for alert in batch]
-        producing.result()
+        work.result()
     return seconds
 
 
