@@ -20,6 +20,9 @@ class Sender:
         options = settings.producer_options()
         self._patience = settings.patience
         options.setdefault("max_block_ms", int(self._patience * 1000))
+        # The client refuses a delivery timeout below the request timeout, which it may have from the consumer.
+        needed = 2 * PRODUCER.value("request_timeout_ms", options)
+        options.setdefault("delivery_timeout_ms", max(PRODUCER.value("delivery_timeout_ms", options), needed))
         # The broker's limit applies to a whole batch.
         options["batch_size"] = min(PRODUCER.value("batch_size", options), topics.room)
         self.producer = KafkaProducer(**options, transactional_id=transactional_id)
