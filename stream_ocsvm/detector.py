@@ -102,7 +102,8 @@ class Detector:
         counts = (model.sampled, model.young_count, model.old_count, model.episode_count, model.random_state)
         is_warming = model.size == 0 and model.sampled < model.sample_room
         is_warm = 0 <= model.pivot < model.size < model.capacity + (model.size == model.budget)
-        if min(counts) < 0 or max(counts) >= 1 << 48 or not (is_warming or is_warm):
+        are_in_range = min(counts) >= 0 and max(counts) < 1 << 48 and 0 <= model.doubted_count <= state.DOUBTED_ROOM
+        if not are_in_range or not (is_warming or is_warm):
             raise ValueError("its counts contradict each other")
         if model.size:
             gap = model.gap.copy()
@@ -176,7 +177,7 @@ class Detector:
         model = self.model
         length = model.episode_count
         rows = model.episode[:length].copy()
-        model.held_count = model.episode_count = 0
+        model.held_count = model.episode_count = model.doubted_count = 0
         model.held_span = model.episode_span = model.quiet_span = model.suspicion = model.surge = 0.0
         model.unit = model.total_weight / length
         do_chore(model, state.REBUILD)

@@ -5,7 +5,7 @@ import math
 from .calibration import SURGING, choose_threshold, observe, tail_share
 from .compiler import compiled
 from .sampling import offer
-from .state import NEW_NORMAL, RBF, Model
+from .state import DOUBTED_ROOM, NEW_NORMAL, RBF, Model
 from .structs import Array
 from .vectors import HUGE, greater, lesser
 
@@ -38,6 +38,19 @@ def may_leave_trace(m: Model, score: float) -> bool:
 
 
 @compiled
+def _resolve_doubt(m: Model) -> None:
+    """An alert reaches the calibration only once it is known not to have begun a burst.
+
+    Three such scores in a short tail would lift the threshold over the next burst.
+    """
+    if m.suspicion == 0:
+        for i in range(m.doubted_count):
+            observe(m, m.doubted[i])
+    if m.suspicion == 0 or m.suspicion == MOST_SUSPICION:
+        m.doubted_count = 0
+
+
+@compiled
 def calibrate_on(m: Model, score: float, is_held: bool) -> None:
     """Show a score to the calibration, which stands still during a surge.
 
@@ -46,12 +59,17 @@ def calibrate_on(m: Model, score: float, is_held: bool) -> None:
     """
     if m.surge >= SURGING:
         return
+    _resolve_doubt(m)
     is_excursion = m.suspicion >= SUSPICIOUS and score <= m.far_score
     if not is_held:
         refill = EXCURSION_ALLOWANCE * m.rate
         m.excursion_credit = lesser(m.excursion_credit + refill, refill * m.generation)
         m.alert_credit = greater(-2.0, lesser(m.alert_credit + m.rate - (score > m.threshold), 2.0))
-        observe(m, score)
+        if score > m.threshold and m.adapt_after > 0 and m.doubted_count < DOUBTED_ROOM:
+            m.doubted[m.doubted_count] = score
+            m.doubted_count += 1
+        else:
+            observe(m, score)
     elif is_excursion and m.excursion_credit >= 1:
         m.excursion_credit -= 1
         observe(m, score)

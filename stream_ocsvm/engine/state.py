@@ -11,7 +11,7 @@ NOTHING, MORE_FEATURES, MORE_SAMPLE, MORE_POINTS, WARM_START, NEW_NORMAL = range
 # What a job does: to each of its rows, or from RESCALE on to the model of its first row.
 SCORE, EXPLAIN, LEARN, MONITOR, FIT, RESCALE, REBUILD, RESTORE, CALIBRATE, RECONSIDER = range(10)
 
-TAIL_ROOM = 320
+TAIL_ROOM, DOUBTED_ROOM = 320, 4
 
 
 class Model(Struct):
@@ -103,6 +103,8 @@ class Model(Struct):
     was_high: int = integer()
     excursion_credit: float = number()
     alert_credit: float = number()
+    doubted_count: int = integer()
+    doubted: Array = array("f8", DOUBTED_ROOM)  # scores of alerts that may be the start of a burst
     held_count: int = integer()
     held_span: float = number()
     quiet_span: float = number()

@@ -77,7 +77,7 @@ def test_an_outage_that_ends_is_recovered_and_found_again_when_it_recurs():
     ] * 2
 
 
-@pytest.mark.parametrize(("name", "most"), [("metrics", 0.001), ("sensors", 0.002)])
+@pytest.mark.parametrize(("name", "most"), [("metrics", 0.0005), ("sensors", 0.002)])
 def test_plain_noise_opens_fewer_incidents_than_the_alert_rate(name, most):
     assert len(openings(preset(name), a=noise(5, 50_000), b=noise(6, 50_000))) <= most * 50_000
 
