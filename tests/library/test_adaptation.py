@@ -88,10 +88,11 @@ def test_shuttle_after_a_warm_start_has_high_recall_and_few_false_alarms():
 
 
 def test_the_start_of_one_burst_does_not_lift_the_threshold_over_the_next():
-    model = settled(1500, alert_rate=1e-4)
-    before, direction = model.threshold_, np.ones(3) / 3
+    model, undisturbed = settled(1500, alert_rate=1e-4), settled(1500, alert_rate=1e-4)
+    direction = np.ones(3) / 3
     sizes = np.linspace(0, 100, 1000)
     just_alerting = sizes[np.argmax(model.decision_many(sizes[:, None] * direction) < 0)]
     assert alerts(model, np.linspace(1.1 * just_alerting, 3 * just_alerting, 30)[:, None] * direction).all()
     model.learn_many(gaussian(1000, seed=1))
-    assert model.threshold_ < 1.2 * before
+    undisturbed.learn_many(gaussian(1000, seed=1))
+    assert model.threshold_ < 1.05 * undisturbed.threshold_
