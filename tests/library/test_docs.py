@@ -26,7 +26,7 @@ def undocumented(names, page):
     return [name for name in names if not name.startswith("_") and not re.search(f"`{name}[`(]", page)]
 
 
-@pytest.mark.parametrize("page", ["library.md", "output.md"])
+@pytest.mark.parametrize("page", ["library.md", "output.md", "context.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = "\n".join(blocks((DOCS / page).read_text(encoding="utf-8"), "pycon"))
