@@ -44,10 +44,13 @@ def _bar(source: Source, verb: str) -> Iterator[Report]:
         redirect_stdout=os.isatty(1),
     ) as bar:
         task = bar.add_task("", total=source.size, records=0)
-        yield _every(
-            SECONDS_BETWEEN_FRAMES,
-            lambda records: bar.update(task, completed=source.bytes_read, records=records, refresh=True),
-        )
+        draw_if_due = _every(SECONDS_BETWEEN_FRAMES, lambda records: bar.refresh())
+
+        def report(records: int) -> None:
+            bar.update(task, completed=source.bytes_read, records=records)
+            draw_if_due(records)
+
+        yield report
 
 
 @contextmanager
