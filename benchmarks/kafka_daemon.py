@@ -12,10 +12,11 @@ import multiprocessing
 import re
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,10 +31,11 @@ from stream_ocsvm_connectors.kafka.client_options import CONSUMER
 from stream_ocsvm import MonitorSettings
 from tests.connectors.kafka.brokers import Broker
 from tests.connectors.kafka.daemons import Daemon, wait_until
-from tests.connectors.kafka.pipeline import Pipeline
+from tests.connectors.kafka.pipeline import DELIVERIES, Pipeline
 
 FEATURES, KEYS, PARTITIONS = 10, 100, 4
 TIMED_FROM, TIMED_TO = 0.1, 0.9  # of the records: clear of the first fetch, and of a last commit that may come late
+TURNS = 5  # a drain lasts a few seconds, so one alone is noisy
 LATENCY_SECONDS = 15
 READER_PAUSE = 0.005  # counts towards the latency, but a spinning reader would take the daemon's core
 PATIENT = {"session_timeout_ms": 120_000}  # outlasts the pause in which the backlog is written
@@ -162,11 +164,20 @@ def _one_daemon(load: Load, delivery: str) -> dict[str, float]:
     return {
         "records_per_second": rate,
         "bare_records_per_second": bare,
-        "ratio_to_bare": rate / bare,
         "latency_alerts": len(seconds),
         "latency_p50_ms": 1000 * float(np.percentile(seconds, 50)),
         "latency_p99_ms": 1000 * float(np.percentile(seconds, 99)),
     }
+
+
+def _two_daemons(load: Load) -> dict[str, float]:
+    with _pipeline() as pipeline:
+        return {"records_per_second": _drain(pipeline, _settled(pipeline, 2), load)}
+
+
+def _medians(turn: Callable[[], dict[str, float]]) -> dict[str, float]:
+    turns = [turn() for _ in range(TURNS)]
+    return {name: float(np.median([each[name] for each in turns])) for name in turns[0]}
 
 
 def _logged_at(daemon: Daemon, message: str) -> float:
@@ -192,10 +203,8 @@ def _recovery(keys: int) -> dict[str, float]:
 
 def measure(records: int = 300_000, recovery_keys: Sequence[int] = (100, 1000)) -> dict[str, Any]:
     load = _load(records, KEYS)
-    results: dict[str, Any] = {delivery: _one_daemon(load, delivery) for delivery in ("at-least-once", "exactly-once")}
-    with _pipeline() as pipeline:
-        rate = _drain(pipeline, _settled(pipeline, 2), load)
-    results["two_daemons"] = {"records_per_second": rate, "gain": rate / results["at-least-once"]["records_per_second"]}
+    results: dict[str, Any] = {delivery: _medians(partial(_one_daemon, load, delivery)) for delivery in DELIVERIES}
+    results["two_daemons"] = _medians(partial(_two_daemons, load))
     results["recovery"] = {keys: _recovery(keys) for keys in recovery_keys}
     return results
 

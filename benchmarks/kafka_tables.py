@@ -13,7 +13,7 @@ def section() -> str:
                 name,
                 f"{found[name]['records_per_second']:,.0f}",
                 f"{found[name]['bare_records_per_second']:,.0f}",
-                f"**{found[name]['ratio_to_bare']:.0%}**",
+                f"**{found[name]['records_per_second'] / found[name]['bare_records_per_second']:.0%}**",
                 f"{found[name]['latency_p50_ms']:,.0f} ms",
                 f"{found[name]['latency_p99_ms']:,.0f} ms",
             ]
@@ -23,7 +23,8 @@ def section() -> str:
     recoveries = " and ".join(
         f"{taken['seconds_from_assignment']:.1f} s with {keys:,} keys" for keys, taken in found["recovery"].items()
     )
+    gain = found["two_daemons"]["records_per_second"] / found["at-least-once"]["records_per_second"]
     return (
-        f"{deliveries}\n\nTwo daemons do {found['two_daemons']['gain']:.2f} times as much as one. "
+        f"{deliveries}\n\nTwo daemons do {gain:.2f} times as much as one. "
         f"Taking over a partition, from assignment to loaded models, takes {recoveries}."
     )
