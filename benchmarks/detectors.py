@@ -3,8 +3,7 @@
 Each scores a row and then learns it.
 """
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -38,14 +37,20 @@ def river_svm(seed: int) -> Any:
     return preprocessing.StandardScaler() | anomaly.OneClassSVM()
 
 
-def river_rbf_svm(seed: int, features: int) -> Any:
-    # river's default is this many for each feature, which takes hours on the wide sets.
-    sampler = feature_extraction.RBFSampler(n_components=-(-RANDOM_FEATURES // features), seed=seed)
-    return preprocessing.StandardScaler() | sampler | anomaly.OneClassSVM()
+def _records(rows: np.ndarray) -> Iterator[dict[int, float]]:
+    return (dict(enumerate(row.tolist())) for row in rows)
 
 
 def _from_river(build: Callable[[int], Any]) -> Detector:
-    return lambda rows, seed: one_by_one(build(seed), (dict(enumerate(row.tolist())) for row in rows))
+    return lambda rows, seed: one_by_one(build(seed), _records(rows))
+
+
+def _river_rbf_svm(rows: np.ndarray, seed: int) -> np.ndarray:
+    # river's default is this many for each feature, which takes hours on the wide sets.
+    sampler = feature_extraction.RBFSampler(n_components=-(-RANDOM_FEATURES // rows.shape[1]), seed=seed)
+    model = preprocessing.StandardScaler() | sampler | anomaly.OneClassSVM()
+    # Its score is w·x, which in this feature space is highest for the most normal rows.
+    return -one_by_one(model, _records(rows))
 
 
 def _from_pysad(name: str) -> Detector:
@@ -76,9 +81,7 @@ DETECTORS: dict[str, Detector] = {
     "river HalfSpaceTrees": _from_river(half_space_trees),
     "river LODA": _from_river(river_loda),
     "river OneClassSVM": _from_river(river_svm),
-    "river RBFSampler + OneClassSVM": lambda rows, seed: _from_river(partial(river_rbf_svm, features=rows.shape[1]))(
-        rows, seed
-    ),
+    "river RBFSampler + OneClassSVM": _river_rbf_svm,
     "PySAD LODA": _from_pysad("LODA"),
     "PySAD KitNet": _from_pysad("KitNet"),
 }
