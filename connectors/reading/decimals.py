@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them: with a decimal comma, or with their thousands grouped."""
+"""Numbers as spreadsheets write them: with a decimal comma, grouped thousands or an accountant's minus."""
 
 import logging
 import re
@@ -28,10 +28,23 @@ _ADDRESS = re.compile(r"(?:[12]?\d?\d\.){3}[12]?\d?\d")  # 192.168.100.200 is no
 _NOT_PLAIN = re.compile(rf"[,−]|[{_GAPS}]\d{{3}}")
 
 
+def _are_plain(cells: list[str]) -> bool:
+    text = "|".join(cells) + "|"
+    return not (_NOT_PLAIN.search(text) or ")|" in text or "-|" in text)
+
+
+def _minus_first(cell: str) -> str:
+    """Accounts write -5 as (5) or 5-."""
+    if cell.startswith("(") and cell.endswith(")"):
+        return f"-{cell[1:-1]}"
+    return f"-{cell[:-1]}" if cell.endswith("-") else cell
+
+
 def marks_that_fit(cell: str) -> str:
     """The decimal marks under which a cell is a number: none, one, or both as for "12" and "1,234"."""
     if _ADDRESS.fullmatch(cell):
         return ""
+    cell = _minus_first(cell)
     return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell))
 
 
@@ -79,7 +92,7 @@ class Decimals:
             if cell.isdigit() or not (marks := marks_that_fit(cell)):
                 continue
             if mark in marks:
-                row.cells[column] = cell.translate(_TO_PLAIN[mark])
+                row.cells[column] = _minus_first(cell).translate(_TO_PLAIN[mark])
             elif mark == ",":
                 cause = f"{cell!r} has a decimal point among numbers with a decimal comma; correct it, or set --decimal"
                 return Row(row.line, [], cause)
@@ -92,8 +105,7 @@ class Decimals:
         """Whether these cells neither need rewriting nor tell anything new."""
         if self.held or self._mark == ",":
             return False
-        text = "|".join(cells)
-        return (self._mark == "." or "." not in text) and not _NOT_PLAIN.search(text)
+        return (self._mark == "." or "." not in "".join(cells)) and _are_plain(cells)
 
     def rewrite(self, rows: list[Row], is_last: bool) -> list[Row]:
         ready = []
@@ -107,7 +119,7 @@ class Decimals:
             if self.held:
                 ready += [self._plain(earlier, mark) for earlier in self.held]
                 self.held = []
-            ready.append(self._plain(row, mark) if mark == "," or _NOT_PLAIN.search("|".join(row.cells)) else row)
+            ready.append(row if mark == "." and _are_plain(row.cells) else self._plain(row, mark))
         if is_last and self.held:
             raise self._refusal()
         return ready

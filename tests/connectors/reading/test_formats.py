@@ -87,6 +87,15 @@ def test_a_word_in_the_first_row_does_not_cost_its_column(run):
     assert re.findall("New numeric field '(.*)'", result.err) == ["cpu"]
 
 
+@pytest.mark.parametrize("spelling", [r"(\1)", r"\1-"])
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("level", [36, 40, 400])  # a few, half or all are negative
+def test_negatives_may_be_written_as_in_accounts(verdicts, spelling, mark, level):
+    records = [record | {"cpu": round(record["cpu"] - level, 2)} for record in NUMBERS]
+    text = re.sub(r"-([\d.]+)", spelling, table(records, ";")).replace(".", mark)
+    assert verdicts(text) == verdicts(json_lines(records))
+
+
 def test_booleans_are_ones_and_zeros(verdicts):
     flags = [record | {"up": record["cpu"] > 40} for record in RECORDS]
     clean = verdicts(json_lines([record | {"up": int(record["up"])} for record in flags]))
