@@ -11,6 +11,7 @@ from .errors import InputError
 from .parameters import MAX_FEATURES, suggestion
 from .settings import MonitorSettings
 from .snapshot import can_hold
+from .times import SERIAL_1970, SERIAL_2100, SPREADSHEET
 
 log = logging.getLogger(__name__)
 
@@ -174,6 +175,17 @@ class Schema:
             elif len(self._blank_names) < MAX_NAMES:
                 self._blank_names.add(name)
         self._assign(roles)
+        for name in names:
+            if self.roles.get(name) == TIME:
+                self._doubt_serial_date(name, as_number(record[name]))
+
+    def _doubt_serial_date(self, name: str, first: float | None) -> None:
+        if first is not None and SERIAL_1970 <= first < SERIAL_2100 and not self.settings.time_format:
+            message = (
+                f"The time {first} in {name!r:.80} is read as seconds. If it is a spreadsheet's date, "
+                f"which counts days, set `time_format` to '{SPREADSHEET}'."
+            )
+            self._news.append((logging.WARNING, message))
 
     def _assign(self, roles: dict[str, int]) -> None:
         if broken := [name for name in roles if not can_hold(name)]:

@@ -55,7 +55,9 @@ class MonitorSettings(Parameters):
         default=None, description="Field that holds each record's time. Default: found by its name or form."
     )
     time_format: Annotated[str | None, OrNone] = Field(
-        default=None, description="strptime format of the time, if it is neither ISO 8601 nor an epoch."
+        default=None,
+        description="strptime format of the time, if it is neither ISO 8601 nor an epoch. "
+        "'spreadsheet' reads serial dates.",
     )
     views: Names = Field(
         default=("value",),

@@ -21,6 +21,8 @@ _WEB_LOG_DATE = re.compile(r"^\[?(\d\d?/[A-Za-z]{3}/\d{4}):(.*?)\]?$")  # 10/Oct
 _LONGEST_TIME = 64
 _UNITS = (1, 1e3, 1e6, 1e9)
 _EPOCH = datetime(1970, 1, 1)
+SPREADSHEET = "spreadsheet"  # the `time_format` of serial dates, which count days from 1899-12-30
+SERIAL_1970, SERIAL_2100 = 25_569, 73_051
 
 
 class AmbiguousTime(InputError):
@@ -55,6 +57,8 @@ def _from_spelling(text: str) -> datetime:
 
 
 def _from_text(text: str, time_format: str | None) -> datetime | float:
+    if time_format == SPREADSHEET:
+        return round((float(text) - SERIAL_1970) * 86_400, 3)  # a spreadsheet keeps no finer than milliseconds
     if time_format:
         return datetime.strptime(text.strip(), time_format)
     if text[4:5] != "-":

@@ -80,6 +80,25 @@ def test_a_date_that_reads_two_ways_needs_its_format():
     assert read(["02/01/2024 00:00"], time_format="%d/%m/%Y %H:%M").table.seconds == [NEW_YEAR + DAY]
 
 
+@pytest.mark.parametrize("spell", [float, str])
+def test_serial_dates_draw_one_warning_until_their_format_is_named(spell, caplog):
+    serials = list(map(spell, [45292, 45292.3541666667, 45293.5]))
+    assert read(serials, time_format="spreadsheet").table.seconds.tolist() == [
+        NEW_YEAR + hours * 3600 for hours in (0, 8.5, 36)
+    ]
+    assert not caplog.messages
+    read(serials)
+    [warning] = caplog.messages
+    assert "45292.0 in 'at' is read as seconds" in warning
+    assert "`time_format` to 'spreadsheet'" in warning
+
+
+@pytest.mark.parametrize("start", [0, NEW_YEAR])
+def test_ordinary_seconds_are_not_taken_for_serial_dates(start, caplog):
+    read([start, start + 45292])
+    assert not caplog.messages
+
+
 @pytest.mark.parametrize("bad", ["soon", "2024-13-45", 1e30, [1]])
 def test_an_unreadable_time_rejects_a_record_only_if_something_counts_in_time(bad):
     [(index, cause)] = read([NEW_YEAR, bad, NEW_YEAR]).rejected
