@@ -17,6 +17,8 @@ PRIOR_SHAPE, PRIOR_STRENGTH = 0.1, 20.0
 LOWEST_RATE, HIGHEST_TIMED_RATE = 1e-12, 0.1
 FAR_RARITY = 20.0  # a score this many times rarer than an alert is held back at once
 LOG_SCORE_NOISE = 1e-4
+SOLVER_JITTER, SCALE_JITTER = 3.0, 2.0  # in tolerances, and in standard errors of γ
+JITTER_ALERTS = 4.0  # jitter may multiply the alerts by this at most
 TYPICAL_OF = 2000  # scores
 BODY_MARGIN = 0.75  # of the way from a typical score to the tail
 SURGING = 14.0  # high scores, net of near misses
@@ -77,6 +79,21 @@ def _pareto_excess(shape: float, scale: float, rarity: float) -> float:
 
 
 @compiled
+def _above_jitter(m: Model, score: float) -> float:
+    """How high a score may go with no change in the stream, as the dual is solved and γ estimated again.
+
+    On a bounded or few-valued stream that is more than the whole tail. Normal records would cross the
+    threshold together and be held, and a model that learns nothing would never come back.
+    """
+    if m.kernel > RBF:
+        return score
+    varying = 0
+    for feature in range(m.features):
+        varying += m.deviation[feature] > 0
+    return score + SOLVER_JITTER * m.tol + SCALE_JITTER * score / math.sqrt(m.total_weight * max(varying, 1))
+
+
+@compiled
 def choose_threshold(m: Model) -> None:
     m.threshold = lesser(m.surge_score, m.usual_threshold) if m.surge >= SURGING else m.usual_threshold
 
@@ -105,6 +122,7 @@ def place_threshold(m: Model) -> None:
     if alerts >= 4:
         threshold = lesser(threshold, m.tail[min(int(0.5 * alerts), count)])
     threshold = greater(threshold, m.tail[min(int(1.5 * alerts), count)])
+    threshold = greater(threshold, _above_jitter(m, m.tail[min(int(JITTER_ALERTS * alerts), count)]))
     noise = LOG_SCORE_NOISE if m.kernel <= RBF else 1e-9 * abs(m.level) / m.mass
     m.usual_threshold = threshold = threshold + noise
     # A short tail is so narrow that a slight drift would leap over it.
@@ -113,5 +131,9 @@ def place_threshold(m: Model) -> None:
     m.far_score = greater(greater(far_in_tail, clear_of_body), 1.5 * threshold - 0.5 * m.tail_floor)
     if m.surge < 2:  # otherwise the tail may already hold the start of a surge
         m.surge_floor = m.tail_floor
-        m.surge_score = greater(m.tail[count // 3], clear_of_body) + noise if count >= 2 * FEWEST_IN_TAIL else HUGE
+        m.surge_score = (
+            greater(_above_jitter(m, m.tail[count // 3]), clear_of_body) + noise
+            if count >= 2 * FEWEST_IN_TAIL
+            else HUGE
+        )
     choose_threshold(m)

@@ -15,6 +15,7 @@ QUIET_SHARE = 1 / 25  # of `adapt_after`: the shortest lull that ends an episode
 QUIET_GAPS = 15.0  # a trickle has lulls of its own, so one must be this many of its usual gaps
 FEWEST_HELD = 10  # a gap in time counts for so little that at least this many records are held
 PARTIAL_SHIFT_SPAN, PARTIAL_SHIFT_SHARE = 1.5, 0.15
+TRACE_ROOM = 10.0  # traces that must fit between the tail's floor and the threshold
 
 
 @compiled
@@ -30,11 +31,13 @@ def should_hold(m: Model, score: float, decision: float) -> bool:
 def may_leave_trace(m: Model, score: float) -> bool:
     """Whether a held record may be learned all the same, so that a repeat ranks below what is wholly new.
 
-    Only a lone one may, on the credit of `calibrate_on`, and only if a repeat would still be far out.
+    Only a lone one may, on the credit of `calibrate_on`, and only if a repeat would still be far out. The
+    weight that it takes from the other points raises their scores, which must not make them alert.
     """
     is_lone = m.suspicion < SUSPICIOUS and m.surge < SURGING
     is_due = is_lone and m.alert_credit >= 1 and m.kernel <= RBF and m.nu > 0
-    return is_due and m.unit / m.mass + math.exp(-score) < math.exp(-m.far_score)
+    has_room = TRACE_ROOM * m.unit < (m.threshold - m.tail_floor) * m.mass
+    return is_due and has_room and m.unit / m.mass + math.exp(-score) < math.exp(-m.far_score)
 
 
 @compiled

@@ -9,6 +9,15 @@ from stream_ocsvm import SVDD, OneClassSVM
 from tests.library.samples import KERNELS, as_dicts, gaussian
 
 ORDINARY_ANOMALIES = 10 * np.vstack([np.eye(3), -np.eye(3)])
+STEPS = np.arange(12_000)
+BOUNDED = {
+    "constant": 0.0 * STEPS,
+    "coin": np.random.default_rng(0).integers(0, 2, len(STEPS)) * 1.0,
+    "die": np.random.default_rng(1).integers(0, 6, len(STEPS)) / 5,
+    "sawtooth": STEPS % 5 / 4,
+    "square wave": STEPS // 50 % 2 * 1.0,
+    "sine": np.sin(STEPS / 288 * 2 * np.pi),
+}
 
 
 @pytest.fixture(params=[OneClassSVM, SVDD])
@@ -41,6 +50,20 @@ def test_any_change_in_a_constant_field_is_noticed_and_a_larger_one_more(model, 
     score, decision = model.score_learn_many(rows)
     assert (decision[-2:] < 0).all()
     assert score[-1] > score[-2]
+
+
+@pytest.mark.parametrize("is_fitted", [False, True], ids=["cold", "fitted"])
+@pytest.mark.parametrize("alert_rate", [0.01, 0.001])
+@pytest.mark.parametrize("name", BOUNDED)
+def test_a_bounded_stream_is_quiet_before_and_after_its_outages(name, alert_rate, is_fitted):
+    model, rows = OneClassSVM(alert_rate=alert_rate), BOUNDED[name][:, None].copy()
+    if is_fitted:
+        model.fit(rows[:2000])
+    is_outage = np.isin(STEPS, np.r_[4000, 8000:8020])
+    rows[4000], rows[8000:8020] = 2.0, 3.0
+    is_alert = model.score_learn_many(rows).decision < 0
+    assert is_alert[is_outage].all()
+    assert is_alert[~is_outage].mean() <= 2 * alert_rate
 
 
 @pytest.mark.parametrize("kernel", ["laplacian", "rbf"])
