@@ -56,8 +56,9 @@ def _aspect(job: ContextJob, aspect: int, c: Context, field: int, value: float, 
 
     # However long a gap in time, it counts as one horizon at most.
     keep = math.exp(-lesser(interval / horizon, 1.0)) if job.is_timed[aspect] else 1.0 - 1.0 / greater(horizon, 1.0)
+    is_still = value == c.previous[field]
     if kind == SETTLED:
-        return settled_mean(cells, at, value, keep, seen)
+        return settled_mean(cells, at, value, keep, seen, is_still)
     if kind == SPREAD:
         value = abs(value - c.previous[field]) if seen else math.nan
     elif kind in (DAILY, WEEKLY):
@@ -67,7 +68,7 @@ def _aspect(job: ContextJob, aspect: int, c: Context, field: int, value: float, 
         value = seasonal_residual(cells, at + RECOVERING_CELLS, value, time // seconds, slots, time < c.latest_time)
     if math.isnan(value):
         return math.nan
-    before, mean = cells[at], recovering_mean(cells, at, value, keep)
+    before, mean = cells[at], recovering_mean(cells, at, value, keep, is_still)
     if kind == DEVIATION:
         return value - before if seen and not math.isnan(mean) else math.nan
     return mean

@@ -1,7 +1,10 @@
 """Running means of a field: plain, quick to recover, and net of drift.
 
 Each keeps its state in a stretch of `cells` that starts at `at`. `keep` is the share of the past
-that survives this record.
+that survives this record, and `is_still` says that the field has repeated its last value.
+
+A mean only nears a field that stands still, and never gets there. Such a field has a tiny scale, so
+the remainder would alert for dozens of horizons. The last two means therefore land on it exactly.
 """
 
 import math
@@ -14,7 +17,8 @@ from .vectors import greater, lesser
 MEAN, WEIGHT, MEAN_CELLS = range(3)
 QUICK, CALM, WOBBLE, AGE = range(MEAN_CELLS, 5 * MEAN_CELLS, MEAN_CELLS)
 RECOVERING_CELLS = AGE + 1
-FAST, SLOW, NOISE, WANDER, BASELINE, SETTLED_CELLS = range(0, 6 * MEAN_CELLS, MEAN_CELLS)
+FAST, SLOW, NOISE, WANDER, BASELINE = range(0, 5 * MEAN_CELLS, MEAN_CELLS)
+STILL, SETTLED_CELLS = BASELINE + 1, BASELINE + 2
 
 SLOWER = 8.0  # the slow mean's horizon, in fast ones
 STEADY, DRIFTING = 0.6, 1.5  # wander over noise
@@ -22,6 +26,7 @@ OUTLIER = 3.0
 CHARACTER_KEEP = 1 - 1 / 5000  # whether a field drifts is a lasting trait
 QUICKER, CALMER = 8, 16.0  # than the mean itself: the two that tell where the field is, and where it belongs
 FAR_OUT, BACK = 10.0, 3.0  # wobbles from the calm level
+STILL_HORIZONS = 4.0  # a coarse sensor repeats itself for a horizon or two without standing still
 ENOUGH_WEIGHT = 24  # a mean is given once it spans its horizon or weighs this many records
 
 
@@ -44,7 +49,7 @@ def _typical(cells: Array, at: int, size: float, keep: float, is_young: bool) ->
 
 
 @compiled
-def recovering_mean(cells: Array, at: int, value: float, keep: float) -> float:
+def recovering_mean(cells: Array, at: int, value: float, keep: float, is_still: bool) -> float:
     """A running mean that returns from far out as soon as the field has. NaN until it is old enough.
 
     Left to itself it would alert for several horizons after an outage, and be taken for a new normal.
@@ -54,8 +59,9 @@ def recovering_mean(cells: Array, at: int, value: float, keep: float) -> float:
     cells[at + AGE] += 1.0 - keep
     is_young = cells[at + AGE] < 2
     away = abs(mean - calm)
-    if not is_young and away > FAR_OUT * wobble and abs(quick - calm) <= BACK * wobble + 0.01 * away:
-        cells[at + MEAN] = mean = calm
+    near = BACK * wobble + 0.01 * away
+    if not is_young and away > FAR_OUT * wobble and abs(quick - calm) <= near:
+        cells[at + MEAN] = mean = value if is_still and abs(value - calm) <= near else calm
     lasting = 1.0 - (1.0 - keep) / CALMER
     calm = smooth(cells, at + CALM, calm + _clipped(mean - calm, wobble, is_young), lasting)
     _typical(cells, at + WOBBLE, abs(mean - calm), lasting, is_young)
@@ -63,13 +69,16 @@ def recovering_mean(cells: Array, at: int, value: float, keep: float) -> float:
 
 
 @compiled
-def settled_mean(cells: Array, at: int, value: float, keep: float, seen: int) -> float:
+def settled_mean(cells: Array, at: int, value: float, keep: float, seen: int, is_still: bool) -> float:
     """The mean less a baseline, which follows the field as closely as the field is wont to drift.
 
     A steady field's mean wanders little compared with its noise. Its baseline stays put, so a fault
     shows for as long as it lasts. A drifting field's baseline follows it, so only a sudden move shows.
     """
     jump = abs(value - cells[at + FAST + MEAN]) if seen else 0.0
+    cells[at + STILL] = cells[at + STILL] + 1.0 - keep if is_still else 0.0
+    if cells[at + STILL] >= STILL_HORIZONS:
+        cells[at + FAST + MEAN] = cells[at + SLOW + MEAN] = value
     fast = smooth(cells, at + FAST, value, keep)
     slow = smooth(cells, at + SLOW, value, 1.0 - (1.0 - keep) / SLOWER)
     horizon = cells[at + FAST + WEIGHT]

@@ -85,6 +85,20 @@ def test_a_mean_returns_soon_after_an_outage_but_stays_with_a_shift():
     assert shift[1000:] == pytest.approx(smoothed(noise + 15 * (step >= 1000), 64)[1000:].tolist())
 
 
+@pytest.mark.parametrize("level", [0.0, 99.9])
+@pytest.mark.parametrize("length", [1, 20], ids=["blip", "outage"])
+@pytest.mark.parametrize(
+    ("aspect", "lingers"),
+    [("mean:16", 20), ("spread:16", 20), ("deviation:16", 20), ("daily:16", 20), ("settled:8", 33)],
+)
+def test_an_aspect_of_a_still_field_returns_exactly_to_where_it_was(aspect, lingers, length, level):
+    values = np.full(1400, level)
+    values[1000 : 1000 + length] += 30
+    found = series(aspect, values, list(range(0, 1400 * 600, 600)))
+    assert found[1000] > found[999]
+    assert set(found[1000 + length + lingers :]) == {found[999]}
+
+
 def test_an_outage_has_no_echo_next_day_but_a_lasting_change_is_taken_in():
     hours = np.arange(10 * 24)
     outage, change = (

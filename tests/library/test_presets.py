@@ -77,6 +77,18 @@ def test_an_outage_that_ends_is_recovered_and_found_again_when_it_recurs():
     ] * 2
 
 
+@pytest.mark.parametrize("name", ["metrics", "sensors"])
+def test_an_error_count_that_returns_to_zero_recovers_each_time(name):
+    errors = np.zeros(ONSET + 2000)
+    for start in (ONSET, ONSET + 1000):
+        errors[start : start + 20] = np.random.default_rng(start).poisson(30, 20)
+    records = [{"time": START + STEP * at, "errors": value} for at, value in enumerate(errors.tolist())]
+    events = preset(name).process(records, emit="incidents").events
+    closed = [event for event in events if event["type"] == "incident_closed"]
+    assert [event["outcome"] for event in closed] == ["recovered"] * 2
+    assert all(20 <= event["alerts"] <= 20 + 64 for event in closed)
+
+
 @pytest.mark.parametrize(("name", "most"), [("metrics", 0.0005), ("sensors", 0.002)])
 def test_plain_noise_opens_fewer_incidents_than_the_alert_rate(name, most):
     assert len(openings(preset(name), a=noise(5, 50_000), b=noise(6, 50_000))) <= most * 50_000
