@@ -7,6 +7,7 @@ moments (Hosking and Wallis, 1987). Every score was taken before its record was 
 import math
 
 from .compiler import compiled
+from .solver import square_radius
 from .state import RBF, TAIL_ROOM, Model
 from .vectors import HUGE, greater, lesser
 
@@ -85,12 +86,15 @@ def _above_jitter(m: Model, score: float) -> float:
     On a bounded or few-valued stream that is more than the whole tail. Normal records would cross the
     threshold together and be held, and a model that learns nothing would never come back.
     """
-    if m.kernel > RBF:
-        return score
+    if m.kernel > RBF and not m.is_ball:
+        return score  # a plane has no plateau
     varying = 0
     for feature in range(m.features):
         varying += m.deviation[feature] > 0
-    return score + SOLVER_JITTER * m.tol + SCALE_JITTER * score / math.sqrt(m.total_weight * max(varying, 1))
+    solver_error, scale_error = SOLVER_JITTER * m.tol, SCALE_JITTER / math.sqrt(m.total_weight * max(varying, 1))
+    if m.kernel > RBF:
+        return score + (solver_error + scale_error) * (score + square_radius(m))
+    return score + solver_error + scale_error * score
 
 
 @compiled

@@ -62,11 +62,16 @@ def _working_set(m: Model, lowest: float, highest: float) -> tuple[int, int]:
 
 
 @compiled
+def square_radius(m: Model) -> float:
+    """R² of a ball with a linear or polynomial kernel."""
+    return (dot(m.alpha, m.gradient, m.size) / m.mass - 2.0 * m.level) / m.mass
+
+
+@compiled
 def _tolerance(m: Model) -> float:
     """`tol` is relative to ρ or R². A linear machine's can be 0, so it has a floor."""
     if m.is_ball and m.kernel > RBF:
-        half_square_radius = 0.5 * dot(m.alpha, m.gradient, m.size) / m.mass - m.level
-        return m.tol * greater(half_square_radius, LEAST_LEVEL * abs(m.level))
+        return m.tol * greater(0.5 * square_radius(m) * m.mass, LEAST_LEVEL * abs(m.level))
     return m.tol * greater(abs(m.level), LEAST_LEVEL * m.mass * m.gram[m.pivot][m.pivot])
 
 

@@ -78,14 +78,16 @@ def learn_query(m: Model) -> None:
 
 @compiled
 def settle(m: Model) -> None:
-    """Make a new record weigh 1 again. The gradient is then stale."""
+    """Make a new record weigh 1 again."""
     for feature in range(m.features):
         m.evidence[feature] /= m.unit
     alpha_unit = m.unit if m.nu > 0 else 1.0
+    m.level /= alpha_unit
     m.total_weight = m.mass = m.cheapest_merge = 0.0
     for i in range(m.size):
         m.weight[i] = max(m.weight[i] / m.unit, LEAST_WEIGHT)
         m.alpha[i] /= alpha_unit
+        m.gradient[i] /= alpha_unit
         m.total_weight += m.weight[i]
         m.mass += m.alpha[i]
     m.unit = 1.0

@@ -36,6 +36,14 @@ def assert_works(model):
     assert np.mean(model.decision_many(gaussian(2000, seed=9)) < 0) < 0.01
 
 
+def assert_alerts_on_outages_alone(model, rows):
+    is_outage = np.isin(STEPS, np.r_[4000, 8000:8020])
+    rows[4000], rows[8000:8020] = 2.0, 3.0
+    is_alert = model.score_learn_many(rows).decision < 0
+    assert is_alert[is_outage].all()
+    assert is_alert[~is_outage].mean() <= 2 * model.alert_rate
+
+
 @pytest.mark.parametrize("record", [{"a": 2.0, "b": -7.5}, {"a": 0.0}, {"a": 0.1, "b": 1e9}])
 def test_the_same_record_over_and_over_is_one_quiet_point(model, record):
     verdicts = model.score_learn_many([record] * 1000)
@@ -59,11 +67,13 @@ def test_a_bounded_stream_is_quiet_before_and_after_its_outages(name, alert_rate
     model, rows = OneClassSVM(alert_rate=alert_rate), BOUNDED[name][:, None].copy()
     if is_fitted:
         model.fit(rows[:2000])
-    is_outage = np.isin(STEPS, np.r_[4000, 8000:8020])
-    rows[4000], rows[8000:8020] = 2.0, 3.0
-    is_alert = model.score_learn_many(rows).decision < 0
-    assert is_alert[is_outage].all()
-    assert is_alert[~is_outage].mean() <= 2 * alert_rate
+    assert_alerts_on_outages_alone(model, rows)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+@pytest.mark.parametrize("name", ["coin", "sawtooth", "square wave"])
+def test_a_ball_of_dot_products_is_quiet_on_a_few_valued_stream(name, kernel):
+    assert_alerts_on_outages_alone(SVDD(kernel=kernel), BOUNDED[name][:, None].copy())
 
 
 @pytest.mark.parametrize("kernel", ["laplacian", "rbf"])
