@@ -70,6 +70,11 @@ def test_a_bounded_stream_is_quiet_before_and_after_its_outages(name, alert_rate
     assert_alerts_on_outages_alone(model, rows)
 
 
+def test_a_lone_anomaly_leaves_no_trace_that_would_make_a_constant_stream_alert():
+    # A small nu makes one record a large share of the dual, more than the threshold's margin.
+    assert_alerts_on_outages_alone(OneClassSVM(nu=0.05), BOUNDED["constant"][:, None].copy())
+
+
 @pytest.mark.parametrize("kernel", ["linear", "poly"])
 @pytest.mark.parametrize("name", ["coin", "sawtooth", "square wave"])
 def test_a_ball_of_dot_products_is_quiet_on_a_few_valued_stream(name, kernel):
