@@ -1,5 +1,7 @@
 """The Kafka daemon's figures as tables."""
 
+from tests.connectors.kafka.pipeline import DELIVERIES
+
 from . import kafka_daemon
 from .page import table
 
@@ -17,7 +19,7 @@ def section() -> str:
                 f"{found[name]['latency_p50_ms']:,.0f} ms",
                 f"{found[name]['latency_p99_ms']:,.0f} ms",
             ]
-            for name in ("at-least-once", "exactly-once")
+            for name in DELIVERIES
         ),
     )
     recoveries = " and ".join(
