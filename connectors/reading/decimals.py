@@ -30,6 +30,7 @@ _NOT_PLAIN = re.compile(rf"[,−]|[{_GAPS}]\d{{3}}")
 
 def _are_plain(cells: list[str]) -> bool:
     text = "|".join(cells) + "|"
+    # Looking for the two endings is quicker than having them in the pattern.
     return not (_NOT_PLAIN.search(text) or ")|" in text or "-|" in text)
 
 
