@@ -14,7 +14,7 @@ import pytest
 from stream_ocsvm import SVDD, InputError, Monitor, MonitorSettings, OneClassSVM, SettingsMismatch, SnapshotError, load
 from tests.library.samples import as_dicts, calm, events_of, gaussian, reloaded, spike, stamped
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 EXPECTED = json.loads((FIXTURES / "expected-v1.json").read_text())
 HEADER_SIZE = 44
 RECORDS = as_dicts(gaussian(500))
