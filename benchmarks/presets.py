@@ -1,6 +1,6 @@
 """The shipped presets, read as `--preset` reads them."""
 
-from stream_ocsvm_connectors.config import Settings
+from stream_ocsvm_connectors.pipeline.settings import Settings
 
 from stream_ocsvm import Monitor
 

@@ -6,23 +6,24 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError, SettingsError, SettingsMismatch, SnapshotError, StreamOcsvmError
 
 if TYPE_CHECKING:
-    from .estimators import SVDD, OneClassSVM, Verdicts, load
-    from .monitor import Monitor, Outcome
-    from .settings import MonitorSettings
-    from .transformer import TimeContext
+    from .config.settings import MonitorSettings
+    from .features.transformer import TimeContext
+    from .model.estimators import SVDD, OneClassSVM, Verdicts
+    from .monitoring.loading import load
+    from .monitoring.monitor import Monitor, Outcome
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that a program which only wants the errors or settings does not wait for Numba.
 _HOMES = {
-    "OneClassSVM": "estimators",
-    "SVDD": "estimators",
-    "Verdicts": "estimators",
-    "load": "estimators",
-    "Monitor": "monitor",
-    "Outcome": "monitor",
-    "MonitorSettings": "settings",
-    "TimeContext": "transformer",
+    "OneClassSVM": "model.estimators",
+    "SVDD": "model.estimators",
+    "Verdicts": "model.estimators",
+    "load": "monitoring.loading",
+    "Monitor": "monitoring.monitor",
+    "Outcome": "monitoring.monitor",
+    "MonitorSettings": "config.settings",
+    "TimeContext": "features.transformer",
 }
 
 __all__ = [

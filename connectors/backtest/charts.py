@@ -12,7 +12,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from stream_ocsvm.engine.structs import Array
+from stream_ocsvm.engine.runtime.structs import Array
 
 from .thinning import extremes
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from stream_ocsvm import SettingsError, StreamOcsvmError
 
-from ..config import Settings
-from ..output import Output
-from ..reading.source import Source
-from ..wording import counted, recap
+from ..formats.source import Source
+from ..pipeline.settings import Settings
+from ..sinks.output import Output
+from ..text.wording import counted, recap
 from . import summary
 from .replay import Replay, replay
 
@@ -28,7 +28,7 @@ def _check_destination(report: Path, source: Source, *inputs: Path | None) -> No
 
 
 def _write_report(result: Replay, report: Path) -> None:
-    from .report import page  # matplotlib is slow to import
+    from .report import page
 
     try:
         report.write_text(page(result), encoding="utf-8", errors="backslashreplace")

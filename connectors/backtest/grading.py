@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_ocsvm.engine.structs import Array
+from stream_ocsvm.engine.runtime.structs import Array
 
 from .history import History
 

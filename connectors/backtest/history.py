@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_ocsvm import InputError
-from stream_ocsvm.engine.structs import Array
-from stream_ocsvm.monitor import Outcome
-from stream_ocsvm.tables import Key, Table
-from stream_ocsvm.times import epoch_seconds
+from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.monitoring.monitor import Outcome
+from stream_ocsvm.records.batches import Key, Table
+from stream_ocsvm.records.times import epoch_seconds
 
-from ..reading.batch import Batch
+from ..formats.batch import Batch
 
 
 @dataclass

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from stream_ocsvm import InputError, Monitor, SettingsError
-from stream_ocsvm.engine.structs import Array
-from stream_ocsvm.parameters import suggestion
-from stream_ocsvm.schema import as_number, covers
-from stream_ocsvm.tables import flatten
+from stream_ocsvm.config.parameters import suggestion
+from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.records.batches import flatten
+from stream_ocsvm.records.schema import as_number, covers
 
-from ..field_names import PATIENCE
-from ..reading.batch import Batch, Record
+from ..formats.batch import Batch, Record
+from ..pipeline.field_names import PATIENCE
 
 _ABSENT = object()
 _WORDS = dict.fromkeys(("yes", "y", "anomaly", "anomalous", "abnormal", "outlier", "attack", "fault"), 1.0)

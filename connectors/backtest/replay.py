@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.incidents import Event
+from stream_ocsvm.monitoring.incidents import Event
 
-from .. import messages, progress, storage
-from ..config import Settings
-from ..feed import Feed
-from ..reading.reader import Reader
-from ..reading.source import Source
+from ..formats.reader import Reader
+from ..formats.source import Source
+from ..pipeline import progress, storage
+from ..pipeline.feed import Feed
+from ..pipeline.settings import Settings
+from ..text import messages
 from .grading import Grades, grade
 from .history import History, Recorder
 from .labels import Labels

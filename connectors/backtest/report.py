@@ -10,11 +10,11 @@ import jinja2
 import numpy as np
 
 from stream_ocsvm import __version__
-from stream_ocsvm.engine.structs import Array
-from stream_ocsvm.incidents import Event
+from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.monitoring.incidents import Event
 
-from .. import wording
-from ..messages import printable
+from ..text import wording
+from ..text.messages import printable
 from . import summary
 from .charts import COLOURS, Strips
 from .history import History

@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
-from stream_ocsvm.incidents import SCHEMA_VERSION, Event
+from stream_ocsvm.monitoring.incidents import SCHEMA_VERSION, Event
 
-from ..wording import counted, duration
+from ..text.wording import counted, duration
 from .grading import Grades, ratio
 from .replay import Replay
 

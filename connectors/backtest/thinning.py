@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_ocsvm.engine.structs import Array
+from stream_ocsvm.engine.runtime.structs import Array
 
 COLUMNS = 1100  # about one for each pixel
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from stream_ocsvm.engine.structs import Array
-from stream_ocsvm.monitor import Outcome
+from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.monitoring.monitor import Outcome
 
 Rate = float | str | None
 

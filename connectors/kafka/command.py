@@ -10,8 +10,8 @@ from kafka.structs import TopicPartition
 
 from stream_ocsvm import SettingsError, StreamOcsvmError
 
-from ..config import Settings
-from ..wording import counted
+from ..pipeline.settings import Settings
+from ..text.wording import counted
 from .daemon import Daemon
 from .failures import DaemonError, stop_if_lasting
 from .health import serving

@@ -8,7 +8,7 @@ from typing import Any
 
 from stream_ocsvm import InputError
 
-from ..json_lines import parse_object
+from ..formats.json_lines import parse_object
 
 log = logging.getLogger(__name__)
 

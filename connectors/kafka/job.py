@@ -8,8 +8,8 @@ import numpy as np
 
 from stream_ocsvm import Monitor, MonitorSettings, SettingsError
 
-from .. import storage
-from ..config import Settings
+from ..pipeline import storage
+from ..pipeline.settings import Settings
 from .certificates import require_usable_certificates
 from .settings import KafkaSettings
 

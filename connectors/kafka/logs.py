@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from .. import messages
+from ..text import messages
 
 
 class _Lines(logging.Formatter):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from stream_ocsvm.incidents import Event
+from stream_ocsvm.monitoring.incidents import Event
 
-from ..json_lines import encode_event
+from ..formats.json_lines import encode_event
 
 Headers = list[tuple[str, bytes]]
 

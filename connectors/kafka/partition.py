@@ -12,7 +12,7 @@ from typing import Any
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.monitor import Outcome
+from stream_ocsvm.monitoring.monitor import Outcome
 
 from . import intake, outgoing
 from .job import Job

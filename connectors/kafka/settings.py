@@ -17,8 +17,8 @@ from pydantic import (
 )
 
 from stream_ocsvm import SettingsError
-from stream_ocsvm.parameters import suggestion
-from stream_ocsvm.settings import Names
+from stream_ocsvm.config.parameters import suggestion
+from stream_ocsvm.config.settings import Names
 
 from .client_options import CONSUMER, PRODUCER, Options
 

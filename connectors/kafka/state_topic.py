@@ -12,7 +12,7 @@ from kafka import KafkaConsumer, errors
 from kafka.structs import TopicPartition
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.tables import Key
+from stream_ocsvm.records.batches import Key
 
 from .client_options import CONSUMER
 from .layout import MANIFEST, Layout, Manifest, Part, SnapshotName, StateLog

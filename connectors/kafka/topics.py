@@ -8,7 +8,7 @@ from typing import Any
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
-from stream_ocsvm.parameters import suggestion
+from stream_ocsvm.config.parameters import suggestion
 
 from .client_options import PRODUCER
 from .failures import DaemonError, stop_if_lasting

@@ -2,22 +2,22 @@
 
 import math
 
-from . import state
-from .calibration import observe, place_threshold
-from .clock import advance_clock
-from .compiler import compiled
-from .explanation import explain, forgiven_score
-from .holding import SUSPICIOUS, calibrate_on, follow_episode, may_leave_trace, should_hold, watch_for_surge
-from .kernels import build_gram
-from .lowering import opener
-from .sampling import offer
-from .scaling import rescale
-from .scoring import decision_value, locate, query_score
-from .solver import recompute_gradient, solve
-from .state import Job, Model
-from .structs import Array
-from .summary import learn_query, settle
-from .vectors import lesser
+from .runtime.clock import advance_clock
+from .runtime.compiler import compiled
+from .runtime.lowering import opener
+from .runtime.structs import Array
+from .runtime.vectors import lesser
+from .svm import state
+from .svm.explanation import explain, forgiven_score
+from .svm.kernels import build_gram
+from .svm.sampling import offer
+from .svm.scaling import rescale
+from .svm.scoring import decision_value, locate, query_score
+from .svm.solver import recompute_gradient, solve
+from .svm.state import Job, Model
+from .svm.summary import learn_query, settle
+from .threshold.calibration import observe, place_threshold
+from .threshold.holding import SUSPICIOUS, calibrate_on, follow_episode, may_leave_trace, should_hold, watch_for_surge
 
 SHORTEST_REFRESH, LONGEST_REFRESH = 64, 1024
 REFRESH_PER_POINT = 8  # a rebuild costs a kernel row for each point, so this bounds its share of the time
@@ -71,7 +71,7 @@ def _rebuild(m: Model) -> None:
 
 
 @compiled
-def _judge(job: Job, index: int, m: Model, task: int) -> float:
+def _write_verdict(job: Job, index: int, m: Model, task: int) -> float:
     """Write the located row's verdict, and return its score before any slack."""
     row, expected, share = job.rows[index], job.expected[index], job.share[index]
     score = reported = query_score(m)
@@ -82,6 +82,7 @@ def _judge(job: Job, index: int, m: Model, task: int) -> float:
             reported = lesser(score, forgiven_score(m, job, index))
     job.score[index] = reported
     job.decision[index] = decision_value(m, reported)
+    job.excess[index] = (reported - m.typical_score) / max(m.threshold - m.typical_score, 1e-9)
     return score
 
 
@@ -139,8 +140,9 @@ def run(address: int, task: int, real: float) -> float:
             return math.nan
 
         job.score[index] = job.decision[index] = 0.0
+        job.excess[index] = math.nan
         is_located = (m.size > 0 or task == state.FIT) and locate(m, row)
-        score = _judge(job, index, m, task) if is_located and m.size else 0.0
+        score = _write_verdict(job, index, m, task) if is_located and m.size else 0.0
 
         is_learned = is_located and task == state.FIT
         if is_streaming:

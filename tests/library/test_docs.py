@@ -10,8 +10,8 @@ import pytest
 
 import stream_ocsvm
 from stream_ocsvm import SVDD, Monitor, MonitorSettings, OneClassSVM
-from stream_ocsvm.schema import TIME_NAMES
-from stream_ocsvm.settings import STRUCTURAL
+from stream_ocsvm.config.settings import STRUCTURAL
+from stream_ocsvm.records.schema import TIME_NAMES
 from tests.library.samples import calm, spike
 
 DOCS = Path(__file__).parents[2] / "docs"

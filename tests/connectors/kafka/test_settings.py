@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
-from stream_ocsvm_connectors.config import Settings
 from stream_ocsvm_connectors.kafka.job import Job
 from stream_ocsvm_connectors.kafka.settings import KafkaSettings
+from stream_ocsvm_connectors.pipeline.settings import Settings
 
 from stream_ocsvm import SettingsError
 

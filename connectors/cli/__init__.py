@@ -1,0 +1,5 @@
+"""The command line."""
+
+from .commands import launch, main
+
+__all__ = ["launch", "main"]

@@ -1,0 +1,152 @@
+"""The commands. Each imports its own machinery, so that --help stays quick."""
+
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
+
+from stream_ocsvm import SettingsError, StreamOcsvmError, __version__
+
+from ..formats.source import opened
+from ..pipeline import stopping
+from ..text import messages
+from .flags import INPUT, flags_without, settings_from
+
+log = logging.getLogger(__name__)
+
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+if TYPE_CHECKING:
+    WatchFlags = Any
+    FitFlags = Any
+    BacktestFlags = Any
+    KafkaFlags = Any
+else:
+    WatchFlags = flags_without()
+    FitFlags = flags_without("model", "state", "checkpoint_every", "emit", "style")
+    BacktestFlags = flags_without("state", "checkpoint_every", "emit")
+    KafkaFlags = flags_without(*INPUT, "state", "checkpoint_every", "style")
+
+app = App(
+    name="stream-ocsvm",
+    help="Find anomalies in a stream of records, with a one-class SVM that learns as it goes.",
+    help_format="plaintext",
+    version=__version__,
+    result_action="return_int_as_exit_code_else_zero",
+    suppress_keyboard_interrupt=False,
+)
+
+Records = Annotated[Path | None, Parameter(help="JSON Lines, CSV or rows of numbers; - is stdin.")]
+
+
+@app.command(sort_key=1)
+def demo() -> None:
+    """Find the anomalies in real data that ships with river."""
+    from .demo import run
+
+    run()
+
+
+@app.command(sort_key=2)
+def watch(file: Records = None, /, *, flags: WatchFlags = None) -> int:
+    """Judge each record of stdin or a file as it arrives, and write the alerts to stdout."""
+    settings = settings_from(flags)
+    with opened(file, settings.encoding) as source, stopping.on_signals() as stop:
+        from .watch import run
+
+        run(source, settings, stop)
+    return INTERRUPTED if stop.by == signal.SIGINT else 0
+
+
+@app.command(sort_key=3)
+def fit(
+    file: Records,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o", help="Where to save the model, for --model.")],
+    flags: FitFlags = None,
+) -> None:
+    """Learn from a file of normal history, so that a stream is judged from its first record."""
+    settings = settings_from(flags)
+    with opened(file, settings.encoding) as source:
+        from .fit import run
+
+        run(source, settings, output)
+
+
+@app.command(sort_key=4)
+def backtest(
+    file: Records,
+    /,
+    *,
+    label: Annotated[
+        str | None, Parameter(help="Field that marks the true anomalies; never given to the model.")
+    ] = None,
+    report: Annotated[Path | None, Parameter(help="HTML page to write, with charts and other alert rates.")] = None,
+    flags: BacktestFlags = None,
+) -> None:
+    """Replay history, and tell what would have alerted."""
+    settings = settings_from(flags)
+    with opened(file, settings.encoding) as source:
+        from ..backtest.command import run
+
+        run(source, settings, label, report)
+
+
+@app.command(sort_key=5)
+def inspect(
+    model: Annotated[Path, Parameter(help="A file that fit, --state or the library has saved.")],
+    /,
+    *,
+    style: Annotated[Literal["text", "json"], Parameter(help="Readable text, or one JSON object.")] = "text",
+) -> None:
+    """Show what a saved model holds."""
+    from .inspection import run
+
+    run(model, style)
+
+
+@app.command(sort_key=6)
+def kafka(
+    *,
+    check: Annotated[bool, Parameter(negative=(), help="Validate the settings and the connection, then exit.")] = False,
+    flags: KafkaFlags = None,
+) -> int:
+    """Run the daemon: records from Kafka topics in, alerts out."""
+    settings = settings_from(flags)
+    from ..kafka import run
+
+    return run(settings, check=check)
+
+
+def launch() -> int:
+    """The program's entry point: `main`, in a process of its own."""
+    # Records hold no cycles, yet by default each batch of them sets off several collections.
+    gc.set_threshold(100_000)
+    code = main(sys.argv[1:])
+    gc.freeze()  # or else the interpreter searches all of Numba for cycles on its way out
+    return code
+
+
+def main(arguments: Sequence[str]) -> int:
+    # cyclopts takes a lone "-" for an option. As a path, "./-" is the same.
+    words = ["./-" if word == "-" else word for word in arguments]
+    with messages.shown_on_stderr():
+        try:
+            return app(words, exit_on_error=False, print_error=False)
+        except UnusedCliTokensError as error:
+            log.error("Did not expect %s. Give one file, and commas without spaces in a list.", error.unused_tokens)
+            return MISUSED
+        except (CycloptsError, SettingsError) as error:
+            log.error("%s", error)
+            return MISUSED
+        except StreamOcsvmError as error:
+            log.error("%s", error)
+            return FAILED
+        except KeyboardInterrupt:
+            return INTERRUPTED

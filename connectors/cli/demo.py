@@ -1,0 +1,58 @@
+"""The main job on real data that ships with river, with no set-up."""
+
+import logging
+import time
+
+import numpy as np
+
+from stream_ocsvm import Monitor
+from stream_ocsvm.monitoring.incidents import Event
+
+from ..formats.batch import Record
+from ..formats.source import MOST_LINES
+from ..sinks.output import Output
+from ..text.wording import sentence
+
+log = logging.getLogger(__name__)
+
+HISTORY = 10_000
+SHOWN_ALERTS = 5
+
+
+def _alerts(monitor: Monitor, records: list[Record], first_row: int) -> list[Event]:
+    return monitor.process(records, source=lambda index: {"row": first_row + index}).events
+
+
+def run() -> None:
+    log.info("Loading Statlog Shuttle: readings from a space shuttle, of which about 7% are labelled anomalous.")
+    from river.datasets import Shuttle
+
+    records, labels = map(list, zip(*Shuttle(), strict=True))
+    history = [record for record, label in zip(records[:HISTORY], labels, strict=False) if not label]
+    monitor = Monitor().fit(history)
+
+    alerts = []
+    started = time.perf_counter()
+    for start in range(HISTORY, len(records), MOST_LINES):
+        alerts += _alerts(monitor, records[start : start + MOST_LINES], first_row=start + 1)
+    seconds = time.perf_counter() - started
+
+    is_anomalous = np.array(labels[HISTORY:], bool)
+    is_alert = np.zeros_like(is_anomalous)
+    is_alert[[alert["source"]["row"] - HISTORY - 1 for alert in alerts]] = True
+    found, false = is_alert[is_anomalous], is_alert[~is_anomalous]
+    Output("text").lines(
+        [
+            f"Warm-started on the {len(history):,} normal rows among the first {HISTORY:,}, then streamed the other "
+            f"{len(is_alert):,} without their labels.",
+            "",
+            f"The first {min(SHOWN_ALERTS, len(alerts))} of {len(alerts):,} alerts:",
+            *(f"  {sentence(alert)}" for alert in alerts[:SHOWN_ALERTS]),
+            "",
+            f"Recall        {found.mean():.1%} ({found.sum():,} of {len(found):,} anomalies)",
+            f"False alarms  {false.mean():.2%} ({false.sum():,} of {len(false):,} normal rows)",
+            f"Speed         {len(is_alert) / seconds:,.0f} records/s, judged, learned and explained",
+            "",
+            "Next, on your own data:  vmstat 1 | stream-ocsvm watch",
+        ]
+    )

@@ -1,0 +1,64 @@
+"""The batch warm start: a file of normal history in, a saved model out."""
+
+import logging
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+
+from stream_ocsvm import Monitor
+from stream_ocsvm.records.batches import READ_BATCH
+
+from ..formats.batch import Record
+from ..formats.reader import Reader
+from ..formats.source import Source
+from ..pipeline import progress, storage
+from ..pipeline.bad_lines import BadLines
+from ..pipeline.field_names import NameCheck
+from ..pipeline.settings import Settings
+from ..text.wording import counted
+
+log = logging.getLogger(__name__)
+
+
+def _fitted(source: Source, settings: Settings, bad_lines: BadLines) -> tuple[Monitor, int]:
+    monitor = Monitor(settings.for_monitor())
+    reader, names = Reader(source, settings, monitor), NameCheck(monitor)
+    lines = array("q")
+    rejected = 0
+
+    def records() -> Iterator[Record]:
+        with progress.shown(source, "Reading") as show_progress:
+            for batch in reader.batches(source.chunks()):
+                if len(lines) >= READ_BATCH:  # the monitor has met the fields, so a typo need not wait for the end
+                    names.settle(has_all_fields=reader.is_table)
+                for line, cause in batch.bad:
+                    bad_lines.note(line, cause)
+                lines.extend(batch.lines)
+                yield from batch.records
+                show_progress(len(lines))
+        if not lines:
+            raise bad_lines.nothing_usable(source.name)
+
+    def note_problem(index: int, cause: str, is_rejected: bool) -> None:
+        nonlocal rejected
+        names.settle(has_all_fields=reader.is_table or source.has_ended)
+        bad_lines.note(lines[index], cause, is_rejected)
+        rejected += is_rejected
+
+    monitor.fit(records(), note_problem)
+    names.settle(has_all_fields=True)
+    return monitor, len(lines) - rejected
+
+
+def run(source: Source, settings: Settings, output: Path) -> None:
+    bad_lines = BadLines(settings.strict)
+    with storage.sole_writer(output):
+        monitor, records = _fitted(source, settings, bad_lines)
+        storage.save(monitor, output)
+    parts = [counted(monitor.support_vectors(), "support vector"), *bad_lines.summary()]
+    if monitor.settings.key:
+        parts.insert(0, counted(len(monitor.keys), "key"))
+    log.info("Fitted on %s: %s. Saved in %s.", counted(records, "record"), ", ".join(parts), output)
+    if cold := sum(not monitor.is_warm(key) for key in monitor.keys):
+        who = counted(cold, "key") if monitor.settings.key else "The model"
+        log.warning("%s had too few records, and will finish the warm-up on the stream.", who)

@@ -1,0 +1,67 @@
+"""Derives the flags from the settings, so that a default or a help text is written in one place."""
+
+from dataclasses import asdict, field, make_dataclass
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from cyclopts import Group, Parameter
+
+from stream_ocsvm.config.parameters import Parameters
+from stream_ocsvm.config.settings import MonitorSettings
+
+from ..pipeline.settings import Settings
+
+_SOURCES = ("config", "preset")
+_RUNNING = ("model", "state", "checkpoint_every", "emit", "style", "strict")
+INPUT = ("format", "delimiter", "decimal", "header", "skip_lines", "encoding")
+_MODEL = ("algorithm", *Parameters.model_fields)
+_RECORDS = tuple(name for name in MonitorSettings.model_fields if name not in _MODEL)
+_SECTIONS = {
+    Group("Running", sort_key=1): _SOURCES + _RUNNING,
+    Group("Fields and incidents", sort_key=2): _RECORDS,
+    Group("Input format", sort_key=3): INPUT,
+    Group("Model", sort_key=4): _MODEL,
+}
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
+
+
+def _flag(name: str, group: Group) -> Any:
+    """A flag only collects text. The settings convert and check it, as they do for variables and files."""
+    setting = Settings.model_fields[name]
+    default = ",".join(setting.default) if isinstance(setting.default, tuple) else setting.default
+    is_switch = bool in (setting.annotation, *get_args(setting.annotation))
+    is_list = get_origin(setting.annotation) in (tuple, dict)
+    choices = [] if is_list else _choices(setting.annotation)
+    parameter = Parameter(
+        help=setting.description,
+        group=group,
+        show_default=str(default).lower() if default else False,
+        negative_iterable=(),
+        json_list=False,
+        metavar=None if is_switch else "A,B" if is_list else "|".join(choices) or "VALUE",
+    )
+    return Annotated[(bool if is_switch else list[str] if is_list else str) | None, parameter]
+
+
+def flags_without(*unused: str) -> Any:
+    """Return a dataclass with a field for each setting that a command uses, None unless its flag was given."""
+    fields = [
+        (name, _flag(name, group), field(default=None))
+        for group, names in _SECTIONS.items()
+        for name in names
+        if name not in unused
+    ]
+    flags = make_dataclass("Flags", fields, kw_only=True, namespace={"__doc__": ""})
+    flags.__module__ = __name__  # cyclopts does not look inside what seems to come from the standard library
+    return Annotated[flags | None, Parameter(name="*")]
+
+
+def settings_from(flags: Any) -> Settings:
+    given = {name: value for name, value in (asdict(flags) if flags else {}).items() if value is not None}
+    return Settings.checked(
+        **{name: ",".join(value) if isinstance(value, list) else value for name, value in given.items()}
+    )

@@ -1,0 +1,163 @@
+"""Works out from a table's first lines what separates its cells, and which row names its columns."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum
+from statistics import fmean
+
+from stream_ocsvm.records.schema import MAX_NAMES, TIME_NAMES, as_number
+
+from ..pipeline.settings import Settings
+from .cells import SPACES, Dialect, Row
+from .decimals import marks_that_fit
+
+# Of two that explain the lines equally well, the earlier wins.
+_DELIMITED = tuple(Dialect(delimiter) for delimiter in "\t;,|")
+_SPACED = (Dialect(SPACES, joins_times=True), Dialect(SPACES))
+_TIME = re.compile(r"\d+[-/:.]\d+[-/:.\d TZ+]*")
+
+Kind = Enum("Kind", "NUMBER BLANK TIME TEXT")
+
+
+def _kind(cell: str) -> Kind:
+    number = as_number(cell)
+    if number is not None:
+        return Kind.BLANK if math.isnan(number) else Kind.NUMBER
+    return Kind.NUMBER if marks_that_fit(cell) else Kind.TIME if _TIME.fullmatch(cell) else Kind.TEXT
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max((column + 1 for column, cell in enumerate(cells) if cell), default=0)
+
+
+@dataclass
+class Layout:
+    dialect: Dialect
+    width: int
+    header: Row | None
+    rival: Row | None  # another row that could have been the header
+    above: list[Row]  # a title or banner
+    first_line: int  # of the data
+    fit: tuple[bool, float, float]  # has a header; the share of rows that fit; the share of cells that are numbers
+    is_convincing: bool  # enough to go on with if no more lines come
+
+    @property
+    def misfit(self) -> Row | None:
+        """A row that looks like a header but has another width. Passing it over could hide a misreading."""
+        if self.header or not self.above or self.dialect.delimiter == SPACES:
+            return None
+        row = self.above[-1]
+        is_names = sum(map(bool, row.cells)) > 1 and Kind.NUMBER not in map(_kind, row.cells)
+        return row if is_names and not row.cells[0].startswith("#") else None
+
+
+class _Sample:
+    """The first rows, as one dialect splits them."""
+
+    def __init__(self, dialect: Dialect, rows: list[Row]) -> None:
+        self.dialect, self.rows = dialect, rows
+        self.kinds = {row.line: list(map(_kind, row.cells[: MAX_NAMES + 1])) for row in rows}
+        numeric = [row for row in rows if Kind.NUMBER in self.kinds[row.line] and not row.cells[0].startswith("#")]
+        # Titles come first, so a tie goes to the later rows.
+        widths = Counter(len(row.cells) for row in reversed(numeric)).most_common(1)
+        self.width = widths[0][0] if widths else 0
+        self.data = [row for row in numeric if len(row.cells) == self.width]
+        self.filled_width = max((_filled_width(row.cells) for row in self.data), default=0)
+        by_column = zip(*(self.kinds[row.line] for row in self.data), strict=True)
+        self.numeric_columns = [
+            column
+            for column, kinds in enumerate(by_column)
+            if kinds.count(Kind.NUMBER) >= max(kinds.count(Kind.TEXT), 1)
+        ]
+
+    def _share(self, row: Row, kind: Kind) -> float:
+        kinds = self.kinds[row.line]
+        return fmean([kinds[column : column + 1] == [kind] for column in self.numeric_columns] or [False])
+
+    def _as_header(self, row: Row) -> Row | None:
+        """Return a row as the names of the columns, if it has the right number of cells."""
+        cells = row.cells
+        if cells and cells[0].startswith("#") and (cells[0] != "#" or self.dialect.delimiter == SPACES):
+            cells = [name for name in [cells[0].lstrip("# ")] if name] + cells[1:]  # as numpy.savetxt writes it
+        if self.width == 1 and not set(",;|") & set("".join(cells)):
+            cells = [" ".join(cells)]
+        elif self.width == 1:
+            return None
+        is_as_wide = len(cells) == self.width or self.filled_width <= _filled_width(cells) <= self.width
+        return Row(row.line, cells) if is_as_wide and any(cells) else None
+
+    def _has_numbers_for_names(self, row: Row) -> bool:
+        is_from_pandas = len(row.cells) > 2 and row.cells == ["", *map(str, range(len(row.cells) - 1))]
+        return is_from_pandas or row.cells[0].casefold() in TIME_NAMES
+
+    def headers(self, is_certain: bool) -> list[Row]:
+        """The rows that could name the columns, the likeliest first."""
+        solid = (
+            row
+            for row in self.data
+            if self._share(row, Kind.NUMBER) > 0.5
+            and not self._share(row, Kind.TEXT)
+            and not self._has_numbers_for_names(row)
+        )
+        start = next(solid, self.data[0]).line
+        candidates = [
+            header
+            for row in self.rows
+            if row.line < start
+            and (header := self._as_header(row))
+            and (self.width == 1 or self._share(row, Kind.TEXT) >= 0.5 or self._has_numbers_for_names(row))
+        ]
+        if not candidates:
+            return self.data[:1] if is_certain else []
+        fullest = max(sum(map(bool, row.cells)) for row in candidates)
+        candidates = [row for row in candidates if sum(map(bool, row.cells)) == fullest]
+        # A comment, or a row set apart from the last candidate, is a title.
+        commented = {row.line for row in self.rows if row.cells and row.cells[0].startswith("#")}
+        candidates = [row for row in candidates if row.line not in commented] or candidates[-1:]
+        adjoining = [row for back, row in enumerate(reversed(candidates)) if row.line == candidates[-1].line - back]
+        # Between spaces any title may have the right number of words. Elsewhere a second row is mostly units.
+        return adjoining[:1] if self.dialect.delimiter == SPACES else adjoining[::-1]
+
+    def layout(self, has_header: bool | None) -> Layout:
+        header, rival, *_ = [*([] if has_header is False else self.headers(bool(has_header))), None, None]
+        top = (header or self.data[0]).line
+        if header is None:
+            top = min([top, *(row.line for row in self.rows if row.cells and Kind.TEXT not in self.kinds[row.line])])
+        first_line = header.line + 1 if header else top
+        data = [row for row in self.data if row.line >= first_line]
+        kinds = [kind for row in data for kind in self.kinds[row.line] if kind != Kind.BLANK]
+        fitting = len(data) / max(sum(row.line >= first_line for row in self.rows), 1)
+        return Layout(
+            self.dialect,
+            max(self.filled_width, _filled_width(header.cells)) if header else self.width,
+            header,
+            rival,
+            [row for row in self.rows if row.line < top],
+            first_line,
+            fit=(header is not None and fitting >= 0.5, fitting, kinds.count(Kind.NUMBER) / max(len(kinds), 1)),
+            is_convincing=bool(data) and (header is not None or len(data) > 1 or Kind.TEXT not in kinds),
+        )
+
+
+def _dialects(settings: Settings) -> tuple[Dialect, ...]:
+    if settings.format == "spaces" or settings.delimiter == SPACES:
+        return _SPACED
+    if settings.delimiter:
+        return (Dialect(settings.delimiter),)
+    return _DELIMITED if settings.format == "csv" else _DELIMITED + _SPACED
+
+
+def detect(lines: list[str], first: int, settings: Settings) -> Layout | None:
+    """Return the layout that explains the lines best, or None if they hold no row of numbers."""
+    dialects, layouts = _dialects(settings), []
+    for dialect in dialects:
+        sample = _Sample(dialect, dialect.split(lines, first, is_last=True)[0])
+        # A single column looks the same under every delimiter, so it is left to the last.
+        if sample.width > 1 or (sample.width == 1 and dialect == dialects[-1]):
+            layout = sample.layout(settings.header)
+            splits_numbers = settings.decimal == dialect.delimiter and not layout.header and len(dialects) > 1
+            if not splits_numbers:
+                layouts.append(layout)
+    return max(layouts, key=lambda layout: layout.fit, default=None)

@@ -1,0 +1,117 @@
+"""Chooses the format from the first lines, then turns every chunk of lines into a batch."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from stream_ocsvm import InputError
+
+from ..pipeline.settings import Settings
+from .batch import Batch
+from .layout import Layout, detect
+from .objects import ObjectReader, looks_like_json
+from .source import MAX_LINE, PAUSE, Source, damage
+from .table import TableReader
+
+if TYPE_CHECKING:
+    from stream_ocsvm import Monitor
+
+log = logging.getLogger(__name__)
+
+SAMPLE_LINES = 100
+
+
+class Reader:
+    """`lines_before` is added to every line's number."""
+
+    def __init__(self, source: Source, settings: Settings, monitor: "Monitor", lines_before: int = 0) -> None:
+        self._source, self._settings, self._watching = source, settings, monitor.settings
+        # A model fitted on a bare array calls its columns 0, 1, 2.
+        self._counts_from_zero = monitor.fields[:1] == ["0"]
+        self._to_skip = settings.skip_lines
+        self._before_head = lines_before
+        self._head: list[str] = []  # lines that wait for the format to be chosen
+        self._examined, self._due = 0, 0.0
+        self._format: ObjectReader | TableReader | None = None
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the first record already has every field there will be."""
+        return isinstance(self._format, TableReader)
+
+    def batches(self, chunks: Iterable[list[str]]) -> Iterator[Batch]:
+        """Yield a batch for every chunk, even an empty one, so that the caller has its turn during a pause."""
+        for lines in chunks:
+            yield self._read(lines, is_last=False)
+        if self._source.has_ended or not self._source.path:  # what is held back from a file can be read next time
+            yield self._read([], is_last=True)
+
+    def _read(self, lines: list[str], is_last: bool) -> Batch:
+        if self._format is not None:
+            return self._format.read(lines, is_last)
+        if not self._head:
+            self._due = time.monotonic() + PAUSE
+        self._add_to_head(lines)
+        # A steady trickle never pauses, and its first alert should not wait for a whole sample.
+        self._format = self._choose(is_due=not lines or time.monotonic() >= self._due, is_last=is_last)
+        if self._format is None:
+            return Batch()
+        head, self._head = self._head, []
+        return self._format.read(head, is_last)
+
+    def _add_to_head(self, lines: list[str]) -> None:
+        start = min(self._to_skip, len(lines))
+        self._to_skip -= start
+        while not self._head and start < len(lines) and not lines[start].strip():
+            start += 1
+        self._before_head += start
+        self._head += lines[start:]
+
+    def _sample(self) -> list[str]:
+        sample, length = [], 0
+        for line in self._head[:SAMPLE_LINES]:
+            sample.append(line)
+            if (length := length + len(line)) > MAX_LINE:
+                break
+        return sample
+
+    def _is_json(self, sample: list[str]) -> bool:
+        settings = self._settings
+        if settings.format != "auto" or settings.delimiter:
+            return settings.format == "json"
+        # One odd line does not make a table JSON, and a program's greeting does not make JSON a table.
+        objects = sum(map(looks_like_json, sample))
+        return objects > 0 and (looks_like_json(sample[0]) or objects * 2 > len(sample) or not self._detect(sample))
+
+    def _detect(self, sample: list[str]) -> Layout | None:
+        layout = detect(sample, self._before_head + 1, self._settings)
+        is_in_json = layout is not None and any(map(looks_like_json, sample)) and not layout.is_convincing
+        return None if is_in_json else layout
+
+    def _choose(self, is_due: bool, is_last: bool) -> ObjectReader | TableReader | None:
+        sample = self._sample()
+        if sample and self._is_json(sample):
+            log.info("Reading JSON Lines.")
+            return ObjectReader(self._before_head)
+        is_final = is_last or len(sample) < len(self._head)
+        if not sample or not (is_final or (is_due and len(sample) > self._examined)):
+            return None
+        self._examined = len(sample)
+        layout = self._detect(sample)
+        if layout is None and is_final and (self._source.has_ended or not is_last):
+            raise self._no_numbers(sample)
+        if layout is None or not (is_final or (layout.is_convincing and not layout.misfit)):
+            return None
+        del self._head[: layout.first_line - self._before_head - 1]
+        return TableReader(layout, self._settings.decimal, self._watching, self._counts_from_zero)
+
+    def _no_numbers(self, sample: list[str]) -> InputError:
+        for number, line in enumerate(sample, self._before_head + 1):
+            if cause := damage(line):
+                return InputError(f"No usable record in {self._source.name}. Line {number}: {cause}.")
+        return InputError(
+            f"No usable record in {self._source.name}: there is no JSON object and no row of numbers in lines "
+            f"{self._before_head + 1} to {self._before_head + len(sample)}, which start with {sample[0]!r:.60}. "
+            "If the data comes later use --skip-lines; otherwise see --format and --delimiter."
+        )

@@ -1,0 +1,123 @@
+"""Reads CSV, TSV and columns between spaces, once the layout is known."""
+
+import logging
+from collections import Counter
+from itertools import repeat
+
+from stream_ocsvm import InputError, MonitorSettings
+from stream_ocsvm.records.schema import MAX_NAMES, covers
+
+from .batch import Batch
+from .cells import Row
+from .decimals import Decimals
+from .late_numbers import LateNumbers
+from .layout import Layout
+
+log = logging.getLogger(__name__)
+
+
+def _names(layout: Layout, counts_from_zero: bool) -> list[str]:
+    if layout.header is None and counts_from_zero:
+        return list(map(str, range(layout.width)))
+    given = layout.header.cells if layout.header else ["value"] if layout.width == 1 else []
+    names, uses = [], Counter[str]()
+    for column, name in enumerate([*given, *[""] * layout.width][: layout.width], 1):
+        name = name or f"column_{column}"
+        while uses[name]:
+            uses[name] += 1
+            name = f"{name}_{uses[name]}"
+        uses[name] = 1
+        names.append(name)
+    return names
+
+
+def _refuse_doubt(layout: Layout) -> None:
+    if layout.width > MAX_NAMES:
+        raise InputError(f"Line {layout.first_line}: it has more than {MAX_NAMES} columns. Cut some out first.")
+    if row := layout.misfit:
+        raise InputError(
+            f"Line {row.line} looks like a header of {len(row.cells)} names, but the rows below it have "
+            f"{layout.width} cells between {layout.dialect.wording}. Name every column, quote any number with a "
+            f"decimal comma, or pass over the line with --skip-lines."
+        )
+    if layout.header is None and layout.above and (row := layout.above[-1]).fault:
+        raise InputError(f"Line {row.line}, perhaps the header: {row.fault}. Or pass over it with --skip-lines.")
+
+
+def _announce(layout: Layout) -> None:
+    shape = "one column" if layout.width == 1 else f"{layout.width} columns between {layout.dialect.wording}"
+    log.info("Reading %s, %s.", shape, f"named on line {layout.header.line}" if layout.header else "with no header")
+    if above := layout.above:
+        more = f" and {len(above) - 1} more" if len(above) > 1 else ""
+        log.info("Passed over line %d%s as a title: %r.", above[0].line, more, " ".join(above[0].cells).strip()[:60])
+    if layout.header and layout.rival:
+        log.warning("Line %d could be the header too. If it is, use --skip-lines.", layout.rival.line)
+
+
+class TableReader:
+    def __init__(
+        self, layout: Layout, decimal: str | None, watching: MonitorSettings, counts_from_zero: bool = False
+    ) -> None:
+        _refuse_doubt(layout)
+        _announce(layout)
+        self._dialect, self._end = layout.dialect, layout.first_line - 1
+        self._names = _names(layout, counts_from_zero)
+        # Tools such as vmstat print these again, and so does cat on several files.
+        self._repeats = {tuple(row.cells) for row in [*layout.above, layout.header] if row and row.cells}
+        self._repeat_starts = {cells[0] for cells in self._repeats}
+        self._header = layout.header.cells if layout.header else []
+        self._name_set = set(self._header)
+        self._odd_starts = {"", *self._repeat_starts, *self._name_set}  # of rows that may not be data
+        self._order: list[int] | None = None  # where each column is, after a header in another order
+        self._waiting: list[str] = []
+        verbatim = [name for name in (watching.key, *watching.ignore) if name]
+        columns = [at for at, name in enumerate(self._names) if not any(covers(other, name) for other in verbatim)]
+        self._decimals = Decimals(decimal, columns, says_doubt=layout.dialect.delimiter == ";")
+        self._late_numbers = LateNumbers(self._names[at] for at in columns)
+
+    def _is_data(self, cells: list[str]) -> bool:
+        if cells[0] in self._name_set and sorted(cells) == sorted(self._header):
+            is_same = cells == self._header or len(self._name_set) != len(self._names)
+            self._order = None if is_same else [cells.index(name) for name in self._names]
+            return False
+        if cells[0] in self._repeat_starts and tuple(cells) in self._repeats:
+            return False
+        # "#7" may be a row's own first cell.
+        return not cells[0].startswith("#") or (cells[0][1:2].isdigit() and len(cells) == len(self._names))
+
+    def _aligned(self, row: Row) -> Row:
+        cells, width = row.cells, len(self._names)
+        if row.fault:
+            return row
+        if len(cells) < width or any(cells[width:]):
+            wanted = f"{width} cell{'s' * (width > 1)} between {self._dialect.wording}"
+            return Row(row.line, [], f"it should have {wanted}, but has {len(cells)}; give each column one cell")
+        return Row(row.line, [cells[at] for at in self._order]) if self._order else row
+
+    def _read_plain(self, lines: list[str]) -> Batch | None:
+        """The usual case, in which every line is a record that needs no care, at several times the speed."""
+        width = len(self._names)
+        cells = None if self._waiting or self._order else self._dialect.split_evenly(lines, width)
+        if cells is None or not self._odd_starts.isdisjoint(cells[::width]) or not self._decimals.leaves_alone(cells):
+            return None
+        rows = zip(*[iter(cells)] * width, strict=True)
+        first, self._end = self._end + 1, self._end + len(lines)
+        return Batch(list(map(dict, map(zip, repeat(self._names), rows))), range(first, self._end + 1), [], self._end)
+
+    def read(self, lines: list[str], is_last: bool) -> Batch:
+        batch = self._read_plain(lines) or self._read_with_care(lines, is_last)
+        self._late_numbers.promote(batch.records)
+        return batch
+
+    def _read_with_care(self, lines: list[str], is_last: bool) -> Batch:
+        lines = self._waiting + lines
+        rows, covered = self._dialect.split(lines, self._end + 1, is_last)
+        self._waiting, self._end = lines[covered:], self._end + covered
+        rows = [self._aligned(row) for row in rows if row.fault or self._is_data(row.cells)]
+        rows = self._decimals.rewrite(rows, is_last)
+        return Batch(
+            [dict(zip(self._names, row.cells, strict=False)) for row in rows if not row.fault],
+            [row.line for row in rows if not row.fault],
+            [(row.line, row.fault) for row in rows if row.fault],
+            self._decimals.held[0].line - 1 if self._decimals.held else self._end,
+        )

@@ -1,0 +1,149 @@
+"""Every setting of the command line, and where each may come from: flags, variables, a file, a preset."""
+
+import difflib
+import os
+import tomllib
+from importlib import resources
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from stream_ocsvm import SettingsError
+from stream_ocsvm.config.parameters import OrNone, describe, suggestion
+from stream_ocsvm.config.settings import Emit, MonitorSettings
+
+ENV_PREFIX = "STREAM_OCSVM_"
+
+Format = Literal["auto", "json", "csv", "spaces"]
+
+
+def _read_toml(file: Traversable) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"Cannot read the settings in {file}: {error.strerror}. Check --config.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SettingsError(f"{file} is not valid TOML: {error}. Write each setting as name = value.") from None
+    for name in values:
+        if name not in Settings.model_fields or name == "config":
+            hint = suggestion(name, Settings.model_fields.keys() - {"config"}) or " See docs/reference.md."
+            raise SettingsError(f"There is no setting {name!r}, which {file} gives.{hint}")
+    return values
+
+
+class _File(PydanticBaseSettingsSource):
+    """The TOML file that a source of higher rank has named, under `config` or `preset`."""
+
+    def __init__(self, settings_cls: type[BaseSettings], setting: str) -> None:
+        super().__init__(settings_cls)
+        self._setting = setting
+
+    def get_field_value(self, field: FieldInfo, field_name: str) -> tuple[Any, str, bool]:
+        return self().get(field_name), field_name, False
+
+    def __call__(self) -> dict[str, Any]:
+        name = self.current_state.get(self._setting)
+        if self._setting == "config":
+            return _read_toml(Path(name).expanduser()) if name else {}
+        if name not in ("metrics", "sensors"):
+            return {}  # validation has the message for a wrong name
+        return _read_toml(resources.files("stream_ocsvm_connectors.presets") / f"{name}.toml")
+
+
+class Settings(MonitorSettings, BaseSettings):
+    """Only what was given is in `model_fields_set`, so a default never overrides a saved model's value."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX,
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        enable_decoding=False,  # a variable gives a list as a flag does: "a,b"
+        hide_input_in_errors=True,
+    )
+
+    config: Path | None = Field(default=None, description="TOML file of settings, named as the flags are.")
+    preset: Annotated[Literal["metrics", "sensors"] | None, OrNone] = Field(
+        default=None, description="Start from settings made for this kind of data."
+    )
+    model: Annotated[Path | None, OrNone] = Field(default=None, description="Saved model to start from.")
+    state: Annotated[Path | None, OrNone] = Field(default=None, description="File to resume from and checkpoint to.")
+    checkpoint_every: float = Field(default=30, gt=0, le=86_400, description="Seconds between checkpoints.")
+    emit: Emit = Field(default="alerts", description="A line for each alert, each incident's start and end, or all.")
+    style: Literal["auto", "json", "text"] = Field(
+        default="auto", description="JSON Lines or readable text; auto gives text on a terminal."
+    )
+    strict: bool = Field(default=False, description="Stop at the first bad record instead of skipping it.")
+
+    format: Format = Field(default="auto", description="JSON Lines, delimited cells, or columns between spaces.")
+    delimiter: str | None = Field(default=None, description="Character between cells, or 'tab'. Default: detected.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark. Default: detected.")
+    header: bool | None = Field(default=None, description="Whether a row names the columns. Default: detected.")
+    skip_lines: int = Field(default=0, ge=0, description="Lines to pass over at the top of the input.")
+    encoding: str = Field(default="utf-8", description="Text encoding of the input.")
+
+    kafka: dict[str, Any] = Field(default={}, repr=False, description="The Kafka daemon's table, which it validates.")
+
+    @field_validator("model", "state")
+    @classmethod
+    def _home_expanded(cls, path: Path | None) -> Path | None:
+        return path and Path(os.path.expanduser(path))
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str | None) -> str | None:
+        delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+            raise ValueError("it must be one character other than a quote, or 'tab'")
+        return delimiter
+
+    @field_validator("encoding")
+    @classmethod
+    def _text_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("it must be a text encoding, such as utf-8, utf-16 or cp1252") from None
+        return encoding
+
+    def for_monitor(self) -> MonitorSettings:
+        """The monitor's part of what was given."""
+        given = self.model_fields_set & MonitorSettings.model_fields.keys()
+        return MonitorSettings.checked(**{name: getattr(self, name) for name in given})
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, _File(settings_cls, "config"), _File(settings_cls, "preset")
+
+    @classmethod
+    def checked(cls, **flags: Any) -> Self:
+        """Gather the settings from all sources, raising `SettingsError` with a readable message."""
+        _refuse_misspelt_variables()
+        try:
+            return cls(**flags)
+        except ValidationError as error:
+            if any(problem["loc"][:1] == ("kafka",) for problem in error.errors()):  # its value may be a secret
+                raise SettingsError(
+                    f"kafka must be a table: write [kafka] in the file, or set {ENV_PREFIX}KAFKA__TOPICS and the like."
+                ) from None
+            raise SettingsError(describe(error, cls.model_fields)) from None
+
+
+def _refuse_misspelt_variables() -> None:
+    """Only near misses count, since Kubernetes sets variables such as STREAM_OCSVM_PORT by itself."""
+    for variable in os.environ:
+        name = variable.upper().removeprefix(ENV_PREFIX).lower().partition("__")[0]
+        if not variable.upper().startswith(ENV_PREFIX) or name in Settings.model_fields:
+            continue
+        for close in difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=0.8):
+            raise SettingsError(f"There is no setting for {variable}. Did you mean {ENV_PREFIX}{close.upper()}?")

@@ -1,0 +1,83 @@
+"""Opens the files behind --model, --state and --output, with errors that name the flag."""
+
+import fcntl
+import glob
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stream_ocsvm import Monitor, MonitorSettings, SnapshotError
+
+from .settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def load(path: Path, settings: MonitorSettings | None = None, seed: Monitor | None = None) -> Monitor:
+    try:
+        return Monitor.load(path, settings, seed)
+    except OSError as error:
+        raise SnapshotError(
+            f"Cannot read {path}: {error.strerror}. Name a file that fit or --state has written."
+        ) from None
+
+
+def save(monitor: Monitor, path: Path) -> None:
+    try:
+        monitor.save(path)
+    except OSError as error:
+        raise SnapshotError(
+            f"Cannot save {path}: {error.strerror}. Any earlier version is whole. Make room, or choose another path."
+        ) from None
+
+
+def starting_monitor(settings: Settings) -> Monitor:
+    """The saved state if there is one, or else a new monitor. In both, new keys start from --model."""
+    # mktemp leaves an empty file, and a save never does.
+    if not (settings.state and settings.state.exists() and settings.state.stat().st_size):
+        return Monitor(settings.for_monitor(), load(settings.model) if settings.model else None)
+    seed = None
+    try:
+        seed = load(settings.model) if settings.model else None
+    except SnapshotError as error:
+        log.warning("New keys will warm up by themselves. %s", error)
+    monitor = load(settings.state, settings.for_monitor(), seed)
+    log.info("Resuming from %s%s.", settings.state, ", which takes precedence over --model" if settings.model else "")
+    return monitor
+
+
+def _locked(lock: Path) -> int:
+    while True:
+        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os.close(descriptor)
+            raise
+        if os.fstat(descriptor).st_nlink:  # or else its last holder removed it while we were opening it
+            return descriptor
+        os.close(descriptor)
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Keep other processes from saving to a path. The system lifts the lock if this one is killed."""
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        raise SnapshotError(f"Cannot save to {path}: it is not a file. Give a file's name.")
+    lock = target.with_name(f".{target.name}.lock")  # a save replaces the file itself, and a lock on it with it
+    try:
+        descriptor = _locked(lock)
+    except BlockingIOError:
+        raise SnapshotError(f"{path} is in use by another process. Stop that one, or choose another path.") from None
+    except OSError as error:
+        raise SnapshotError(f"Cannot save to {path}: {error.strerror}. Choose a folder you can write to.") from None
+    try:
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):  # left by kill -9
+            draft.unlink(missing_ok=True)
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
+        os.close(descriptor)

@@ -1,1 +1,0 @@
-"""From the bytes of a file or a pipe to batches of records."""

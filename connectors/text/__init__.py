@@ -1,0 +1,1 @@
+"""Words for people: log messages and readable alerts."""

@@ -1,0 +1,1 @@
+"""Parameters and settings: their ranges, defaults and spellings."""

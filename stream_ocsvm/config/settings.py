@@ -1,0 +1,148 @@
+"""The monitor's settings: the model's parameters, and how records become features and incidents."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from stream_ocsvm.errors import SettingsError, SettingsMismatch
+
+from . import durations
+from .parameters import OrNone, Parameters, Span
+from .views import aspects_of
+
+Emit = Literal["alerts", "incidents", "all"]
+
+# What has been learned depends on these, so saved state cannot go on under other values.
+STRUCTURAL = (
+    "algorithm", "nu", "kernel", "gamma", "degree", "coef0", "budget", "scale",
+    "fields", "ignore", "key", "views", "counters",
+)  # fmt: skip
+
+
+def _split(value: Any) -> Any:
+    """A list may be written as "a,b"."""
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _pairs(value: Any) -> Any:
+    """And a table as "a=1,b=2". TOML reads the dotted name a.b as a table within a table."""
+    if isinstance(value, str):
+        if not all("=" in part for part in _split(value)):
+            raise ValueError("write it as field=value, with commas between fields")
+        return {name.strip(): given.strip() for name, _, given in (part.rpartition("=") for part in _split(value))}
+    if not isinstance(value, dict):
+        return value
+    flat: dict[str, Any] = {}
+    for name, given in value.items():
+        flat |= (
+            {f"{name}.{part}": leaf for part, leaf in _pairs(given).items()}
+            if isinstance(given, dict)
+            else {name: given}
+        )
+    return flat
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+
+
+class MonitorSettings(Parameters):
+    algorithm: Literal["ocsvm", "svdd"] = Field(default="ocsvm", description="The one-class SVM or SVDD.")
+    fields: Names = Field(default=(), description="Fields to watch, nested ones by dotted name. Default: all numeric.")
+    ignore: Names = Field(default=(), description="Fields to leave out.")
+    key: Annotated[str | None, OrNone] = Field(default=None, description="Field whose every value gets its own model.")
+    max_keys: int = Field(default=10_000, ge=1, description="Most keys kept; past it the least recently seen goes.")
+    time: Annotated[str | None, OrNone] = Field(
+        default=None, description="Field that holds each record's time. Default: found by its name or form."
+    )
+    time_format: Annotated[str | None, OrNone] = Field(
+        default=None,
+        description="strptime format of the time, if it is neither ISO 8601 nor an epoch. "
+        "'spreadsheet' reads serial dates.",
+    )
+    views: Names = Field(
+        default=("value",),
+        min_length=1,
+        max_length=16,
+        description="One model for each view of the fields, such as value, mean:8, spread:1h or daily.",
+    )
+    counters: Names = Field(default=(), description="Fields that count upward and are watched as a rate.")
+    tolerance: Annotated[dict[str, Annotated[float, Field(ge=0)]], BeforeValidator(_pairs)] = Field(
+        default={}, description="How far from its expected value a field may be without alerting, as field=amount."
+    )
+    direction: Annotated[dict[str, Literal["up", "down", "both"]], BeforeValidator(_pairs)] = Field(
+        default={}, description="The way in which a field must move to alert, as field=up or field=down."
+    )
+    confirm: str = Field(default="1/1", description="k/n opens an incident once k of a key's last n records alert.")
+    close_after: Span = Field(
+        default=20, description="Records, or a duration, without an alert that close an incident."
+    )
+    silence_after: Span = Field(
+        default=None,
+        description="Open an incident for a key unheard for this duration, or this many records of others.",
+    )
+
+    @field_validator("views")
+    @classmethod
+    def _known_views(cls, views: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple("+".join(aspect.name for aspect in aspects_of(view)) for view in views)
+
+    @field_validator("confirm")
+    @classmethod
+    def _k_of_n(cls, confirm: str) -> str:
+        match = re.fullmatch(r"\s*(\d{1,5})\s*(?:/|of)\s*(\d{1,5})\s*", confirm)
+        if not match or not 1 <= int(match[1]) <= int(match[2]) <= 10_000:
+            raise ValueError("write it as k/n, such as 3/5, with 1 ≤ k ≤ n ≤ 10000")
+        return f"{match[1]}/{match[2]}"
+
+    @model_validator(mode="after")
+    def _no_contradiction(self) -> Self:
+        if both := set(self.fields) & {*self.ignore, self.key, self.time}:
+            raise ValueError(f"{both.pop()!r} is in fields, but is also ignored, the key or the time; keep it in one")
+        return self
+
+    def timed(self) -> list[str]:
+        spans = [name for name in ("close_after", "silence_after") if isinstance(getattr(self, name), str)]
+        views = [f"the view {view!r}" for view in self.views if any(part.needs_time for part in aspects_of(view))]
+        return super().timed() + spans + views
+
+    def can_do_without_time(self) -> bool:
+        """Whether time matters only to views of the time of day or week, which other views can stand in for."""
+        views = list(map(aspects_of, self.views))
+        seasonal = sum(any(part.needs_time for part in view) for view in views)
+        has_duration = any(part.is_timed for view in views for part in view)
+        return not has_duration and len(self.timed()) == seasonal < len(views)
+
+    def per_view(self) -> Parameters:
+        """The parameters of each view's model. The views share `alert_rate` evenly."""
+        values = {name: getattr(self, name) for name in Parameters.model_fields}
+        rate, views = self.alert_rate, len(self.views)
+        if rate is not None and views > 1:
+            values["alert_rate"] = (
+                f"1/{views / durations.per_second(rate):.9f}s" if isinstance(rate, str) else rate / views
+            )
+        return Parameters.checked(**values)
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were given explicitly, and not left at their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set & set(MonitorSettings.model_fields)}
+
+    def continuing(self, saved: "MonitorSettings", origin: str, is_seed: bool = False) -> "MonitorSettings":
+        """Return the saved settings, overridden by those of ours that were given explicitly.
+
+        A seed only lends its models, so the stream may have a key, or fields to leave out, that it had not.
+        """
+        given = self.given()
+        for name in STRUCTURAL:
+            before, now = getattr(saved, name), given.get(name, getattr(saved, name))
+            is_same = set(before) == set(now) if name in ("fields", "ignore", "counters") else before == now
+            is_free = is_seed and (name in ("fields", "ignore") or (name == "key" and before is None))
+            if not is_same and not is_free:
+                raise SettingsMismatch(
+                    f"{origin} was learned with {name}={before!r}, which cannot change to {now!r}. "
+                    "Go back to that value, or start from new state."
+                )
+        try:
+            return MonitorSettings.checked(**(saved.model_dump() | given))
+        except SettingsError as error:
+            raise SettingsMismatch(f"{origin} has settings that contradict the new ones: {error}") from None

@@ -1,0 +1,1 @@
+"""Features of each field's recent past."""

@@ -1,0 +1,73 @@
+"""How the engine's functions are compiled and cached."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
+
+# Nothing compiled allocates or raises, so it needs neither Numba's runtime nor checks on division.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that only other compiled code calls. NaN and infinity keep their meaning."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, fastmath={"contract"}, **_OPTIONS))
+
+
+def compiled_sum(function: Function) -> Function:
+    """Like `compiled`, but free to reorder additions, without which a sum does not vectorise."""
+    flags = {"contract", "reassoc", "nsz"}
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, fastmath=flags, **_OPTIONS))
+
+
+@cache
+def _source_digest(is_context: bool) -> str:
+    runtime = Path(__file__).parent
+    sources = sorted(
+        path
+        for path in runtime.parent.rglob("*.py")
+        if path.parent == runtime or (path.parent.name == "context") == is_context
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    announced = False
+
+    def on_start(self, event: Any) -> None:
+        if not _Announcer.announced:
+            _Announcer.announced = True
+            log.warning("Compiling stream-ocsvm for this CPU. This happens once and takes about 20 seconds.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing all that Numba needs to compile, a third of a start."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+@cache
+def entry_point(function: Callable[..., Any], signature: str) -> Callable[..., Any]:
+    """Return the machine code for a function that Python calls, from the cache on disk if it is there."""
+    # Numba checks only the function's own file for changes, not the files of what it calls.
+    function.__qualname__ = f"{function.__name__}_{_source_digest('.context.' in function.__module__)}"
+    dispatcher = numba.njit(function, fastmath={"contract"}, **_OPTIONS)
+    with suppress(RuntimeError):  # no folder is writable, so every start compiles
+        dispatcher._cache = _QuickCache(function)
+    with event.install_listener("numba:compile", _Announcer()):
+        return cast(Callable[..., Any], dispatcher.compile(signature))

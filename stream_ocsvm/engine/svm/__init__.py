@@ -1,0 +1,1 @@
+"""A budgeted one-class SVM that is kept solved after every record."""

@@ -1,0 +1,1 @@
+"""Which scores alert, and which records are kept out of the model."""

@@ -1,0 +1,1 @@
+"""What a model looks at besides a record's own values."""

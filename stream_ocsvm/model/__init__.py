@@ -1,0 +1,1 @@
+"""The estimators, and the Python side of the engine."""

@@ -1,0 +1,1 @@
+"""The monitor: a model for each key and view, and the incidents that their alerts make."""

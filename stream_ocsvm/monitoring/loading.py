@@ -1,0 +1,19 @@
+"""Opens a saved estimator."""
+
+from stream_ocsvm.errors import SnapshotError
+from stream_ocsvm.model.estimators import Estimator, from_snapshot
+from stream_ocsvm.snapshots import container
+
+from .monitor import Monitor
+
+
+def load(path: container.PathLike) -> Estimator:
+    """Open what an estimator's `save` wrote, or the snapshot of a monitor that holds a single model."""
+    with container.decoding(container.read(path), str(path)) as saved:
+        if saved["kind"] not in ("Monitor", "Key"):
+            return from_snapshot(saved)
+
+    monitor = Monitor.load(path)
+    if monitor.keys != [None] or monitor.settings.views != ("value",) or monitor.settings.counters:
+        raise SnapshotError(f"{path} holds a monitor with keys or time context. Open it with Monitor.load.")
+    return monitor.estimator()

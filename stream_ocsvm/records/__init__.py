@@ -1,0 +1,1 @@
+"""From raw records to rows of numbers, with their keys and times."""

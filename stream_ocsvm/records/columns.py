@@ -1,0 +1,142 @@
+"""From the records, arrays and data frames that users have to the rows that the engine takes."""
+
+import math
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from stream_ocsvm.config.parameters import MAX_FEATURES
+from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.errors import InputError
+
+from .packing import packed
+
+Record = Mapping[Any, Any]
+
+
+def in_natural_order(names: Iterable[Any]) -> list[Any]:
+    """Sort names of any type, with "f2" before "f10"."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda run: run[0].zfill(20), str(name).lower()), repr(name)))
+
+
+def _number(value: Any, name: Hashable) -> float:
+    try:
+        return math.nan if value is None or (isinstance(value, str) and not value.strip()) else float(value)
+    except OverflowError:
+        return math.nan
+    except (TypeError, ValueError):
+        if type(value).__name__ == "NAType":
+            return math.nan
+        raise InputError(
+            f"Feature {name!r} holds {value!r:.60}, which is not a number. "
+            "Encode it as one, or drop it, for example with river.compose.Discard."
+        ) from None
+
+
+def as_record(row: Any) -> Any:
+    """A row of a data frame keeps its labels, where as a sequence it would be read by position."""
+    return row.to_dict() if hasattr(row, "to_dict") else row
+
+
+class Columns:
+    """The features that an estimator has met.
+
+    `names` is the order in which the user gave them. The engine's order is sorted instead, because
+    rounding depends on it and verdicts must not depend on the order of a record's keys.
+    """
+
+    def __init__(self, names: Iterable[Hashable] = (), order: Iterable[Hashable] = (), is_bare: bool = False) -> None:
+        self.names = list(names)
+        self.order = list(order)
+        self.is_bare = is_bare  # numbered after the columns of an array
+        self._known = set(self.names)
+
+    def copy(self) -> "Columns":
+        return Columns(self.names, self.order, self.is_bare)
+
+    def _meet(self, names: Iterable[Hashable], learns: bool) -> None:
+        new = [name for name in names if name not in self._known]
+        if new and self.is_bare and self._known.isdisjoint(names):
+            raise InputError(
+                f"This model learned from a bare array, so its features are named 0 to {len(self.names) - 1}, "
+                f"but these are named {new[:3]!r}. Pass dict(enumerate(values)), or fit on dicts or a data frame."
+            )
+        if new and learns:
+            if len(self.names) + len(new) > MAX_FEATURES:
+                raise InputError(
+                    f"{len(self.names) + len(new)} features are more than the limit of {MAX_FEATURES}. "
+                    "Select fewer, for example with river.compose.Select."
+                )
+            self.names += new
+            self.order += in_natural_order(new)
+            self._known.update(new)
+
+    def in_user_order(self, values: Array) -> Array:
+        """Reorder the last axis from the engine's order to `names`."""
+        position = {name: index for index, name in enumerate(self.order)}
+        return values[..., [position[name] for name in self.names]]
+
+    def read(self, table: Any, learns: bool) -> Array:
+        """Return rows in the engine's order. New features are added if `learns`, and otherwise left out."""
+        if hasattr(table, "columns"):
+            return self._read_frame(table, learns)
+        if isinstance(table, Mapping):
+            raise InputError("Expected many records but got one mapping. Put it in a list, or use the *_one method.")
+        if not isinstance(table, np.ndarray):
+            if not isinstance(table, Iterable):
+                raise InputError(f"Expected an array, a data frame or dicts, but got {table!r:.60}.")
+            table = list(table)
+            if not table or isinstance(table[0], Mapping):
+                return self._read_records(table, learns)
+        return self._read_array(table, learns)
+
+    def _read_records(self, records: list[Record], learns: bool) -> Array:
+        if set(map(type, records)) == {dict} and set(map(len, records)) == {len(self.order or records[0])}:
+            self._meet(records[0], learns)
+            if len(records[0]) == len(self.order) and (rows := packed(records, self.order)) is not None:
+                return rows
+        for index, record in enumerate(records):
+            if type(record) is not dict and not isinstance(record, Mapping):
+                raise InputError(f"Record {index} is {record!r:.60}, but the first was a dict. Make them all dicts.")
+            if not self._known.issuperset(record):
+                self._meet(record, learns)
+        cells = [[record.get(name) for name in self.order] for record in records]
+        try:
+            return np.array(cells, float).reshape(len(records), len(self.order))
+        except (TypeError, ValueError, OverflowError):
+            return np.array([list(map(_number, row, self.order)) for row in cells])
+
+    def _read_frame(self, frame: Any, learns: bool) -> Array:
+        names = list(frame.columns)
+        if len(set(names)) < len(names):
+            raise InputError("The data frame has two columns of the same name. Rename or drop one.")
+        self._meet(names, learns)
+        rows = np.full((len(frame), len(self.order)), np.nan)
+        for index, name in enumerate(self.order):
+            if name in names:
+                column = np.asarray(frame[name])
+                is_numeric = column.dtype.kind in "biuf"
+                rows[:, index] = column if is_numeric else [_number(value, name) for value in frame[name]]
+        return rows
+
+    def _read_array(self, table: Any, learns: bool) -> Array:
+        try:
+            rows = table.astype(float).filled(np.nan) if hasattr(table, "filled") else np.asarray(table, float)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"The array must hold rows of numbers, all of one length: {error}") from None
+        if rows.ndim != 2:
+            raise InputError(f"Expected rows and columns, but got shape {rows.shape}. For one feature, reshape(-1, 1).")
+        if not self.names:
+            self._meet(range(rows.shape[1]), learns)
+            self.is_bare = learns
+        elif rows.shape[1] != len(self.names):
+            raise InputError(
+                f"The array has {rows.shape[1]} columns, but the model has {len(self.names)} features. "
+                "Give one column for each of feature_names_, with NaN where a value is missing."
+            )
+        if self.names and self.names == self.order:
+            return rows
+        position = {name: index for index, name in enumerate(self.names)}
+        return rows[:, [position[name] for name in self.order]]

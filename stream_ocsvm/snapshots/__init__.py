@@ -1,0 +1,1 @@
+"""How state is stored, and how older formats are brought up to date."""

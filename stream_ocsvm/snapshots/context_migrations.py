@@ -1,0 +1,7 @@
+"""Brings one key's stored time context from each format version to the next."""
+
+from typing import Any
+
+
+def context_1_to_2(context: dict[str, Any]) -> dict[str, Any]:
+    return context

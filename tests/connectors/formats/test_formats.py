@@ -1,0 +1,140 @@
+"""However people save a table, it gives the clean file's verdicts, or a message that names the doubt."""
+
+import re
+
+import pytest
+from stream_ocsvm_connectors.formats import source
+
+from tests.connectors.samples import SPIKE, json_lines, readings, table
+
+RECORDS = readings()
+CSV = table(RECORDS)
+HEADER, BODY = CSV.split("\n", 1)
+ROWS = BODY.splitlines(keepends=True)
+NUMBERS = [{"cpu": record["cpu"], "load": record["load"]} for record in RECORDS]
+VMSTAT_BANNER = "procs ---cpu--- -system-\n cpu   load\n"
+
+
+def in_pages(top, rows):
+    return "".join(top + "".join(rows[start : start + 23]) for start in range(0, len(rows), 23))
+
+
+SAME = {
+    "csv": CSV,
+    "tabs": table(RECORDS, "\t"),
+    "semicolons": table(RECORDS, ";"),
+    "bars": table(RECORDS, "|"),
+    "spaces": table(RECORDS, "   "),
+    "spaces with a gap in the time": table(RECORDS, " ").replace("T", " "),
+    "a space after each comma": table(RECORDS, ", "),
+    "no header": BODY,
+    "bare pairs": table(NUMBERS, " ", header=False),
+    "byte-order mark": "\ufeff" + CSV,
+    "CRLF": CSV.replace("\n", "\r\n"),
+    "CR": CSV.replace("\n", "\r"),
+    "no last line break": CSV.rstrip(),
+    "quoted cells": re.sub(r"[^,\n]+", r'"\g<0>"', CSV),
+    "a line break in a cell": table([record | {"note": '"a, ""b""\nc"'} for record in RECORDS]),
+    "decimal commas": table(RECORDS, ";").replace(".", ","),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CSV),
+    "empty rows": "\n" + CSV.replace("\n", "\n\n,,\n", 30),
+    "a title": "Readings for May 2024\n\n" + CSV,
+    "a padded title": "Readings,,\n,,\n" + CSV,
+    "comments": "# exported 2024-05-02, by hand\n" + CSV + "# end\n",
+    "an unnamed first column": CSV.removeprefix("time"),
+    "trailing delimiters": CSV.replace("\n", ",\n"),
+    "a separator hint": "sep=;\n" + table(RECORDS, ";"),
+    "joined files": in_pages(f"\ufeff{HEADER}\n", ROWS),
+    "joined files in two column orders": table(RECORDS[:200])
+    + table([dict(reversed(record.items())) for record in RECORDS[200:]]),
+    "vmstat": in_pages(VMSTAT_BANNER, [f" {record['cpu']:6} {record['load']:5}\n" for record in RECORDS]),
+    "JSON with a byte-order mark and CRLF": "\ufeff" + json_lines(RECORDS).replace("\n", "\r\n\r\n"),
+    "JSON with quoted numbers": json_lines([{name: str(value) for name, value in one.items()} for one in RECORDS]),
+    "JSON after a greeting": "Starting exporter v2\n" + json_lines(RECORDS),
+    "Telegraf": json_lines(
+        [
+            {"fields": numbers, "name": "system", "tags": {"host": "web"}, "timestamp": 1714521600 + 60 * minute}
+            for minute, numbers in enumerate(NUMBERS)
+        ]
+    ),
+}
+
+
+@pytest.fixture
+def verdicts(run):
+    return lambda text, *flags: run("watch", "--emit", "all", *flags, stdin=text).verdicts
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_the_form_does_not_change_the_verdicts(verdicts, monkeypatch, form):
+    clean = verdicts(json_lines(RECORDS))
+    assert verdicts(SAME[form]) == clean
+    monkeypatch.setattr(source, "BLOCK", 397)  # cuts lines, line breaks and quoted cells in two
+    assert verdicts(SAME[form]) == clean
+
+
+def test_a_first_row_with_an_empty_cell_keeps_its_column(verdicts):
+    records = [RECORDS[0] | {"load": None}, *RECORDS[1:]]
+    for header in (True, False):
+        assert verdicts(table(records, header=header).replace("None", "")) == verdicts(json_lines(records))
+
+
+def test_a_word_in_the_first_row_does_not_cost_its_column(run):
+    records = [record | {"host": "7" if number % 9 == 3 else "web"} for number, record in enumerate(RECORDS)]
+    records[0]["cpu"] = "#DIV/0!"
+    result = run("watch", stdin=table(records))
+    assert SPIKE + 1 in result.lines
+    assert re.findall("New numeric field '(.*)'", result.err) == ["cpu"]
+
+
+@pytest.mark.parametrize("spelling", [r"(\1)", r"\1-"])
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("level", [36, 40, 400])  # a few, half or all are negative
+def test_negatives_may_be_written_as_in_accounts(verdicts, spelling, mark, level):
+    records = [record | {"cpu": round(record["cpu"] - level, 2)} for record in NUMBERS]
+    text = re.sub(r"-([\d.]+)", spelling, table(records, ";")).replace(".", mark)
+    assert verdicts(text) == verdicts(json_lines(records))
+
+
+def test_booleans_are_ones_and_zeros(verdicts):
+    flags = [record | {"up": record["cpu"] > 40} for record in RECORDS]
+    clean = verdicts(json_lines([record | {"up": int(record["up"])} for record in flags]))
+    assert verdicts(json_lines(flags)) == verdicts(table(flags)) == clean != verdicts(CSV)
+
+
+def test_nested_fields_go_by_dotted_name(run):
+    result = run("watch", "--key", "tags.host", "--fields", "fields.cpu", stdin=SAME["Telegraf"])
+    alert = result.events[result.lines.index(SPIKE)]
+    assert (alert["key"], alert["because"][0]["feature"]) == ("web", "fields.cpu")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_must_be_named(run, verdicts, encoding):
+    data = CSV.replace("cpu", "cpu °C").encode(encoding)
+    assert "--encoding" in run("watch", stdin=data, code=1).err
+    assert verdicts(data, "--encoding", encoding) == verdicts(CSV)
+
+
+def test_a_comma_that_could_mean_two_things_is_refused_until_told(run):
+    text = "a;b\n" + "1,234;5\n" * 300 + "9,876;5\n"
+    assert re.search("Line 2: in '1,234'.*--decimal", run("watch", stdin=text, code=1).err)
+    assert run("watch", "--decimal", ",", stdin=text).events[0]["record"]["a"] == 9.876
+    assert run("watch", "--decimal", ".", stdin=text).events[0]["record"]["a"] == 9876
+
+
+def test_a_later_row_settles_what_a_comma_means(run):
+    assert run("watch", stdin="a;b\n" + "1,234;5\n" * 300 + "9,5;5\n").events[0]["because"][0]["expected"] < 2
+
+
+def test_unquoted_decimal_commas_between_commas_are_refused(run):
+    assert "decimal comma" in run("watch", stdin=CSV.replace(".", ","), code=1).err
+
+
+def test_flags_override_what_is_detected(run, verdicts):
+    numbered = table(NUMBERS, "~").replace("cpu~load", "10~20")
+    assert verdicts("1\n2\n" + numbered, "--skip-lines", 2, "--delimiter", "~", "--header") == verdicts(CSV)
+    assert "Line 1: " in run("watch", "--format", "json", stdin=CSV, code=1).err
+
+
+def test_columns_of_one_name_stay_apart(run):
+    assert "Watching 'x', 'x_2'" in run("watch", stdin="x,x\n1,2\n").err

@@ -1,0 +1,207 @@
+"""Saved models: the container, damage, safe writing, and files of earlier releases."""
+
+import hashlib
+import json
+import os
+import pickle
+import stat
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+from stream_ocsvm import SVDD, InputError, Monitor, MonitorSettings, OneClassSVM, SettingsMismatch, SnapshotError, load
+from tests.library.samples import as_dicts, calm, events_of, gaussian, reloaded, spike, stamped
+
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "format-1"
+EXPECTED = json.loads((FIXTURES / "expected-v1.json").read_text())
+HEADER_SIZE = 44
+RECORDS = as_dicts(gaussian(500))
+
+
+def sealed(body, version=1):
+    """The container, as docs/library.md describes it."""
+    return b"SOCSVM\r\n" + version.to_bytes(4, "big") + hashlib.sha256(body).digest() + body
+
+
+def content_of(path):
+    return msgspec.msgpack.decode(path.read_bytes()[HEADER_SIZE:])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.ocsvm"
+
+
+@pytest.fixture(params=[(OneClassSVM, load), (Monitor, Monitor.load)], ids=["estimator", "monitor"])
+def saved(request, path):
+    kind, read = request.param
+    model = kind().fit(RECORDS)
+    model.save(path)
+    return model, read
+
+
+def test_the_file_is_checksummed_messagepack(saved, path):
+    assert path.read_bytes() == sealed(path.read_bytes()[HEADER_SIZE:])
+    assert content_of(path)["kind"] == type(saved[0]).__name__
+
+
+def test_saving_what_was_loaded_gives_the_same_bytes(saved, path, tmp_path):
+    saved[1](path).save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: data[:-1], "is damaged"),
+        (lambda data: data + b"\0", "is damaged"),
+        (lambda data: data[:999] + bytes([data[999] ^ 1]) + data[1000:], "is damaged"),
+        (lambda data: data[:20], "start is damaged"),
+        (lambda data: data.replace(b"\r\n", b"\n"), "start is damaged"),
+        (lambda data: b"time,cpu\n1,2\n", "not a stream-ocsvm snapshot"),
+        (lambda data: sealed(data[HEADER_SIZE:], version=2), "version 2, newer .* Upgrade"),
+    ],
+    ids=["cut", "extended", "one bit", "cut in the header", "line ends changed", "another file", "newer"],
+)
+def test_a_damaged_or_newer_file_is_explained_and_never_overwritten(saved, path, spoil, message):
+    model, read = saved
+    spoilt = spoil(path.read_bytes())
+    path.write_bytes(spoilt)
+    for attempt in (read, model.save):
+        with pytest.raises(SnapshotError, match=f"{path.name}.*{message}"):
+            attempt(path)
+    assert path.read_bytes() == spoilt
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("size", 10**6), ("size", -1), ("pivot", 10**6), ("features", 99), ("capacity", 2**40), ("points", b"short")],
+)
+def test_a_model_whose_sizes_contradict_each_other_is_refused(path, field, value):
+    OneClassSVM().fit(RECORDS).save(path)
+    content = content_of(path)
+    content["model"][field] = value
+    path.write_bytes(sealed(msgspec.msgpack.encode(content)))
+    with pytest.raises(SnapshotError, match="is damaged"):
+        load(path)
+
+
+@pytest.mark.parametrize("wrap", [bytes, sealed])
+@pytest.mark.parametrize("read", [load, Monitor.load])
+def test_a_pickle_is_refused_without_being_run(path, tmp_path, wrap, read):
+    class LeavesAMark:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "mark"),)
+
+    path.write_bytes(wrap(pickle.dumps(LeavesAMark())))
+    with pytest.raises(SnapshotError):
+        read(path)
+    assert not (tmp_path / "mark").exists()
+
+
+def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(saved, path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        saved[0].fit(RECORDS[:300]).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_save_replaces_the_file_whole_and_keeps_its_mode_and_links(saved, path, tmp_path):
+    before, link = path.read_bytes(), tmp_path / "link"
+    path.chmod(0o600)
+    link.symlink_to(path)
+    with path.open("rb") as reader:
+        saved[0].fit(RECORDS[:300]).save(link)
+        assert reader.read() == before != path.read_bytes()
+    assert link.is_symlink()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_the_old_draft_of_a_killed_writer_is_cleared_away(path):
+    old, recent = (path.with_name(f".{path.name}.{tag * 8}.tmp") for tag in "ab")
+    old.touch()
+    recent.touch()
+    os.utime(old, (0, 0))
+    OneClassSVM().save(path)
+    assert set(path.parent.iterdir()) == {path, recent}
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+def test_only_a_plain_file_is_replaced(path, make):
+    make(path)
+    with pytest.raises(SnapshotError, match="Name a file"):
+        OneClassSVM().save(path)
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"create it.*absent"):
+        OneClassSVM().save(tmp_path / "absent" / "model")
+
+
+def test_the_class_parameters_and_feature_names_come_back(path):
+    names = ["température", 7, ("pair", 1), np.int64(9)]
+    model = SVDD(kernel="poly", degree=2, half_life=None).fit(as_dicts(gaussian(300, 4), names))
+    model.save(path)
+    assert (repr(load(path)), load(path).feature_names_) == (repr(model), names)
+
+
+def test_a_name_that_cannot_be_saved_is_an_error(path):
+    with pytest.raises(InputError, match="feature names"):
+        OneClassSVM().fit([{object(): 1.0}]).save(path)
+    assert not path.exists()
+
+
+def test_a_monitor_continues_an_estimators_file_and_the_reverse(path):
+    model, later = OneClassSVM(alert_rate=0.01).fit(RECORDS), as_dicts(gaussian(400, seed=1))
+    model.save(path)
+    monitor = Monitor.load(path)
+    np.testing.assert_array_equal(monitor.process(later).decision, model.score_learn_many(later).decision)
+    monitor.save(path)
+    np.testing.assert_array_equal(load(path).decision_many(RECORDS), model.decision_many(RECORDS))
+
+
+def test_load_points_to_the_monitor_for_a_file_with_keys(path):
+    Monitor(key="host").fit(calm(300, host="a")).save(path)
+    with pytest.raises(SnapshotError, match=r"Monitor\.load"):
+        load(path)
+
+
+def test_saved_settings_stay_unless_they_are_given_again(tmp_path):
+    monitor = Monitor(nu=0.3, confirm="2/3", close_after=7).fit(calm(300))
+    monitor.position["offset"] = 12
+    monitor = reloaded(monitor, tmp_path, close_after=9, nu=0.3)
+    assert (monitor.settings.nu, monitor.settings.confirm, monitor.settings.close_after) == (0.3, "2/3", 9)
+    assert monitor.position == {"offset": 12}
+
+
+@pytest.mark.parametrize("change", [{"kernel": "rbf"}, {"budget": 9}, {"key": "host"}, {"ignore": "cpu"}], ids=str)
+def test_a_setting_that_shaped_the_state_cannot_change(path, change):
+    Monitor().fit(calm(300)).save(path)
+    with pytest.raises(SettingsMismatch, match=f"{path.name} was learned with {next(iter(change))}="):
+        Monitor.load(path, MonitorSettings(**change))
+
+
+# Another CPU rounds differently, so these compare closely and not bit for bit.
+def test_an_estimator_of_format_1_loads_and_goes_on_learning():
+    model = load(FIXTURES / "estimator-v1.ocsvm")
+    assert (model.feature_names_, model.budget, model.n_records_) == (["cpu", "latency"], 16, 600)
+    assert model.decision_many(EXPECTED["probes"]) == pytest.approx(EXPECTED["estimator"], rel=1e-3, abs=1e-3)
+    decisions = model.score_learn_many([*calm(500), spike()]).decision
+    assert np.flatnonzero(decisions < 0).tolist() == [500]
+
+
+def test_a_monitor_of_format_1_loads_and_closes_its_open_incident():
+    monitor = Monitor.load(FIXTURES / "monitor-v1.ocsvm")
+    assert [(key, monitor.is_warm(key)) for key in monitor.keys] == [("b", True), ("c", False), ("a", True)]
+    decisions = monitor.estimator("b").decision_many(EXPECTED["probes"])
+    assert decisions == pytest.approx(EXPECTED["monitor"], rel=1e-3, abs=1e-3)
+    later = stamped([EXPECTED["probes"][0] | {"host": "a"}] * 200, start=1_704_200_000)
+    closed = events_of(monitor, later, "incidents")[0]
+    assert (closed["type"], closed["incident"]) == ("incident_closed", EXPECTED["incident"])
