@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from stream_ocsvm.config.settings import MonitorSettings
 
-LOGGERS = ("stream_ocsvm", __package__)
+LOGGERS = ("stream_ocsvm", "stream_ocsvm_connectors")
 
 # Control characters, and those that break a line or reverse its direction.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
