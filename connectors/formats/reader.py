@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from stream_ocsvm import InputError
 
-from ..pipeline.settings import Settings
 from .batch import Batch
-from .layout import Layout, detect
 from .objects import ObjectReader, looks_like_json
+from .settings import InputSettings
 from .source import MAX_LINE, PAUSE, Source, damage
 from .table import TableReader
+from .table_shape import TableShape, detect
 
 if TYPE_CHECKING:
     from stream_ocsvm import Monitor
@@ -25,7 +25,7 @@ SAMPLE_LINES = 100
 class Reader:
     """`lines_before` is added to every line's number."""
 
-    def __init__(self, source: Source, settings: Settings, monitor: "Monitor", lines_before: int = 0) -> None:
+    def __init__(self, source: Source, settings: InputSettings, monitor: "Monitor", lines_before: int = 0) -> None:
         self._source, self._settings, self._watching = source, settings, monitor.settings
         # A model fitted on a bare array calls its columns 0, 1, 2.
         self._counts_from_zero = monitor.fields[:1] == ["0"]
@@ -84,10 +84,10 @@ class Reader:
         objects = sum(map(looks_like_json, sample))
         return objects > 0 and (looks_like_json(sample[0]) or objects * 2 > len(sample) or not self._detect(sample))
 
-    def _detect(self, sample: list[str]) -> Layout | None:
-        layout = detect(sample, self._before_head + 1, self._settings)
-        is_in_json = layout is not None and any(map(looks_like_json, sample)) and not layout.is_convincing
-        return None if is_in_json else layout
+    def _detect(self, sample: list[str]) -> TableShape | None:
+        shape = detect(sample, self._before_head + 1, self._settings)
+        is_in_json = shape is not None and any(map(looks_like_json, sample)) and not shape.is_convincing
+        return None if is_in_json else shape
 
     def _choose(self, is_due: bool, is_last: bool) -> ObjectReader | TableReader | None:
         sample = self._sample()
@@ -98,13 +98,13 @@ class Reader:
         if not sample or not (is_final or (is_due and len(sample) > self._examined)):
             return None
         self._examined = len(sample)
-        layout = self._detect(sample)
-        if layout is None and is_final and (self._source.has_ended or not is_last):
+        shape = self._detect(sample)
+        if shape is None and is_final and (self._source.has_ended or not is_last):
             raise self._no_numbers(sample)
-        if layout is None or not (is_final or (layout.is_convincing and not layout.misfit)):
+        if shape is None or not (is_final or (shape.is_convincing and not shape.misfit)):
             return None
-        del self._head[: layout.first_line - self._before_head - 1]
-        return TableReader(layout, self._settings.decimal, self._watching, self._counts_from_zero)
+        del self._head[: shape.first_line - self._before_head - 1]
+        return TableReader(shape, self._settings.decimal, self._watching, self._counts_from_zero)
 
     def _no_numbers(self, sample: list[str]) -> InputError:
         for number, line in enumerate(sample, self._before_head + 1):

@@ -1,4 +1,4 @@
-"""Reads CSV, TSV and columns between spaces, once the layout is known."""
+"""Reads CSV, TSV and columns between spaces, once the shape is known."""
 
 import logging
 from collections import Counter
@@ -11,17 +11,17 @@ from .batch import Batch
 from .cells import Row
 from .decimals import Decimals
 from .late_numbers import LateNumbers
-from .layout import Layout
+from .table_shape import TableShape
 
 log = logging.getLogger(__name__)
 
 
-def _names(layout: Layout, counts_from_zero: bool) -> list[str]:
-    if layout.header is None and counts_from_zero:
-        return list(map(str, range(layout.width)))
-    given = layout.header.cells if layout.header else ["value"] if layout.width == 1 else []
+def _names(shape: TableShape, counts_from_zero: bool) -> list[str]:
+    if shape.header is None and counts_from_zero:
+        return list(map(str, range(shape.width)))
+    given = shape.header.cells if shape.header else ["value"] if shape.width == 1 else []
     names, uses = [], Counter[str]()
-    for column, name in enumerate([*given, *[""] * layout.width][: layout.width], 1):
+    for column, name in enumerate([*given, *[""] * shape.width][: shape.width], 1):
         name = name or f"column_{column}"
         while uses[name]:
             uses[name] += 1
@@ -31,48 +31,48 @@ def _names(layout: Layout, counts_from_zero: bool) -> list[str]:
     return names
 
 
-def _refuse_doubt(layout: Layout) -> None:
-    if layout.width > MAX_NAMES:
-        raise InputError(f"Line {layout.first_line}: it has more than {MAX_NAMES} columns. Cut some out first.")
-    if row := layout.misfit:
+def _refuse_doubt(shape: TableShape) -> None:
+    if shape.width > MAX_NAMES:
+        raise InputError(f"Line {shape.first_line}: it has more than {MAX_NAMES} columns. Cut some out first.")
+    if row := shape.misfit:
         raise InputError(
             f"Line {row.line} looks like a header of {len(row.cells)} names, but the rows below it have "
-            f"{layout.width} cells between {layout.dialect.wording}. Name every column, quote any number with a "
+            f"{shape.width} cells between {shape.dialect.wording}. Name every column, quote any number with a "
             f"decimal comma, or pass over the line with --skip-lines."
         )
-    if layout.header is None and layout.above and (row := layout.above[-1]).fault:
+    if shape.header is None and shape.above and (row := shape.above[-1]).fault:
         raise InputError(f"Line {row.line}, perhaps the header: {row.fault}. Or pass over it with --skip-lines.")
 
 
-def _announce(layout: Layout) -> None:
-    shape = "one column" if layout.width == 1 else f"{layout.width} columns between {layout.dialect.wording}"
-    log.info("Reading %s, %s.", shape, f"named on line {layout.header.line}" if layout.header else "with no header")
-    if above := layout.above:
+def _announce(shape: TableShape) -> None:
+    columns = "one column" if shape.width == 1 else f"{shape.width} columns between {shape.dialect.wording}"
+    log.info("Reading %s, %s.", columns, f"named on line {shape.header.line}" if shape.header else "with no header")
+    if above := shape.above:
         more = f" and {len(above) - 1} more" if len(above) > 1 else ""
         log.info("Passed over line %d%s as a title: %r.", above[0].line, more, " ".join(above[0].cells).strip()[:60])
-    if layout.header and layout.rival:
-        log.warning("Line %d could be the header too. If it is, use --skip-lines.", layout.rival.line)
+    if shape.header and shape.rival:
+        log.warning("Line %d could be the header too. If it is, use --skip-lines.", shape.rival.line)
 
 
 class TableReader:
     def __init__(
-        self, layout: Layout, decimal: str | None, watching: MonitorSettings, counts_from_zero: bool = False
+        self, shape: TableShape, decimal: str | None, watching: MonitorSettings, counts_from_zero: bool = False
     ) -> None:
-        _refuse_doubt(layout)
-        _announce(layout)
-        self._dialect, self._end = layout.dialect, layout.first_line - 1
-        self._names = _names(layout, counts_from_zero)
+        _refuse_doubt(shape)
+        _announce(shape)
+        self._dialect, self._end = shape.dialect, shape.first_line - 1
+        self._names = _names(shape, counts_from_zero)
         # Tools such as vmstat print these again, and so does cat on several files.
-        self._repeats = {tuple(row.cells) for row in [*layout.above, layout.header] if row and row.cells}
+        self._repeats = {tuple(row.cells) for row in [*shape.above, shape.header] if row and row.cells}
         self._repeat_starts = {cells[0] for cells in self._repeats}
-        self._header = layout.header.cells if layout.header else []
+        self._header = shape.header.cells if shape.header else []
         self._name_set = set(self._header)
         self._odd_starts = {"", *self._repeat_starts, *self._name_set}  # of rows that may not be data
         self._order: list[int] | None = None  # where each column is, after a header in another order
         self._waiting: list[str] = []
         verbatim = [name for name in (watching.key, *watching.ignore) if name]
         columns = [at for at, name in enumerate(self._names) if not any(covers(other, name) for other in verbatim)]
-        self._decimals = Decimals(decimal, columns, says_doubt=layout.dialect.delimiter == ";")
+        self._decimals = Decimals(decimal, columns, says_doubt=shape.dialect.delimiter == ";")
         self._late_numbers = LateNumbers(self._names[at] for at in columns)
 
     def _is_data(self, cells: list[str]) -> bool:

@@ -9,9 +9,9 @@ from statistics import fmean
 
 from stream_ocsvm.records.schema import MAX_NAMES, TIME_NAMES, as_number
 
-from ..pipeline.settings import Settings
 from .cells import SPACES, Dialect, Row
 from .decimals import marks_that_fit
+from .settings import InputSettings
 
 # Of two that explain the lines equally well, the earlier wins.
 _DELIMITED = tuple(Dialect(delimiter) for delimiter in "\t;,|")
@@ -33,7 +33,7 @@ def _filled_width(cells: list[str]) -> int:
 
 
 @dataclass
-class Layout:
+class TableShape:
     dialect: Dialect
     width: int
     header: Row | None
@@ -120,7 +120,7 @@ class _Sample:
         # Between spaces any title may have the right number of words. Elsewhere a second row is mostly units.
         return adjoining[:1] if self.dialect.delimiter == SPACES else adjoining[::-1]
 
-    def layout(self, has_header: bool | None) -> Layout:
+    def shape(self, has_header: bool | None) -> TableShape:
         header, rival, *_ = [*([] if has_header is False else self.headers(bool(has_header))), None, None]
         top = (header or self.data[0]).line
         if header is None:
@@ -129,7 +129,7 @@ class _Sample:
         data = [row for row in self.data if row.line >= first_line]
         kinds = [kind for row in data for kind in self.kinds[row.line] if kind != Kind.BLANK]
         fitting = len(data) / max(sum(row.line >= first_line for row in self.rows), 1)
-        return Layout(
+        return TableShape(
             self.dialect,
             max(self.filled_width, _filled_width(header.cells)) if header else self.width,
             header,
@@ -141,7 +141,7 @@ class _Sample:
         )
 
 
-def _dialects(settings: Settings) -> tuple[Dialect, ...]:
+def _dialects(settings: InputSettings) -> tuple[Dialect, ...]:
     if settings.format == "spaces" or settings.delimiter == SPACES:
         return _SPACED
     if settings.delimiter:
@@ -149,15 +149,15 @@ def _dialects(settings: Settings) -> tuple[Dialect, ...]:
     return _DELIMITED if settings.format == "csv" else _DELIMITED + _SPACED
 
 
-def detect(lines: list[str], first: int, settings: Settings) -> Layout | None:
-    """Return the layout that explains the lines best, or None if they hold no row of numbers."""
-    dialects, layouts = _dialects(settings), []
+def detect(lines: list[str], first: int, settings: InputSettings) -> TableShape | None:
+    """Return the shape that explains the lines best, or None if they hold no row of numbers."""
+    dialects, shapes = _dialects(settings), []
     for dialect in dialects:
         sample = _Sample(dialect, dialect.split(lines, first, is_last=True)[0])
         # A single column looks the same under every delimiter, so it is left to the last.
         if sample.width > 1 or (sample.width == 1 and dialect == dialects[-1]):
-            layout = sample.layout(settings.header)
-            splits_numbers = settings.decimal == dialect.delimiter and not layout.header and len(dialects) > 1
+            shape = sample.shape(settings.header)
+            splits_numbers = settings.decimal == dialect.delimiter and not shape.header and len(dialects) > 1
             if not splits_numbers:
-                layouts.append(layout)
-    return max(layouts, key=lambda layout: layout.fit, default=None)
+                shapes.append(shape)
+    return max(shapes, key=lambda shape: shape.fit, default=None)

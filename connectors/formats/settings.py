@@ -1,0 +1,51 @@
+"""The settings that say where records come from and how they are written."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
+
+from stream_ocsvm.config import durations
+
+Format = Literal["auto", "json", "csv", "spaces", "prometheus", "influx", "otlp", "access-log"]
+
+
+def _listed(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+class InputSettings(BaseModel):
+    format: Format = Field(default="auto", description="How the input is written. Default: detected.")
+    delimiter: str | None = Field(default=None, description="Character between cells, or 'tab'. Default: detected.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark. Default: detected.")
+    header: bool | None = Field(default=None, description="Whether a row names the columns. Default: detected.")
+    skip_lines: int = Field(default=0, ge=0, description="Lines to pass over at the top of the input.")
+    encoding: str = Field(default="utf-8", description="Text encoding of the input.")
+    series: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+        default=(), description="Metrics to watch, by name: node_load*. A leading ! leaves them out. Default: all."
+    )
+    scrape: SecretStr | None = Field(default=None, description="URL of an exporter, or of /federate, to poll.")
+    every: str = Field(default="15s", description="Time between scrapes.")
+    scrape_token: SecretStr | None = Field(default=None, description="Bearer token to send with each scrape.")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str | None) -> str | None:
+        delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+            raise ValueError("it must be one character other than a quote, or 'tab'")
+        return delimiter
+
+    @field_validator("encoding")
+    @classmethod
+    def _text_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("it must be a text encoding, such as utf-8, utf-16 or cp1252") from None
+        return encoding
+
+    @field_validator("every")
+    @classmethod
+    def _duration(cls, every: str) -> str:
+        durations.seconds(every)
+        return every
