@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,21 @@ from stream_ocsvm.engine.runtime.compiler import entry_point
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.records.schema import covers
 
-__all__ = ["Context", "ContextMaker"]
+__all__ = ["Context", "ContextMaker", "copy_context", "export_context", "restore_context"]
 
 LARGEST_KEPT_JOB = 1 << 18  # bytes
+
+
+def export_context(context: Context | None) -> dict[str, Any] | None:
+    return None if context is None else context.export()
+
+
+def restore_context(saved: dict[str, Any] | None) -> Context | None:
+    return None if saved is None else Context.restore(saved)
+
+
+def copy_context(context: Context | None) -> Context | None:
+    return None if context is None else context.resized()
 
 
 class ContextMaker:
@@ -47,6 +60,13 @@ class ContextMaker:
             context = context.resized(width=width)
             context.reading[known:] = math.nan
         return context
+
+    def forget(self, context: Context, columns: Sequence[int]) -> None:
+        """Leave these fields as if they had never had a value."""
+        gone = [column for column in columns if column < context.width]
+        for past in (context.heard_at, context.seen, context.previous, context.largest, context.cells):
+            past[gone] = 0
+        context.reading[gone] = math.nan
 
     def check(self, context: Context, width: int) -> None:
         if context.cell_count != self._cell_count or context.width > width or (context.seen < 0).any():
