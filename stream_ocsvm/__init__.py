@@ -1,9 +1,9 @@
 """Streaming anomaly detection with an incremental one-class SVM."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError, SettingsError, SettingsMismatch, SnapshotError, StreamOcsvmError
+from .lazy import attribute
 
 if TYPE_CHECKING:
     from .config.settings import MonitorSettings
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that a program which only wants the errors or settings does not wait for Numba.
 _HOMES = {
     "OneClassSVM": "model.estimators",
     "SVDD": "model.estimators",
@@ -44,9 +43,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return attribute(__name__, name, _HOMES)
 
 
 def __dir__() -> list[str]:

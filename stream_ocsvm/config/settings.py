@@ -1,22 +1,24 @@
 """The monitor's settings: the model's parameters, and how records become features and incidents."""
 
+import math
 import re
+from datetime import tzinfo
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from stream_ocsvm.errors import SettingsError, SettingsMismatch
 
-from . import durations
+from . import durations, zones
 from .parameters import OrNone, Parameters, Span
 from .views import aspects_of
 
-Emit = Literal["alerts", "incidents", "all"]
+Emit = Literal["alerts", "incidents", "updates", "all"]
 
 # What has been learned depends on these, so saved state cannot go on under other values.
 STRUCTURAL = (
     "algorithm", "nu", "kernel", "gamma", "degree", "coef0", "budget", "scale",
-    "fields", "ignore", "key", "views", "counters",
+    "fields", "ignore", "key", "views", "counters", "window", "categories",
 )  # fmt: skip
 
 
@@ -43,15 +45,32 @@ def _pairs(value: Any) -> Any:
     return flat
 
 
+def _amount_or_percentage(value: Any) -> float | str:
+    is_percentage = isinstance(value, str) and value.strip().endswith("%")
+    try:
+        number = float(value.strip()[:-1] if is_percentage else value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError("it must be 0 or more, in the field's units or as a percentage such as '5%'")
+    return f"{number:g}%" if is_percentage else number
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Tolerance = Annotated[float | str, BeforeValidator(_amount_or_percentage)]
 
 
 class MonitorSettings(Parameters):
     algorithm: Literal["ocsvm", "svdd"] = Field(default="ocsvm", description="The one-class SVM or SVDD.")
     fields: Names = Field(default=(), description="Fields to watch, nested ones by dotted name. Default: all numeric.")
     ignore: Names = Field(default=(), description="Fields to leave out.")
-    key: Annotated[str | None, OrNone] = Field(default=None, description="Field whose every value gets its own model.")
+    key: Annotated[str | None, OrNone] = Field(
+        default=None, description="Field, or fields as a,b, whose every value gets its own model."
+    )
     max_keys: int = Field(default=10_000, ge=1, description="Most keys kept; past it the least recently seen goes.")
+    expire_after: Span = Field(
+        default="7d", description="A duration, or a number of records, after which an unheard key or field is dropped."
+    )
     time: Annotated[str | None, OrNone] = Field(
         default=None, description="Field that holds each record's time. Default: found by its name or form."
     )
@@ -60,6 +79,17 @@ class MonitorSettings(Parameters):
         description="strptime format of the time, if it is neither ISO 8601 nor an epoch. "
         "'spreadsheet' reads serial dates.",
     )
+    timezone: Annotated[str | None, OrNone] = Field(
+        default=None,
+        description="Zone that seasons follow and that a time with no zone is read in, such as Europe/Paris.",
+    )
+    window: Annotated[str | None, OrNone] = Field(
+        default=None, description="Judge one row for each key and window of this duration, not each record."
+    )
+    lateness: Annotated[str | None, OrNone] = Field(
+        default=None, description="How long a window waits for late records, as a duration or 0."
+    )
+    categories: Names = Field(default=(), description="Fields to watch as names, not numbers.")
     views: Names = Field(
         default=("value",),
         min_length=1,
@@ -67,8 +97,9 @@ class MonitorSettings(Parameters):
         description="One model for each view of the fields, such as value, mean:8, spread:1h or daily.",
     )
     counters: Names = Field(default=(), description="Fields that count upward and are watched as a rate.")
-    tolerance: Annotated[dict[str, Annotated[float, Field(ge=0)]], BeforeValidator(_pairs)] = Field(
-        default={}, description="How far from its expected value a field may be without alerting, as field=amount."
+    tolerance: Annotated[dict[str, Tolerance], BeforeValidator(_pairs)] = Field(
+        default={},
+        description="How far from its expected value a field may be without alerting, as field=amount or field=5%.",
     )
     direction: Annotated[dict[str, Literal["up", "down", "both"]], BeforeValidator(_pairs)] = Field(
         default={}, description="The way in which a field must move to alert, as field=up or field=down."
@@ -87,6 +118,22 @@ class MonitorSettings(Parameters):
     def _known_views(cls, views: tuple[str, ...]) -> tuple[str, ...]:
         return tuple("+".join(aspect.name for aspect in aspects_of(view)) for view in views)
 
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None:
+            zones.named(name)
+        return name
+
+    @field_validator("window", "lateness", mode="before")
+    @classmethod
+    def _duration(cls, value: Any, info: ValidationInfo) -> Any:
+        if info.field_name == "lateness" and re.fullmatch(r"0+\s*[a-z]*", str(value)):
+            return "0s"
+        if str(value).strip().lower() not in ("none", "null", "never"):
+            durations.seconds(str(value))
+        return value
+
     @field_validator("confirm")
     @classmethod
     def _k_of_n(cls, confirm: str) -> str:
@@ -97,12 +144,28 @@ class MonitorSettings(Parameters):
 
     @model_validator(mode="after")
     def _no_contradiction(self) -> Self:
-        if both := set(self.fields) & {*self.ignore, self.key, self.time}:
+        if both := set(self.fields) & {*self.ignore, *self.key_fields(), self.time}:
             raise ValueError(f"{both.pop()!r} is in fields, but is also ignored, the key or the time; keep it in one")
         return self
 
+    def key_fields(self) -> list[str]:
+        return list(_split(self.key or ""))
+
+    def zone(self) -> tzinfo | None:
+        return zones.named(self.timezone) if self.timezone else None
+
+    def window_seconds(self) -> float | None:
+        return durations.seconds(self.window) if self.window else None
+
+    def lateness_seconds(self) -> float | None:
+        """None leaves the allowance to its default."""
+        if self.lateness is None:
+            return None
+        return 0.0 if self.lateness == "0s" else durations.seconds(self.lateness)
+
     def timed(self) -> list[str]:
-        spans = [name for name in ("close_after", "silence_after") if isinstance(getattr(self, name), str)]
+        """`expire_after` is not among them: without times it is merely idle."""
+        spans = [name for name in ("window", "close_after", "silence_after") if isinstance(getattr(self, name), str)]
         views = [f"the view {view!r}" for view in self.views if any(part.needs_time for part in aspects_of(view))]
         return super().timed() + spans + views
 
@@ -135,7 +198,8 @@ class MonitorSettings(Parameters):
         given = self.given()
         for name in STRUCTURAL:
             before, now = getattr(saved, name), given.get(name, getattr(saved, name))
-            is_same = set(before) == set(now) if name in ("fields", "ignore", "counters") else before == now
+            is_set = name in ("fields", "ignore", "counters", "categories")
+            is_same = set(before) == set(now) if is_set else before == now
             is_free = is_seed and (name in ("fields", "ignore") or (name == "key" and before is None))
             if not is_same and not is_free:
                 raise SettingsMismatch(
