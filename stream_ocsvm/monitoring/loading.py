@@ -2,14 +2,14 @@
 
 from stream_ocsvm.errors import SnapshotError
 from stream_ocsvm.model.estimators import Estimator, from_snapshot
-from stream_ocsvm.snapshots import container
+from stream_ocsvm.snapshots import container, files
 
 from .monitor import Monitor
 
 
-def load(path: container.PathLike) -> Estimator:
+def load(path: files.PathLike) -> Estimator:
     """Open what an estimator's `save` wrote, or the snapshot of a monitor that holds a single model."""
-    with container.decoding(container.read(path), str(path)) as saved:
+    with container.decoding(files.read(path), str(path)) as saved:
         if saved["kind"] not in ("Monitor", "Key"):
             return from_snapshot(saved)
 

@@ -19,7 +19,7 @@ from stream_ocsvm.records import batches as tables
 from stream_ocsvm.records.batches import Key, Problem, Table
 from stream_ocsvm.records.counting import CountingCheck
 from stream_ocsvm.records.schema import NameProblem, Schema
-from stream_ocsvm.snapshots import container
+from stream_ocsvm.snapshots import container, files
 
 from .events import EventBuilder
 from .incidents import Event, Rules
@@ -265,19 +265,17 @@ class Monitor:
     def dump_key(self, key: Key) -> bytes:
         return container.encode({"kind": "Key", **self._streams.by_key[key].export()})
 
-    def save(self, path: container.PathLike) -> None:
+    def save(self, path: files.PathLike) -> None:
         """Write a snapshot atomically. `Monitor.load` continues from it bit for bit."""
-        container.write(path, container.encode(self._header() | {"keys": [self.dump_key(key) for key in self.keys]}))
+        files.write(path, container.encode(self._header() | {"keys": [self.dump_key(key) for key in self.keys]}))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.restore, (self.dump_header(), [self.dump_key(key) for key in self.keys], None, self._seed)
 
     @classmethod
-    def load(
-        cls, path: container.PathLike, settings: MonitorSettings | None = None, seed: "Monitor | None" = None
-    ) -> Self:
+    def load(cls, path: files.PathLike, settings: MonitorSettings | None = None, seed: "Monitor | None" = None) -> Self:
         """Open what a monitor, or an estimator, saved. Explicitly given `settings` override the saved ones."""
-        with container.decoding(container.read(path), str(path)) as saved:
+        with container.decoding(files.read(path), str(path)) as saved:
             if saved["kind"] != "Monitor":
                 return cls._around(from_snapshot(saved), settings, str(path))
             return cls._restore(saved, saved["keys"], settings, seed, str(path))

@@ -6,30 +6,20 @@
 the rest   a MessagePack map, whose "kind" says what it holds
 """
 
-import errno
-import glob
 import hashlib
 import os
-import secrets
-import shutil
 import struct
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager
 
 import msgspec
 
-from stream_ocsvm.errors import SettingsMismatch, SnapshotError
+from stream_ocsvm.errors import SettingsError, SettingsMismatch, SnapshotError
 
-FORMAT_VERSION = 1
+from .migrations import FORMAT_VERSION, Content, require_readable, upgraded
 
-_MAGIC = b"SOCSVM\r\n"
-_HEADER = struct.Struct(">8sI32s")
-_RESTORE_OR_RESTART = "Restore it from a backup, or move it away to start afresh."
-_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, MemoryError, msgspec.DecodeError)
-_ABANDONED_AFTER = 3600  # seconds
+MAGIC = b"SOCSVM\r\n"
+HEADER = struct.Struct(">8sI32s")
 
 PathLike = str | os.PathLike[str]
 
@@ -39,82 +29,61 @@ def can_hold(text: str) -> bool:
     return text.isascii() or text.encode(errors="ignore").decode() == text
 
 
-def encode(content: dict[str, Any]) -> bytes:
-    body = msgspec.msgpack.encode(content)
-    return _HEADER.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(body).digest()) + body
+def damage(origin: str, sign: str = "its checksum does not match") -> SnapshotError:
+    return SnapshotError(f"{origin} is damaged: {sign}. Restore it from a backup, or move it away to start afresh.")
 
 
-def read(path: PathLike) -> bytes:
-    """Return a file's bytes, or only its first few if it is no snapshot, since it may then be of any size."""
-    with open(path, "rb") as file:
-        return file.read() if file.peek().startswith(_MAGIC) else file.read(_HEADER.size)
+def header(checksum: bytes) -> bytes:
+    return HEADER.pack(MAGIC, FORMAT_VERSION, checksum)
 
 
-def _verified_body(data: bytes, origin: str) -> memoryview:
-    if not data.startswith(_MAGIC) or len(data) < _HEADER.size:
+def read_header(data: bytes, origin: str) -> tuple[int, bytes]:
+    """Return the format version and the checksum."""
+    if not data.startswith(MAGIC) or len(data) < HEADER.size:
         raise SnapshotError(
             f"{origin} is not a stream-ocsvm snapshot, or its start is damaged. Check the path, or move the file away."
         )
-    _, version, checksum = _HEADER.unpack_from(data)
-    if version > FORMAT_VERSION:
-        raise SnapshotError(
-            f"{origin} has format version {version}, newer than the {FORMAT_VERSION} that this release reads. "
-            "Upgrade stream-ocsvm."
-        )
-    body = memoryview(data)[_HEADER.size :]
-    if version < 1 or hashlib.sha256(body).digest() != checksum:
-        raise SnapshotError(f"{origin} is damaged: its checksum does not match. {_RESTORE_OR_RESTART}")
-    return body
+    _, version, checksum = HEADER.unpack_from(data)
+    require_readable(version, origin)
+    if version < 1:
+        raise damage(origin, "its format version is 0")
+    return version, checksum
+
+
+def encode(content: Content) -> bytes:
+    body = msgspec.msgpack.encode(content)
+    return header(hashlib.sha256(body).digest()) + body
+
+
+def verified_version(data: bytes, origin: str) -> int:
+    version, checksum = read_header(data, origin)
+    if hashlib.sha256(memoryview(data)[HEADER.size :]).digest() != checksum:
+        raise damage(origin)
+    return version
 
 
 @contextmanager
-def decoding(data: bytes, origin: str) -> Iterator[dict[str, Any]]:
-    """Yield a snapshot's content. Whatever fails to make sense of it is reported as damage."""
-    body = _verified_body(data, origin)
+def decoding(data: bytes, origin: str) -> Iterator[Content]:
+    """Yield a snapshot's content in the current format, and explain a failure to make sense of it.
+
+    Code that finds content contradicting itself raises ValueError. Any other failure is a fault of ours.
+    """
+    version = verified_version(data, origin)
     try:
-        yield msgspec.msgpack.decode(body, type=dict[str, Any])
+        content = msgspec.msgpack.decode(memoryview(data)[HEADER.size :], type=Content)
+        yield upgraded(content | {"format": version}, origin)
     except (SnapshotError, SettingsMismatch):
         raise
-    except _SIGNS_OF_DAMAGE as error:
-        raise SnapshotError(f"{origin} is damaged: {error!r}. {_RESTORE_OR_RESTART}") from error
-
-
-def _remove_abandoned_drafts(target: Path) -> None:
-    """A process that is killed while it writes leaves its draft behind."""
-    with suppress(OSError):
-        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
-                draft.unlink()
+    except (SettingsError, LookupError, TypeError, AttributeError) as error:
+        raise SnapshotError(
+            f"{origin} is intact, but this release cannot read it ({error!r}). Keep it as it is, go on with the "
+            "release that wrote it, and report this as a bug."
+        ) from error
+    except (ValueError, OverflowError, msgspec.DecodeError) as error:
+        raise damage(origin, repr(error)) from error
 
 
 def write(path: PathLike, data: bytes) -> None:
-    """Replace a snapshot in one step, so that a crash leaves either the old one or the new.
+    from . import files
 
-    A file that this release could not load is left alone: it may be the only copy of something.
-    """
-    target = Path(path).resolve()
-    exists = target.exists()
-    if exists and not target.is_file():
-        raise SnapshotError(f"Not overwriting {path}: it is a folder, a pipe or a device. Name a file.")
-    if exists and (present := read(target)):
-        _verified_body(present, f"Not overwriting {path}: it")
-    elif not target.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "There is no folder for the snapshot; create it", str(target.parent))
-    _remove_abandoned_drafts(target)
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if exists:
-                shutil.copymode(target, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-    if os.name == "posix":  # the rename must survive a power cut too
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    files.write(path, data)

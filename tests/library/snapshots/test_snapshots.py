@@ -20,7 +20,7 @@ HEADER_SIZE = 44
 RECORDS = as_dicts(gaussian(500))
 
 
-def sealed(body, version=1):
+def sealed(body, version=2):
     """The container, as docs/library.md describes it."""
     return b"SOCSVM\r\n" + version.to_bytes(4, "big") + hashlib.sha256(body).digest() + body
 
@@ -61,7 +61,7 @@ def test_saving_what_was_loaded_gives_the_same_bytes(saved, path, tmp_path):
         (lambda data: data[:20], "start is damaged"),
         (lambda data: data.replace(b"\r\n", b"\n"), "start is damaged"),
         (lambda data: b"time,cpu\n1,2\n", "not a stream-ocsvm snapshot"),
-        (lambda data: sealed(data[HEADER_SIZE:], version=2), "version 2, newer .* Upgrade"),
+        (lambda data: sealed(data[HEADER_SIZE:], version=3), "version 3, newer .* Upgrade"),
     ],
     ids=["cut", "extended", "one bit", "cut in the header", "line ends changed", "another file", "newer"],
 )

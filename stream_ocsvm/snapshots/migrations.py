@@ -1,0 +1,71 @@
+"""Brings stored content from the format version it was written in to the current one.
+
+To change what is stored, raise `FORMAT_VERSION` and add a step for each kind. A step is never edited once released.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from stream_ocsvm.errors import SnapshotError
+
+from .context_migrations import context_1_to_2
+from .model_migrations import model_1_to_2
+
+FORMAT_VERSION = 2
+
+Content = dict[str, Any]
+
+# What was in force in format 1. A file that lacks one of these gets this value, whatever today's default is.
+_PARAMETERS_1 = {
+    "nu": 0.5, "kernel": "laplacian", "gamma": None, "degree": 3, "coef0": 0.0, "budget": 128, "half_life": 50_000,
+    "alert_rate": 0.001, "adapt_after": 5_000, "warmup": 256, "scale": True, "tol": 1e-3,
+}  # fmt: skip
+_SETTINGS_1 = _PARAMETERS_1 | {
+    "algorithm": "ocsvm", "fields": [], "ignore": [], "key": None, "max_keys": 10_000, "time": None,
+    "time_format": None, "views": ["value"], "counters": [], "tolerance": {}, "direction": {}, "confirm": "1/1",
+    "close_after": 20, "silence_after": None,
+    "expire_after": None, "timezone": None, "window": None, "lateness": None, "categories": [],
+}  # fmt: skip
+
+
+def _estimator_1_to_2(estimator: Content) -> Content:
+    return estimator | {
+        "parameters": _PARAMETERS_1 | estimator["parameters"],
+        "model": model_1_to_2(estimator["model"]),
+    }
+
+
+def _monitor_1_to_2(monitor: Content) -> Content:
+    settings = _SETTINGS_1 | monitor["settings"]
+    if any(season in view for view in settings["views"] for season in ("daily", "weekly")):
+        settings["timezone"] = "UTC"  # seasons followed UTC, whatever offset a time had
+    return monitor | {"settings": settings}
+
+
+def _key_1_to_2(key: Content) -> Content:
+    return key | {
+        "models": [model_1_to_2(model) for model in key["models"]],
+        "context": key["context"] and context_1_to_2(key["context"]),
+    }
+
+
+# By the version that a step starts from, and the kind.
+_STEPS: dict[int, dict[str, Callable[[Content], Content]]] = {
+    1: {"OneClassSVM": _estimator_1_to_2, "SVDD": _estimator_1_to_2, "Monitor": _monitor_1_to_2, "Key": _key_1_to_2},
+}
+
+
+def require_readable(version: int, origin: str) -> None:
+    if version > FORMAT_VERSION:
+        raise SnapshotError(
+            f"{origin} has format version {version}, newer than the {FORMAT_VERSION} that this release reads. "
+            "Upgrade stream-ocsvm."
+        )
+
+
+def upgraded(content: Content, origin: str = "The pickled model") -> Content:
+    """Return content in the current format. Its own version is under "format", which the first pickles lack."""
+    require_readable(written_in := content.get("format", 1), origin)
+    for version in range(written_in, FORMAT_VERSION):
+        content = _STEPS[version][content["kind"]](content)
+    return content | {"format": FORMAT_VERSION}
