@@ -3,7 +3,6 @@
 import array
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice, repeat
 from typing import Any
 
@@ -15,33 +14,21 @@ from stream_ocsvm.snapshots.container import can_hold
 
 from .packing import packed
 from .schema import KEY, MAX_NAMES, SKIPPED, TEXT, TIME, Schema, as_number
+from .table import Key, Problem, Table
 from .times import epoch_seconds, uniform_seconds
+
+__all__ = ["READ_BATCH", "Key", "Problem", "Table", "flatten", "read", "read_all"]
 
 MAX_DEPTH = 16
 MAX_KEY_LENGTH = 1024
 READ_BATCH = 4096
 FEW_RECORDS = 64
 
-Key = str | None
-Problem = tuple[int, str]  # a record's index in its batch, and the cause
 Cells = dict[int, Any]  # by role, a cell for each record
 
 _NO_FIELDS: dict[str, Any] = {}
 _EMPTY_CELLS: dict[Any, Any] = {None: np.nan, "": np.nan}
 _NOT_NUMBERS = {str, list, type(None)}
-
-
-@dataclass
-class Table:
-    """The usable records of a batch."""
-
-    used: Array  # their indices in the batch
-    rows: Array
-    keys: list[Key] | None
-    times: list[Any]  # as the records gave them
-    seconds: Array | None  # None if nothing counts in time
-    rejected: list[Problem]
-    flawed: list[Problem]  # used, but with a value that had to count as missing
 
 
 def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:

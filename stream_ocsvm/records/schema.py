@@ -12,6 +12,7 @@ from stream_ocsvm.errors import InputError
 from stream_ocsvm.snapshots.container import can_hold
 
 from .columns import in_natural_order
+from .names import covers, folded, listed
 from .times import SERIAL_1970, SERIAL_2100, SPREADSHEET
 
 log = logging.getLogger(__name__)
@@ -48,22 +49,6 @@ def as_number(value: Any) -> float | None:
         return math.nan if word in _BLANKS else _TRUTHS.get(word)
 
 
-def _folded(name: str) -> str:
-    return name.strip().casefold()
-
-
-def covers(pattern: str, name: str) -> bool:
-    """Whether a name in the settings means this field: itself in any letter case, or an object around it."""
-    pattern, name = _folded(pattern), _folded(name)
-    return name == pattern or name.startswith(f"{pattern}.")
-
-
-def _listed(names: Iterable[str], most: int = 12) -> str:
-    names = list(names)
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(f"{name!r:.80}" for name in names[:most]) + more
-
-
 class Schema:
     """Roles are given record by record, so that they do not depend on how records were batched."""
 
@@ -74,7 +59,7 @@ class Schema:
         self.features = list(features)
         self.roles = dict(roles or {})
         self.reads_time = bool(settings.timed() or settings.counters)
-        self._columns = {_folded(name): column for column, name in enumerate(self.features)}
+        self._columns = {folded(name): column for column, name in enumerate(self.features)}
         self._blank_names: set[str] = set()
         self._news: list[tuple[int, str]] = []  # log levels and messages
         self._is_bare = bool(self.features) and self.features == list(map(str, range(len(self.features))))
@@ -104,7 +89,7 @@ class Schema:
             return False
         if cells.count(None) == len(cells):
             return True
-        if not self.roles or self.rules_out(name) or _folded(name) in (*TIME_NAMES, *self._columns):
+        if not self.roles or self.rules_out(name) or folded(name) in (*TIME_NAMES, *self._columns):
             return False  # here any value at all, even an empty one, settles the role
         try:
             numbers = map(as_number, set(cells))
@@ -124,7 +109,7 @@ class Schema:
             return matches and (named == name or named not in record)
 
         for named, role in ((settings.key, KEY), (settings.time, TIME)):
-            if named is not None and means(named, _folded(named) == _folded(name)):
+            if named is not None and means(named, folded(named) == folded(name)):
                 return role
         is_ignored = any(means(named, covers(named, name)) for named in settings.ignore)
         is_chosen = any(means(named, covers(named, name)) for named in settings.fields)
@@ -133,8 +118,8 @@ class Schema:
     def _find_time(self, record: Mapping[str, Any], names: list[str]) -> str | None:
         if self.settings.time or self.time_field:
             return None
-        named = {_folded(name) for name in (*self.settings.fields, *self.features, self.settings.key or "")}
-        free = {_folded(name): name for name in names if _folded(name) not in named}
+        named = {folded(name) for name in (*self.settings.fields, *self.features, self.settings.key or "")}
+        free = {folded(name): name for name in names if folded(name) not in named}
         by_name = (free[name] for name in TIME_NAMES if name in free)
         by_form = (
             name for name in free.values() if isinstance(record[name], str) and _ISO_TIME.fullmatch(record[name])
@@ -143,11 +128,11 @@ class Schema:
 
     def _role_by_value(self, name: str, record: Mapping[str, Any]) -> int | None:
         """Return a role, `len(features)` for a new feature, or None if the value is blank."""
-        column = self._columns.get(_folded(name))
+        column = self._columns.get(folded(name))
         if column is not None and (self.features[column] == name or self.features[column] not in record):
             return column
         is_named = name in self.settings.fields
-        if _folded(name) in TIME_NAMES and not is_named:
+        if folded(name) in TIME_NAMES and not is_named:
             return SKIPPED
         number = as_number(record[name])
         if number is None and not is_named:
@@ -190,14 +175,14 @@ class Schema:
 
     def _assign(self, roles: dict[str, int]) -> None:
         if broken := [name for name in roles if not can_hold(name)]:
-            raise InputError(f"the name of its field {_listed(broken, 1)} is not valid Unicode; correct it")
+            raise InputError(f"the name of its field {listed(broken, 1)} is not valid Unicode; correct it")
         known = len(self.features)
         new = [name for name, role in roles.items() if role == known]
         if known + len(new) > MAX_FEATURES:
             raise InputError(f"it takes the stream past the limit of {MAX_FEATURES} features; choose with `fields`")
         if new and self._is_bare and not any(0 <= role < known for role in (*roles.values(), *self.roles.values())):
             raise InputError(
-                f"it has {_listed(new, 3)}, but the model learned from a bare array, so its fields are named "
+                f"it has {listed(new, 3)}, but the model learned from a bare array, so its fields are named "
                 f"'0' to '{known - 1}'; fit it on dicts or a data frame"
             )
         if not known and not new and not any(role >= 0 for role in roles.values()):
@@ -205,21 +190,21 @@ class Schema:
             return  # a record with no number says nothing reliable about the stream's fields
         for column, name in enumerate(new, known):
             roles[name] = column
-            self._columns.setdefault(_folded(name), column)
+            self._columns.setdefault(folded(name), column)
         is_first = not self.roles
         self.features += new
         self.roles |= {name: role for name, role in roles.items() if role >= TIME or len(self.roles) < MAX_NAMES}
         if is_first:
             self._news.append((logging.INFO, self.describe()))
         if new and known:
-            message = f"New numeric field {_listed(new)}: it counts once enough values have shown its scale."
+            message = f"New numeric field {listed(new)}: it counts once enough values have shown its scale."
             self._news.append((logging.WARNING, message))
 
     def describe(self) -> str:
-        parts = [f"Watching {_listed(self.features)}."]
+        parts = [f"Watching {listed(self.features)}."]
         for label, wanted in (("Time", TIME), ("Key", KEY), ("Left out as not numeric", TEXT), ("Ignored", SKIPPED)):
             if names := [name for name, role in self.roles.items() if role == wanted]:
-                parts.append(f"{label}: {_listed(names)}.")
+                parts.append(f"{label}: {listed(names)}.")
         return " ".join(parts)
 
     def name_problems(self) -> list[NameProblem]:
@@ -234,13 +219,13 @@ class Schema:
         for setting, name in named:
             if not any(covers(name, other) for other in seen):
                 hint = suggestion(name, unclaimed)
-                remedy = hint or f" The records have {_listed(seen)}."
+                remedy = hint or f" The records have {listed(seen)}."
                 problems.append(
                     NameProblem(f"No record has the field {name!r}, named in {setting}.{remedy}", bool(hint), setting)
                 )
         met = {role for role in self.roles.values() if role >= 0}
         if absent := [name for column, name in enumerate(self.features) if self.roles and column not in met]:
-            message = f"No record has {_listed(absent)}, which the starting model watches. It counts as missing."
+            message = f"No record has {listed(absent)}, which the starting model watches. It counts as missing."
             problems.append(NameProblem(message, False, "model"))
         if (timed := settings.timed()) and not settings.time and not self.time_field:
             if settings.can_do_without_time():

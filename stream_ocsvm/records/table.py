@@ -1,0 +1,93 @@
+"""Rows of numbers with their keys and times: what reading gives and the models take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from stream_ocsvm.engine.runtime.structs import Array
+
+Key = str | None
+Problem = tuple[int, str]  # a record's index in its batch, and the cause
+
+NO_RECORD = -1  # in `Table.used`: the wall clock or the end of the input closed this window
+
+
+@dataclass(slots=True)
+class Table:
+    """A row for each usable record of a batch, or for each window that the batch closed."""
+
+    used: Array  # the index in the batch of each row's record, or of the record that closed its window
+    rows: Array
+    keys: list[Key] | None
+    times: list[Any]  # as the records gave them
+    seconds: Array | None  # None if nothing counts in time
+    rejected: list[Problem]
+    flawed: list[Problem]  # used, but with a value that had to count as missing
+    offsets: Array | None = None  # seconds by which each row's local time is ahead of UTC; None if all are 0
+    consumed: int = 0  # records read, usable or not
+    freed: Sequence[int] = ()  # columns whose fields have gone, to be forgotten before these rows are judged
+    records: list[dict[str, Any]] | None = None  # each window's figures by name
+    ids: list[str] | None = None  # tells each window from all others of the stream
+    categories: dict[str, list[str | None]] = field(default_factory=dict)  # each row's value, by field
+
+    @classmethod
+    def empty(cls, width: int = 0) -> "Table":
+        return cls(np.empty(0, np.intp), np.empty((0, width)), None, [], None, [], [])
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """Return consecutive tables as one."""
+        if len(tables) == 1:
+            return tables[0]
+        filled = [table for table in tables if len(table.used)] or [cls.empty(tables[-1].rows.shape[1])]
+
+        def lists(name: str) -> Any:
+            parts = [getattr(table, name) for table in filled]
+            wholes = (part or [None] * len(table.used) for part, table in zip(parts, filled, strict=True))
+            return list(chain.from_iterable(wholes)) if any(parts) else None
+
+        def arrays(name: str, default: float) -> Array | None:
+            parts = [(getattr(table, name), len(table.used)) for table in filled]
+            if all(part is None for part, _ in parts):
+                return None
+            return np.concatenate([np.full(count, default) if part is None else part for part, count in parts])
+
+        return cls(
+            np.concatenate([table.used for table in filled]),
+            stacked([table.rows for table in filled], max(table.rows.shape[1] for table in tables)),
+            lists("keys"),
+            lists("times") or [],
+            arrays("seconds", np.nan),
+            [problem for table in tables for problem in table.rejected],
+            [problem for table in tables for problem in table.flawed],
+            arrays("offsets", 0.0),
+            sum(table.consumed for table in tables),
+            [column for table in tables for column in table.freed],
+            lists("records"),
+            lists("ids"),
+        )
+
+
+@dataclass
+class History:
+    """All the rows of a stream that is taken to be normal."""
+
+    rows: Array
+    keys: list[Key] | None
+    seconds: Array | None
+    offsets: Array | None
+
+
+def stacked(parts: list[Array], width: int) -> Array:
+    """Put rows under one another, emptying `parts` on the way. Earlier ones lack the fields that came later."""
+    rows = np.empty((sum(map(len, parts)), width))
+    stop = len(rows)
+    while parts:
+        part = parts.pop()
+        own = rows[stop - len(part) : stop]
+        own[:, : part.shape[1]], own[:, part.shape[1] :] = part, np.nan
+        stop -= len(part)
+    return rows
