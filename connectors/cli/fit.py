@@ -12,7 +12,7 @@ from ..formats.batch import Record
 from ..formats.reader import Reader
 from ..formats.source import Source
 from ..pipeline import progress, storage
-from ..pipeline.bad_lines import BadLines
+from ..pipeline.bad_records import BadRecord, BadRecords
 from ..pipeline.field_names import NameCheck
 from ..pipeline.settings import Settings
 from ..text.wording import counted
@@ -20,7 +20,7 @@ from ..text.wording import counted
 log = logging.getLogger(__name__)
 
 
-def _fitted(source: Source, settings: Settings, bad_lines: BadLines) -> tuple[Monitor, int]:
+def _fitted(source: Source, settings: Settings, bad_records: BadRecords) -> tuple[Monitor, int]:
     monitor = Monitor(settings.for_monitor())
     reader, names = Reader(source, settings, monitor), NameCheck(monitor)
     lines = array("q")
@@ -32,17 +32,17 @@ def _fitted(source: Source, settings: Settings, bad_lines: BadLines) -> tuple[Mo
                 if len(lines) >= READ_BATCH:  # the monitor has met the fields, so a typo need not wait for the end
                     names.settle(has_all_fields=reader.is_table)
                 for line, cause in batch.bad:
-                    bad_lines.note(line, cause)
+                    bad_records.note(BadRecord(line, cause))
                 lines.extend(batch.lines)
                 yield from batch.records
                 show_progress(len(lines))
         if not lines:
-            raise bad_lines.nothing_usable(source.name)
+            raise bad_records.nothing_usable(source.name)
 
     def note_problem(index: int, cause: str, is_rejected: bool) -> None:
         nonlocal rejected
         names.settle(has_all_fields=reader.is_table or source.has_ended)
-        bad_lines.note(lines[index], cause, is_rejected)
+        bad_records.note(BadRecord(lines[index], cause, is_rejected))
         rejected += is_rejected
 
     monitor.fit(records(), note_problem)
@@ -51,11 +51,11 @@ def _fitted(source: Source, settings: Settings, bad_lines: BadLines) -> tuple[Mo
 
 
 def run(source: Source, settings: Settings, output: Path) -> None:
-    bad_lines = BadLines(settings.strict)
+    bad_records = BadRecords(settings.strict)
     with storage.sole_writer(output):
-        monitor, records = _fitted(source, settings, bad_lines)
+        monitor, records = _fitted(source, settings, bad_records)
         storage.save(monitor, output)
-    parts = [counted(monitor.support_vectors(), "support vector"), *bad_lines.summary()]
+    parts = [counted(monitor.support_vectors(), "support vector"), *bad_records.summary()]
     if monitor.settings.key:
         parts.insert(0, counted(len(monitor.keys), "key"))
     log.info("Fitted on %s: %s. Saved in %s.", counted(records, "record"), ", ".join(parts), output)

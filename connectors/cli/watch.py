@@ -74,7 +74,7 @@ class _Watch:
             self._output.check_reader()
         if self._bookmark:
             self._is_unsaved |= self._bookmark.advance(batch.end)
-        self._feed.report_bad_lines(batch, outcome)
+        self._feed.report(batch, outcome)
 
     def _save(self) -> bool:
         """Return whether the state holds this run's records. A misspelt name in it could not be put right later."""

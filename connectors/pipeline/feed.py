@@ -1,97 +1,117 @@
-"""Gives batches to a monitor, and keeps account of what came of them. Shared by watch and backtest."""
+"""Gives batches to a monitor, and keeps account of what came of them. Shared by watch, backtest and Kafka."""
 
 import logging
 import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from stream_ocsvm import Monitor
+from stream_ocsvm import Monitor, Outcome
 from stream_ocsvm.config.settings import Emit
-from stream_ocsvm.monitoring.monitor import Outcome
 
 from ..formats.batch import Batch
 from ..formats.source import Source
 from ..text.wording import counted
-from .bad_lines import BadLines
+from .bad_records import BadRecord, BadRecords
 from .field_names import NameCheck
+from .origin import LINES, Origin
+from .warm_up import WarmUp
 
 log = logging.getLogger(__name__)
 
 
 class Feed:
-    def __init__(self, monitor: Monitor, emit: Emit, is_strict: bool) -> None:
+    """For each batch: `judge` it, pass its results on, and then `report` its bad records.
+
+    `fate` tells in the log what becomes of a record that cannot be used.
+    """
+
+    def __init__(
+        self, monitor: Monitor, emit: Emit, is_strict: bool, origin: Origin = LINES, fate: str = "Skipped"
+    ) -> None:
         self.monitor = monitor
-        self.names = NameCheck(monitor)
-        self.bad_lines = BadLines(is_strict)
+        self.names = NameCheck(monitor, origin)
+        self.bad_records = self.bad_lines = BadRecords(is_strict, origin, fate)
         self.records = self.alerts = 0
-        self._emit = emit
-        self._is_warming = False
+        self._emit, self._origin = emit, origin
+        self._warm_up = WarmUp(monitor, origin)
         self._started = time.perf_counter()
 
-    def judge(self, batch: Batch, is_table: bool) -> tuple[Batch, Outcome]:
-        """Return the part of the batch that was taken, which is all of it unless a bad line ends a strict run."""
-        is_strict = self.bad_lines.is_strict
+    def judge(
+        self,
+        batch: Batch,
+        is_table: bool = False,
+        *,
+        keys: Sequence[str | None] | None = None,
+        identify: Callable[[int], str] | None = None,
+        **options: Any,
+    ) -> tuple[Batch, Outcome]:
+        """Return the part of the batch that was taken, which is all of it unless a bad record ends a strict run.
+
+        `is_table` says that the first record has every field there will be. The rest goes to `Monitor.process`.
+        A field name that must be a mistake raises `SettingsError`.
+        """
+        is_strict = self.bad_records.is_strict
         if is_strict and batch.bad:
-            batch = self._cut(batch, *batch.bad[0])
-        lines = batch.lines
-        outcome = self.monitor.process(
-            batch.records, self._emit, source=lambda index: {"line": lines[index]}, strict=is_strict
-        )
-        self.names.see(outcome.table, is_table)
+            batch = _ending_at(batch, *batch.bad[0])
+            keys = keys and keys[: len(batch.records)]
+        outcome = self._process(batch, keys=keys, identify=identify, strict=is_strict, **options)
+        self.names.see(len(batch.records), outcome, is_table)
         if is_strict and outcome.rejected:
             index, cause = outcome.rejected[0]
-            batch = self._cut(batch, lines[index], cause)
-        self._follow_warm_up(outcome, batch)
-        self.records += len(outcome.score)
+            batch = _ending_at(batch, batch.lines[index], cause)
+            self.records += index
+        else:
+            self.records += len(batch.records) - len(outcome.rejected)
+        self._warm_up.follow(batch, outcome)
         self.alerts += outcome.alerts
         return batch, outcome
 
-    @staticmethod
-    def _cut(batch: Batch, line: int, cause: str) -> Batch:
-        taken = batch.between(0, line - 1)
-        taken.bad = [(line, cause)]
-        return taken
+    def replay(
+        self, batch: Batch, *, keys: Sequence[str | None] | None = None, identify: Callable[[int], str] | None = None
+    ) -> Outcome:
+        """Judge again what an earlier run has answered for. Nothing is counted, reported or refused."""
+        return self._process(batch, keys=keys, identify=identify)
 
-    def report_bad_lines(self, batch: Batch, outcome: Outcome) -> None:
-        """In a strict run this raises, so it comes after the verdicts on earlier lines are out."""
-        problems = [(line, cause, True) for line, cause in batch.bad]
-        if not self.bad_lines.is_strict:
-            problems += [(batch.lines[index], cause, True) for index, cause in outcome.rejected]
-            problems += [(batch.lines[index], cause, False) for index, cause in outcome.flawed]
-        for problem in sorted(problems):
-            self.bad_lines.note(*problem)
+    def _process(self, batch: Batch, **options: Any) -> Outcome:
+        places, source = batch.lines, self._origin.source
+        return self.monitor.process(batch.records, self._emit, source=lambda index: source(places[index]), **options)
 
-    def _follow_warm_up(self, outcome: Outcome, batch: Batch) -> None:
-        settings = self.monitor.settings
-        # A model that is warming up abstains, with a decision of 0.
-        if not self.records and len(outcome.decision) and outcome.decision[0] == 0:
-            self._is_warming = True
-            whose = "each key's" if settings.key else "the"
-            log.info("Warming up: no alerts during %s first %s.", whose, counted(settings.warmup, "record"))
-        if self._is_warming and len(judged := outcome.decision.nonzero()[0]):
-            self._is_warming = False
-            who = "The first key is warm" if settings.key else "Warm-up is over"
-            log.info("%s: judging from line %d on.", who, batch.lines[outcome.table.used[judged[0]]])
+    def bad_records_in(self, batch: Batch, outcome: Outcome) -> list[BadRecord]:
+        """In order, from what `judge` returned. In a strict run that is at most the one which ends it."""
+        found = [BadRecord(place, cause) for place, cause in batch.bad]
+        if not self.bad_records.is_strict:
+            found += [BadRecord(batch.lines[index], cause) for index, cause in outcome.rejected]
+            found += [BadRecord(batch.lines[index], cause, is_skipped=False) for index, cause in outcome.flawed]
+        return sorted(found)
+
+    def report(self, batch: Batch, outcome: Outcome) -> None:
+        """Count and log the bad records. In a strict run this raises, so it comes after the results are out."""
+        for bad in self.bad_records_in(batch, outcome):
+            self.bad_records.note(bad)
+
+    report_bad_lines = report
 
     def finish(self, source: Source, may_be_empty: bool = False) -> None:
         """Raise if the run, now over, was of no use."""
         if self.names.records:
             self.names.settle(has_all_fields=source.has_ended)
-        if not self.records and (self.bad_lines.skipped or (source.has_ended and not may_be_empty)):
-            raise self.bad_lines.nothing_usable(source.name)
+        if not self.records and (self.bad_records.skipped or (source.has_ended and not may_be_empty)):
+            raise self.bad_records.nothing_usable(source.name)
 
     def summarise(self) -> None:
         monitor, seconds = self.monitor, time.perf_counter() - self._started
-        keys = monitor.keys
-        parts = [counted(self.alerts, "alert"), *self.bad_lines.summary()]
-        if monitor.settings.key:
-            parts.append(counted(len(keys), "key") + (f" ({monitor.evictions:,} evicted)" if monitor.evictions else ""))
+        parts = [counted(self.alerts, "alert"), *self.bad_records.summary()]
+        if monitor.keys not in ([], [None]):
+            evicted = f" ({monitor.evictions:,} evicted)" if monitor.evictions else ""
+            parts.append(counted(len(monitor.keys), "key") + evicted)
         if still_open := len(monitor.open_incidents()):
             parts.append(f"{counted(still_open, 'incident')} still open")
         log.info("%s in %.1f s: %s.", counted(self.records, "record"), seconds, ", ".join(parts))
-        cold = sum(not monitor.is_warm(key) for key in keys)
-        if cold and self.records:
-            whose = f" for {cold:,} of {counted(len(keys), 'key')}" if monitor.settings.key else ""
-            log.warning(
-                "The input ended during warm-up%s, so nothing there could alert. Warm-up takes %s: send more, "
-                "lower --warmup, or start from a model that fit has made.",
-                whose, counted(monitor.settings.warmup, "record"),
-            )  # fmt: skip
+        if self.records:
+            self._warm_up.warn_if_unfinished()
+
+
+def _ending_at(batch: Batch, place: int, cause: str) -> Batch:
+    taken = batch.between(-1, place - 1)
+    taken.bad = [(place, cause)]
+    return taken

@@ -1,9 +1,7 @@
 """Opens the files behind --model, --state and --output, with errors that name the flag."""
 
-import fcntl
 import glob
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,30 +46,26 @@ def starting_monitor(settings: Settings) -> Monitor:
     return monitor
 
 
-def _locked(lock: Path) -> int:
-    while True:
-        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            os.close(descriptor)
-            raise
-        if os.fstat(descriptor).st_nlink:  # or else its last holder removed it while we were opening it
-            return descriptor
-        os.close(descriptor)
+class InUse(SnapshotError):
+    """Another process may save to this path."""
 
 
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """Keep other processes from saving to a path. The system lifts the lock if this one is killed."""
+    from filelock import FileLock, Timeout  # slow to import, and a run without state needs none
+
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise SnapshotError(f"Cannot save to {path}: it is not a file. Give a file's name.")
-    lock = target.with_name(f".{target.name}.lock")  # a save replaces the file itself, and a lock on it with it
+    if not target.parent.is_dir():
+        raise SnapshotError(f"Cannot save to {path}: its folder does not exist. Create it, or choose another path.")
+    lock_path = target.with_name(f".{target.name}.lock")  # a save replaces the file itself, and a lock on it with it
+    lock = FileLock(lock_path, blocking=False)
     try:
-        descriptor = _locked(lock)
-    except BlockingIOError:
-        raise SnapshotError(f"{path} is in use by another process. Stop that one, or choose another path.") from None
+        lock.acquire()
+    except Timeout:
+        raise InUse(f"{path} is in use by another process. Stop that one, or choose another path.") from None
     except OSError as error:
         raise SnapshotError(f"Cannot save to {path}: {error.strerror}. Choose a folder you can write to.") from None
     try:
@@ -79,5 +73,5 @@ def sole_writer(path: Path) -> Iterator[None]:
             draft.unlink(missing_ok=True)
         yield
     finally:
-        lock.unlink(missing_ok=True)
-        os.close(descriptor)
+        lock_path.unlink(missing_ok=True)
+        lock.release()
