@@ -15,7 +15,7 @@ from stream_ocsvm import SettingsError, StreamOcsvmError, __version__
 from ..formats.source import opened
 from ..pipeline import stopping
 from ..text import messages
-from .flags import INPUT, flags_without, settings_from
+from .flags import HTTP, INPUT, PAGING, SCRAPING, flags_without, settings_from
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +28,10 @@ if TYPE_CHECKING:
     KafkaFlags = Any
 else:
     WatchFlags = flags_without()
-    FitFlags = flags_without("model", "state", "checkpoint_every", "emit", "style")
-    BacktestFlags = flags_without("state", "checkpoint_every", "emit")
-    KafkaFlags = flags_without(*INPUT, "state", "checkpoint_every", "style")
+    _LIVE = ("state", "checkpoint_every", "emit", *SCRAPING, *PAGING, *HTTP)
+    FitFlags = flags_without(*_LIVE, "model", "style")
+    BacktestFlags = flags_without(*_LIVE)
+    KafkaFlags = flags_without(*set(INPUT) - {"format", "series"}, "state", "checkpoint_every", "style")
 
 app = App(
     name="stream-ocsvm",

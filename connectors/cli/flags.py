@@ -5,28 +5,31 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cyclopts import Group, Parameter
 
-from stream_ocsvm.config.parameters import Parameters
-from stream_ocsvm.config.settings import MonitorSettings
+from stream_ocsvm.config import MonitorSettings, Parameters
 
-from ..pipeline.settings import Settings
+from ..formats.settings import InputSettings
+from ..http.settings import HttpSettings
+from ..pipeline.settings import RunSettings, Settings, types_in
+from ..sinks.settings import PagingSettings
 
-_SOURCES = ("config", "preset")
-_RUNNING = ("model", "state", "checkpoint_every", "emit", "style", "strict")
-INPUT = ("format", "delimiter", "decimal", "header", "skip_lines", "encoding")
+INPUT = tuple(InputSettings.model_fields)
+SCRAPING = tuple(name for name in INPUT if name.startswith("scrape") or name == "every")
+PAGING = tuple(PagingSettings.model_fields)
+HTTP = tuple(HttpSettings.model_fields)
 _MODEL = ("algorithm", *Parameters.model_fields)
-_RECORDS = tuple(name for name in MonitorSettings.model_fields if name not in _MODEL)
 _SECTIONS = {
-    Group("Running", sort_key=1): _SOURCES + _RUNNING,
-    Group("Fields and incidents", sort_key=2): _RECORDS,
-    Group("Input format", sort_key=3): INPUT,
-    Group("Model", sort_key=4): _MODEL,
+    Group("Running", sort_key=1): tuple(RunSettings.model_fields),
+    Group("Fields and incidents", sort_key=2): tuple(n for n in MonitorSettings.model_fields if n not in _MODEL),
+    Group("Input", sort_key=3): INPUT,
+    Group("Paging and metrics", sort_key=4): PAGING + HTTP,
+    Group("Model", sort_key=5): _MODEL,
 }
+# Anyone on the machine can read a command line, so a token comes from a variable or a file.
+_TOKENS = tuple(name for name in Settings.model_fields if name.endswith("_token"))
 
 
 def _choices(annotation: Any) -> list[str]:
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [choice for part in get_args(annotation) for choice in _choices(part)]
+    return [choice for part in types_in(annotation) if get_origin(part) is Literal for choice in get_args(part)]
 
 
 def _flag(name: str, group: Group) -> Any:
@@ -48,12 +51,16 @@ def _flag(name: str, group: Group) -> Any:
 
 
 def flags_without(*unused: str) -> Any:
+    return flags_for(*(name for name in Settings.model_fields if name not in unused))
+
+
+def flags_for(*used: str) -> Any:
     """Return a dataclass with a field for each setting that a command uses, None unless its flag was given."""
     fields = [
         (name, _flag(name, group), field(default=None))
         for group, names in _SECTIONS.items()
         for name in names
-        if name not in unused
+        if name in used and name not in _TOKENS
     ]
     flags = make_dataclass("Flags", fields, kw_only=True, namespace={"__doc__": ""})
     flags.__module__ = __name__  # cyclopts does not look inside what seems to come from the standard library

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stream_ocsvm import Monitor, Outcome
-from stream_ocsvm.config.settings import Emit
+from stream_ocsvm.config import Emit
 
 from ..formats.batch import Batch
-from ..formats.source import Source
+from ..formats.inputs import Input
 from ..text.wording import counted
 from .bad_records import BadRecord, BadRecords
 from .field_names import NameCheck
@@ -91,7 +91,7 @@ class Feed:
 
     report_bad_lines = report
 
-    def finish(self, source: Source, may_be_empty: bool = False) -> None:
+    def finish(self, source: Input, may_be_empty: bool = False) -> None:
         """Raise if the run, now over, was of no use."""
         if self.names.records:
             self.names.settle(has_all_fields=source.has_ended)

@@ -6,19 +6,20 @@ import tomllib
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from stream_ocsvm import SettingsError
-from stream_ocsvm.config.parameters import OrNone, describe, suggestion
-from stream_ocsvm.config.settings import Emit, MonitorSettings
+from stream_ocsvm.config import Emit, MonitorSettings, OrNone, describe, suggestion
+
+from ..formats.settings import InputSettings
+from ..http.settings import HttpSettings
+from ..sinks.settings import PagingSettings
 
 ENV_PREFIX = "STREAM_OCSVM_"
-
-Format = Literal["auto", "json", "csv", "spaces"]
 
 
 def _read_toml(file: Traversable) -> dict[str, Any]:
@@ -54,7 +55,29 @@ class _File(PydanticBaseSettingsSource):
         return _read_toml(resources.files("stream_ocsvm_connectors.presets") / f"{name}.toml")
 
 
-class Settings(MonitorSettings, BaseSettings):
+class RunSettings(BaseModel):
+    config: Path | None = Field(default=None, description="TOML file of settings, named as the flags are.")
+    preset: Annotated[Literal["metrics", "sensors"] | None, OrNone] = Field(
+        default=None, description="Start from settings made for this kind of data."
+    )
+    model: Annotated[Path | None, OrNone] = Field(default=None, description="Saved model to start from.")
+    state: Annotated[Path | None, OrNone] = Field(default=None, description="File to resume from and checkpoint to.")
+    checkpoint_every: float = Field(default=30, gt=0, le=86_400, description="Seconds between checkpoints.")
+    emit: Emit = Field(
+        default="alerts", description="A line for each alert, each incident's start and end, its updates too, or all."
+    )
+    style: Literal["auto", "json", "text"] = Field(
+        default="auto", description="JSON Lines or readable text; auto gives text on a terminal."
+    )
+    strict: bool = Field(default=False, description="Stop at the first bad record instead of skipping it.")
+
+    @field_validator("model", "state")
+    @classmethod
+    def _home_expanded(cls, path: Path | None) -> Path | None:
+        return path and Path(os.path.expanduser(path))
+
+
+class Settings(MonitorSettings, RunSettings, InputSettings, PagingSettings, HttpSettings, BaseSettings):
     """Only what was given is in `model_fields_set`, so a default never overrides a saved model's value."""
 
     model_config = SettingsConfigDict(
@@ -65,49 +88,7 @@ class Settings(MonitorSettings, BaseSettings):
         hide_input_in_errors=True,
     )
 
-    config: Path | None = Field(default=None, description="TOML file of settings, named as the flags are.")
-    preset: Annotated[Literal["metrics", "sensors"] | None, OrNone] = Field(
-        default=None, description="Start from settings made for this kind of data."
-    )
-    model: Annotated[Path | None, OrNone] = Field(default=None, description="Saved model to start from.")
-    state: Annotated[Path | None, OrNone] = Field(default=None, description="File to resume from and checkpoint to.")
-    checkpoint_every: float = Field(default=30, gt=0, le=86_400, description="Seconds between checkpoints.")
-    emit: Emit = Field(default="alerts", description="A line for each alert, each incident's start and end, or all.")
-    style: Literal["auto", "json", "text"] = Field(
-        default="auto", description="JSON Lines or readable text; auto gives text on a terminal."
-    )
-    strict: bool = Field(default=False, description="Stop at the first bad record instead of skipping it.")
-
-    format: Format = Field(default="auto", description="JSON Lines, delimited cells, or columns between spaces.")
-    delimiter: str | None = Field(default=None, description="Character between cells, or 'tab'. Default: detected.")
-    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark. Default: detected.")
-    header: bool | None = Field(default=None, description="Whether a row names the columns. Default: detected.")
-    skip_lines: int = Field(default=0, ge=0, description="Lines to pass over at the top of the input.")
-    encoding: str = Field(default="utf-8", description="Text encoding of the input.")
-
     kafka: dict[str, Any] = Field(default={}, repr=False, description="The Kafka daemon's table, which it validates.")
-
-    @field_validator("model", "state")
-    @classmethod
-    def _home_expanded(cls, path: Path | None) -> Path | None:
-        return path and Path(os.path.expanduser(path))
-
-    @field_validator("delimiter")
-    @classmethod
-    def _one_character(cls, delimiter: str | None) -> str | None:
-        delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-            raise ValueError("it must be one character other than a quote, or 'tab'")
-        return delimiter
-
-    @field_validator("encoding")
-    @classmethod
-    def _text_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(encoding)
-        except LookupError:
-            raise ValueError("it must be a text encoding, such as utf-8, utf-16 or cp1252") from None
-        return encoding
 
     def for_monitor(self) -> MonitorSettings:
         """The monitor's part of what was given."""
@@ -132,11 +113,23 @@ class Settings(MonitorSettings, BaseSettings):
         try:
             return cls(**flags)
         except ValidationError as error:
-            if any(problem["loc"][:1] == ("kafka",) for problem in error.errors()):  # its value may be a secret
-                raise SettingsError(
-                    f"kafka must be a table: write [kafka] in the file, or set {ENV_PREFIX}KAFKA__TOPICS and the like."
-                ) from None
-            raise SettingsError(describe(error, cls.model_fields)) from None
+            raise SettingsError(_without_secrets(error)) from None
+
+
+def _without_secrets(error: ValidationError) -> str:
+    """A message usually repeats the wrong value, which it must not do for these."""
+    for problem in error.errors():
+        name = str(problem["loc"][0]) if problem["loc"] else ""
+        if name == "kafka":
+            return f"kafka must be a table: write [kafka] in the file, or set {ENV_PREFIX}KAFKA__TOPICS and the like."
+        if name in Settings.model_fields and SecretStr in types_in(Settings.model_fields[name].annotation):
+            return f"{name} cannot be used: {problem['msg'].removeprefix('Value error, ')}."
+    return describe(error, Settings.model_fields)
+
+
+def types_in(annotation: Any) -> list[Any]:
+    """An annotation, and all those within it."""
+    return [annotation, *(inner for part in get_args(annotation) for inner in types_in(part))]
 
 
 def _refuse_misspelt_variables() -> None:

@@ -1,0 +1,94 @@
+"""The settings that say where incidents are paged. An address may be a secret, so no error here repeats one."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from stream_ocsvm.config import OrNone, durations
+
+LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
+
+
+def _split_urls(value: Any) -> Any:
+    """A comma may be part of a URL, so it parts two only where another scheme follows."""
+    if not isinstance(value, str):
+        return value
+    return [] if value.strip().lower() == "none" else re.split(r"\s*,\s*(?=\w+://)", value.strip())
+
+
+def _web_address(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value()
+    try:
+        parts = urlsplit(text)
+        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_usable = False
+    if not is_usable or not text.isprintable() or " " in text:
+        raise ValueError("it must be a URL that starts with http:// or https://, such as http://localhost:9093")
+    return url
+
+
+def _split_labels(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: str(given) if isinstance(given, int | float) else given for name, given in value.items()}
+    if not isinstance(value, str):
+        return value
+    pairs = [part.partition("=") for part in value.split(",") if part.strip()]
+    if not all(equals for _, equals, _ in pairs):
+        raise ValueError("write it as name=value, with commas between labels")
+    return {name.strip(): given.strip() for name, _, given in pairs}
+
+
+def _duration(text: str) -> str:
+    durations.seconds(text)
+    return text
+
+
+Urls = Annotated[tuple[Annotated[SecretStr, AfterValidator(_web_address)], ...], BeforeValidator(_split_urls)]
+Duration = Annotated[str, AfterValidator(_duration)]
+
+
+class PagingSettings(BaseModel):
+    alertmanager: Urls = Field(default=(), description="URL of each Alertmanager that is told of incidents.")
+    webhook: Urls = Field(default=(), description="Each URL to which incident lines are posted as JSON.")
+    labels: Annotated[dict[str, str], BeforeValidator(_split_labels)] = Field(
+        default={}, description="Labels to add to every page, as name=value."
+    )
+    alertmanager_token: SecretStr | None = Field(default=None, description="Bearer token for Alertmanager.")
+    alertmanager_token_file: Path | None = Field(default=None, description="File with Alertmanager's bearer token.")
+    webhook_token: SecretStr | None = Field(default=None, description="Bearer token for the webhook.")
+    webhook_token_file: Path | None = Field(default=None, description="File with the webhook's bearer token.")
+    resolve_timeout: Duration = Field(
+        default="4h", description="How long Alertmanager keeps an alert firing without word from this process."
+    )
+    page_max_age: Annotated[Duration | None, OrNone] = Field(
+        default="1h", description="An incident that ended longer ago than this is history, and is not paged."
+    )
+    drain_timeout: float = Field(
+        default=10, ge=0, le=3600, description="Most seconds to wait, before exiting, for pages to be delivered."
+    )
+
+    @field_validator("labels")
+    @classmethod
+    def _label_names(cls, labels: dict[str, str]) -> dict[str, str]:
+        for name in labels:
+            if not LABEL_NAME.fullmatch(name):
+                raise ValueError(f"a label's name is letters, digits and underscores, which {name!r} is not")
+        return labels
+
+    @field_validator("resolve_timeout")
+    @classmethod
+    def _outlasts_resending(cls, timeout: str) -> str:
+        if not 60 <= durations.seconds(timeout) <= durations.seconds("365d"):
+            raise ValueError("it must be from 1m to 365d")
+        return timeout
+
+    @model_validator(mode="after")
+    def _one_token_each(self) -> Self:
+        for name in ("alertmanager_token", "webhook_token"):
+            if getattr(self, name) and getattr(self, f"{name}_file"):
+                raise ValueError(f"{name} and {name}_file are both set; keep one")
+        return self
