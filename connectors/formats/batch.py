@@ -25,6 +25,11 @@ class Batch:
     end: int = 0  # every line up to this one is dealt with, in this batch or before it
     scrape: Scrape | None = None
 
+    @classmethod
+    def of(cls, found: list[tuple[int, Record]], bad: list[BadLine], end: int) -> "Batch":
+        """From records that each come with their line."""
+        return cls([record for _, record in found], [line for line, _ in found], bad, end)
+
     def between(self, after: int, through: int) -> "Batch":
         """The part that starts after one line and goes through another."""
         kept = [index for index, line in enumerate(self.lines) if after < line <= through]

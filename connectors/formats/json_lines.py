@@ -1,41 +1,62 @@
-"""One JSON object in, one JSON line out."""
+"""One JSON value in, one JSON line out."""
 
 import codecs
 import re
+import reprlib
 from typing import Any
 
+import msgspec
 import orjson
 
 from stream_ocsvm import InputError
 
 # Strings are matched too, so that the word NaN inside one is left alone.
 _STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|-?(?:NaN|Infinity)')
+# msgspec keeps every digit of a long integer, which may be a key. orjson would round it.
+_decode = msgspec.json.Decoder().decode
+_decode_object = msgspec.json.Decoder(dict).decode
+_MALFORMED = (ValueError, RecursionError)
 
 
 def _parse(data: bytes) -> Any:
     try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
+        return _decode(data)
+    except msgspec.DecodeError:
         # Python's json module writes NaN and Infinity, which JSON lacks. They stand for a missing value.
-        plain = _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", data.removeprefix(codecs.BOM_UTF8))
-        return orjson.loads(plain)
+        return _decode(_STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", data.removeprefix(codecs.BOM_UTF8)))
 
 
-def parse_object(data: bytes) -> dict[str, Any]:
+def parse_value(data: bytes) -> Any:
     """Raise `InputError` with a cause that reads on from "Line 7: "."""
     try:
-        record = _parse(data)
-    except orjson.JSONDecodeError as error:
+        return _parse(data)
+    except _MALFORMED as error:
         try:
             data.decode()
         except UnicodeDecodeError as not_text:
             raise InputError(f"it is not UTF-8 text (byte {not_text.start + 1}); send UTF-8 JSON") from None
-        raise InputError(
-            f"it is not valid JSON ({error.msg} at character {error.pos + 1}); send one whole object for each record"
-        ) from None
-    if not isinstance(record, dict):
-        raise InputError(f'it is {record!r:.40}, not a JSON object; name each value, as in {{"value": 1}}')
-    return record
+        fault = str(error).removeprefix("JSON is malformed: ")
+        raise InputError(f"it is not valid JSON ({fault:.100}); send one whole object for each record") from None
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        raise InputError("it is a JSON array; give one object for each record, as jq -c '.[]' writes them")
+    raise InputError(f'it is {reprlib.repr(value):.40}, not a JSON object; name each value, as in {{"value": 1}}')
+
+
+def parse_object(data: bytes) -> dict[str, Any]:
+    return as_object(parse_value(data))
+
+
+def parse_objects(lines: list[str]) -> list[dict[str, Any]] | None:
+    """The usual case, with no step in Python for a line. None unless each line is one valid object."""
+    try:
+        return list(map(_decode_object, lines))
+    except _MALFORMED:
+        return None
 
 
 def encode_event(event: dict[str, Any]) -> bytes:
@@ -43,6 +64,10 @@ def encode_event(event: dict[str, Any]) -> bytes:
     try:
         return orjson.dumps(event)
     except orjson.JSONEncodeError:
-        # orjson reads lists nested deeper than it writes. The alert matters more than its copy of the record.
+        pass
+    try:
+        return msgspec.json.encode(event)  # it writes the long integers that orjson does not
+    except (TypeError, *_MALFORMED):
+        # A record may be nested deeper than can be written. The alert matters more than its copy of the record.
         time = event.get("time")
         return orjson.dumps(event | {"record": None, "time": None if isinstance(time, list) else time})

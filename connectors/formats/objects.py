@@ -1,12 +1,17 @@
-"""Reads JSON Lines."""
+"""Reads JSON: an object on each line, indented objects, or the documents of telemetry."""
 
-import orjson
+import logging
+from collections.abc import Iterator
+from typing import Any
 
 from stream_ocsvm import InputError
 
-from .batch import Batch, Record
-from .json_lines import parse_object
-from .source import damage
+from .batch import BadLine, Batch, Record
+from .json_lines import as_object, parse_objects, parse_value
+from .source import MAX_DOCUMENT, MOST_LINES, damage
+from .telemetry.documents import Documents
+
+log = logging.getLogger(__name__)
 
 
 def looks_like_json(line: str) -> bool:
@@ -17,33 +22,80 @@ def looks_like_json(line: str) -> bool:
     return line.startswith("{") or (line.endswith("}") and '":' in line and '""' not in line and "{" not in line)
 
 
-def _record(line: str) -> Record:
-    if cause := damage(line):
+class _Texts:
+    """Finds each value's text. An indented value runs from a bare opening bracket to the next unindented line."""
+
+    def __init__(self) -> None:
+        self.open_since: int | None = None
+        self._parts: list[str] = []
+        self._length = 0
+
+    def split(self, lines: list[str], first: int, is_last: bool) -> Iterator[tuple[int, str]]:
+        for number, line in enumerate(lines, first):
+            if self.open_since and line[:1] in " \t}]":
+                self._length += len(line)
+                if self._length > MAX_DOCUMENT:
+                    raise InputError(
+                        f"Line {self.open_since}: the JSON that starts there is longer than the limit of "
+                        f"{MAX_DOCUMENT:,} characters. Split it, or ask for less at a time."
+                    )
+                self._parts.append(line)
+                if line.startswith(("}", "]")):
+                    yield from self._close()
+                continue
+            yield from self._close()
+            if line.rstrip().removeprefix("\ufeff") in ("{", "["):
+                self.open_since, self._parts, self._length = number, [line], 0
+            elif line.strip():
+                yield number, line
+        if is_last:
+            yield from self._close()
+
+    def _close(self) -> Iterator[tuple[int, str]]:
+        if number := self.open_since:
+            text, self._parts, self.open_since = "\n".join(self._parts), [], None
+            yield number, text
+
+
+def _value(text: str) -> Any:
+    if cause := damage(text):
         raise InputError(cause)
-    if line.lstrip().startswith("[{") or line.strip() == "[":
-        raise InputError("it starts a JSON array; give one object on each line, as jq -c '.[]' writes them")
-    return parse_object(line.encode(errors="replace"))
+    return parse_value(text.encode())
 
 
 class ObjectReader:
-    def __init__(self, lines_before: int) -> None:
-        self._end = lines_before
+    """The first value decides whether the input is telemetry, so plain records need not each be examined."""
 
-    def read(self, lines: list[str], is_last: bool) -> Batch:
+    def __init__(self, documents: Documents, lines_before: int, only_otlp: bool = False) -> None:
+        self._documents, self._end, self._only_otlp = documents, lines_before, only_otlp
+        self._texts = _Texts()
+        self._is_telemetry: bool | None = True if only_otlp else None
+
+    def read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
         first, self._end = self._end + 1, self._end + len(lines)
-        numbers = range(first, self._end + 1)
-        try:
-            records = list(map(orjson.loads, lines))  # the usual case takes no step in Python for a line
-            if set(map(type, records)) <= {dict}:
-                return Batch(records, numbers, [], self._end)
-        except orjson.JSONDecodeError:
-            pass
-        records, used, bad = [], [], []
-        for number, line in zip(numbers, lines, strict=True):
-            if line.strip():
-                try:
-                    records.append(_record(line))
-                    used.append(number)
-                except InputError as error:
-                    bad.append((number, str(error)))
-        return Batch(records, used, bad, self._end)
+        if not self._texts.open_since and (objects := parse_objects(lines)):
+            self._choose(objects[0])
+            if not self._is_telemetry:
+                yield Batch(objects, range(first, self._end + 1), [], self._end)
+                return
+        found: list[tuple[int, Record]] = []
+        bad: list[BadLine] = []
+        for number, text in self._texts.split(lines, first, is_last):
+            try:
+                value = _value(text)
+                self._choose(value)
+                records = self._documents.records(value, self._only_otlp) if self._is_telemetry else [as_object(value)]
+            except InputError as error:
+                bad.append((number, str(error)))
+                continue
+            for record in records:  # one document may hold millions
+                if len(found) == MOST_LINES:
+                    yield Batch.of(found, bad, number - 1)
+                    found, bad = [], []
+                found.append((number, record))
+        yield Batch.of(found, bad, self._texts.open_since - 1 if self._texts.open_since else self._end)
+
+    def _choose(self, value: Any) -> None:
+        if self._is_telemetry is None and ((name := self._documents.format_of(value)) or isinstance(value, dict)):
+            self._is_telemetry = name is not None
+            log.info("Reading %s.", name or "JSON Lines")

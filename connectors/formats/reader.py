@@ -3,16 +3,19 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from stream_ocsvm import InputError
 
+from . import line_formats
 from .batch import Batch
 from .objects import ObjectReader, looks_like_json
-from .settings import InputSettings
+from .settings import Format, InputSettings
 from .source import MAX_LINE, PAUSE, Source, damage
 from .table import TableReader
 from .table_shape import TableShape, detect
+from .telemetry.documents import Documents, has_own_keys
+from .telemetry.selection import Selection
 
 if TYPE_CHECKING:
     from stream_ocsvm import Monitor
@@ -22,6 +25,11 @@ log = logging.getLogger(__name__)
 SAMPLE_LINES = 100
 
 
+class FormatReader(Protocol):
+    def read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
+        """Yield at least one batch."""
+
+
 class Reader:
     """`lines_before` is added to every line's number."""
 
@@ -29,11 +37,15 @@ class Reader:
         self._source, self._settings, self._watching = source, settings, monitor.settings
         # A model fitted on a bare array calls its columns 0, 1, 2.
         self._counts_from_zero = monitor.fields[:1] == ["0"]
+        named = (*monitor.fields, *monitor.settings.fields, *monitor.settings.ignore, monitor.settings.key or "")
+        self._expects_table = bool(settings.delimiter) or any(name.startswith("column_") for name in named)
+        self._selection = Selection(settings.series)
+        self._documents = Documents(self._selection, keeps_telegraf_plain=has_own_keys(monitor))
         self._to_skip = settings.skip_lines
         self._before_head = lines_before
         self._head: list[str] = []  # lines that wait for the format to be chosen
         self._examined, self._due = 0, 0.0
-        self._format: ObjectReader | TableReader | None = None
+        self._format: FormatReader | None = None
 
     @property
     def is_table(self) -> bool:
@@ -43,11 +55,12 @@ class Reader:
     def batches(self, chunks: Iterable[list[str]]) -> Iterator[Batch]:
         """Yield a batch for every chunk, even an empty one, so that the caller has its turn during a pause."""
         for lines in chunks:
-            yield self._read(lines, is_last=False)
+            yield from self._read(lines, is_last=False)
         if self._source.has_ended or not self._source.path:  # what is held back from a file can be read next time
-            yield self._read([], is_last=True)
+            yield from self._read([], is_last=True)
+            self._selection.warn_of_unmatched()
 
-    def _read(self, lines: list[str], is_last: bool) -> Batch:
+    def _read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
         if self._format is not None:
             return self._format.read(lines, is_last)
         if not self._head:
@@ -56,7 +69,7 @@ class Reader:
         # A steady trickle never pauses, and its first alert should not wait for a whole sample.
         self._format = self._choose(is_due=not lines or time.monotonic() >= self._due, is_last=is_last)
         if self._format is None:
-            return Batch()
+            return iter([Batch()])
         head, self._head = self._head, []
         return self._format.read(head, is_last)
 
@@ -76,10 +89,15 @@ class Reader:
                 break
         return sample
 
+    def _line_format(self, sample: list[str]) -> Format | None:
+        if self._settings.format == "auto":
+            return None if self._expects_table else line_formats.detect(sample)
+        return self._settings.format if self._settings.format in line_formats.TITLES else None
+
     def _is_json(self, sample: list[str]) -> bool:
         settings = self._settings
         if settings.format != "auto" or settings.delimiter:
-            return settings.format == "json"
+            return settings.format in ("json", "otlp")
         # One odd line does not make a table JSON, and a program's greeting does not make JSON a table.
         objects = sum(map(looks_like_json, sample))
         return objects > 0 and (looks_like_json(sample[0]) or objects * 2 > len(sample) or not self._detect(sample))
@@ -89,11 +107,13 @@ class Reader:
         is_in_json = shape is not None and any(map(looks_like_json, sample)) and not shape.is_convincing
         return None if is_in_json else shape
 
-    def _choose(self, is_due: bool, is_last: bool) -> ObjectReader | TableReader | None:
+    def _choose(self, is_due: bool, is_last: bool) -> FormatReader | None:
         sample = self._sample()
+        if sample and (name := self._line_format(sample)):
+            log.info("Reading %s.", line_formats.TITLES[name])
+            return line_formats.reader(name, self._selection, self._before_head)
         if sample and self._is_json(sample):
-            log.info("Reading JSON Lines.")
-            return ObjectReader(self._before_head)
+            return ObjectReader(self._documents, self._before_head, only_otlp=self._settings.format == "otlp")
         is_final = is_last or len(sample) < len(self._head)
         if not sample or not (is_final or (is_due and len(sample) > self._examined)):
             return None

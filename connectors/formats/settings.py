@@ -1,16 +1,12 @@
 """The settings that say where records come from and how they are written."""
 
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator
 
-from stream_ocsvm.config import durations
+from stream_ocsvm.config import Names, durations
 
 Format = Literal["auto", "json", "csv", "spaces", "prometheus", "influx", "otlp", "access-log"]
-
-
-def _listed(value: Any) -> Any:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
 class InputSettings(BaseModel):
@@ -20,7 +16,7 @@ class InputSettings(BaseModel):
     header: bool | None = Field(default=None, description="Whether a row names the columns. Default: detected.")
     skip_lines: int = Field(default=0, ge=0, description="Lines to pass over at the top of the input.")
     encoding: str = Field(default="utf-8", description="Text encoding of the input.")
-    series: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+    series: Names = Field(
         default=(), description="Metrics to watch, by name: node_load*. A leading ! leaves them out. Default: all."
     )
     scrape: SecretStr | None = Field(default=None, description="URL of an exporter, or of /federate, to poll.")

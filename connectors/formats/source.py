@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import select
 import stat
 from collections.abc import Callable, Iterator
@@ -12,20 +13,24 @@ from pathlib import Path
 from stream_ocsvm import InputError
 
 MAX_LINE = 1 << 20  # characters
+MAX_DOCUMENT = 1 << 27  # characters, for a JSON document of telemetry, which holds many records
 BLOCK = 1 << 18  # bytes; a batch this large hides the cost of a call and still fits the processor's cache
 MOST_LINES = 4096  # in a batch
 PAUSE = 0.2  # seconds without input that count as a pause
 
-# No decoder produces a lone surrogate, so these can stand for what could not be read.
-_UNDECODABLE, _TOO_LONG = "\udcff", "\udc00"
-codecs.register_error("stream_ocsvm.mark", lambda error: (_UNDECODABLE, error.end))
+# Text holds no lone surrogate, so these can stand for what could not be read.
+UNDECODABLE = re.compile("[\udc80-\udcff]+")  # as Python's "surrogateescape" writes each bad byte
+_LONG_LINE, _LONG_DOCUMENT = "\udc00", "\udc01"
+_DOCUMENT_START = re.compile(r'\s*[\[{].{0,200}?"(resultType|result|resourceMetrics|metrics|dsnames)"\s*:')
 
 
 def damage(line: str) -> str | None:
     """Say why a line is not text that can be read, if it is not."""
-    if _TOO_LONG in line:
+    if _LONG_LINE in line:
         return f"it is longer than the limit of {MAX_LINE:,} characters; send one record on each line"
-    if _UNDECODABLE in line or "\0" in line:
+    if _LONG_DOCUMENT in line:
+        return f"it is longer than the limit of {MAX_DOCUMENT:,} characters; split it, or ask for less at a time"
+    if "\0" in line or (not line.isascii() and UNDECODABLE.search(line)):
         return "it is not text in the input's encoding (UTF-8 by default); name the right one with --encoding"
     return None
 
@@ -35,25 +40,31 @@ class _LineSplitter:
 
     def __init__(self) -> None:
         self._parts: list[str] = []
-        self._length = 0
+        self._length, self._limit = 0, MAX_LINE
 
     def split(self, text: str) -> list[str]:
-        *lines, rest = text.split("\n")
-        if lines:
-            if self._length > MAX_LINE:
-                del lines[0]  # the end of a line that was refused when it passed the limit
-            elif self._length + len(lines[0]) > MAX_LINE:
-                lines[0] = _TOO_LONG
-            else:
-                lines[0] = "".join(self._parts) + lines[0]
-            self._parts, self._length = [], 0
-        if self._length <= MAX_LINE:
-            self._parts.append(rest)
-            self._length += len(rest)
-            if self._length > MAX_LINE:
-                self._parts = []
-                lines.append(_TOO_LONG)
+        """A block is shorter than the limit, so only the line that it continues can pass that."""
+        lines = text.split("\n")
+        refusal = self._extend(lines[0])
+        if len(lines) == 1:
+            return refusal
+        lines[:1] = refusal if self._length > self._limit else [self.rest()]
+        self._parts = [lines.pop()]
+        self._length, self._limit = len(self._parts[0]), MAX_LINE
         return lines
+
+    def _extend(self, part: str) -> list[str]:
+        """Return the line's stand-in at the moment when it passes the limit."""
+        if self._length > self._limit:
+            return []
+        self._parts.append(part)
+        self._length += len(part)
+        if self._length > self._limit == MAX_LINE and _DOCUMENT_START.match(self.rest()):
+            self._limit = MAX_DOCUMENT
+        if self._length <= self._limit:
+            return []
+        self._parts = []
+        return [_LONG_LINE if self._limit == MAX_LINE else _LONG_DOCUMENT]
 
     def rest(self) -> str:
         return "".join(self._parts)
@@ -92,7 +103,7 @@ class Source:
         if self.path:
             self.bytes_read = os.lseek(self._descriptor, 0, os.SEEK_SET)
         self.has_ended = False
-        decoder = codecs.getincrementaldecoder(self._encoding)("stream_ocsvm.mark")
+        decoder = codecs.getincrementaldecoder(self._encoding)("surrogateescape")
         newlines, splitter = io.IncrementalNewlineDecoder(decoder, translate=True), _LineSplitter()
         while not self.has_ended and not should_stop():
             try:

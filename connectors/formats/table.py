@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from itertools import repeat
 
 from stream_ocsvm import InputError, MonitorSettings
@@ -104,10 +105,10 @@ class TableReader:
         first, self._end = self._end + 1, self._end + len(lines)
         return Batch(list(map(dict, map(zip, repeat(self._names), rows))), range(first, self._end + 1), [], self._end)
 
-    def read(self, lines: list[str], is_last: bool) -> Batch:
+    def read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
         batch = self._read_plain(lines) or self._read_with_care(lines, is_last)
         self._late_numbers.promote(batch.records)
-        return batch
+        yield batch
 
     def _read_with_care(self, lines: list[str], is_last: bool) -> Batch:
         lines = self._waiting + lines

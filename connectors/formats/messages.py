@@ -1,0 +1,47 @@
+"""Turns the bytes of one message, as from Kafka, into its records."""
+
+from stream_ocsvm import InputError, SettingsError
+
+from . import line_formats
+from .batch import Record
+from .json_lines import parse_value
+from .settings import Format, InputSettings
+from .telemetry.documents import Documents
+from .telemetry.selection import Selection
+
+SAMPLE_LINES = 20
+
+
+class MessageReader:
+    """Each message is read by itself, so its records are the same whichever process reads it, and whenever."""
+
+    def __init__(self, settings: InputSettings) -> None:
+        if settings.format in ("csv", "spaces"):
+            raise SettingsError(f"Messages cannot have the format {settings.format!r}. Send JSON, or leave it out.")
+        self._format, self._selection = settings.format, Selection(settings.series)
+        self._documents = {is_plain: Documents(self._selection, is_plain) for is_plain in (False, True)}
+
+    def records(self, data: bytes, has_own_keys: bool = False) -> list[Record]:
+        """Return no records if all is skipped. If any part is bad, raise `InputError` with the cause.
+
+        `has_own_keys` leaves Telegraf's metrics as plain records: see `telemetry.documents.has_own_keys`.
+        """
+        if self._format in line_formats.TITLES:
+            return self._read_lines(self._format, _lines(data))
+        try:
+            document = parse_value(data)
+        except InputError:
+            if self._format != "auto" or not (found := line_formats.detect(_lines(data)[:SAMPLE_LINES])):
+                raise
+            return self._read_lines(found, _lines(data))
+        return list(self._documents[has_own_keys].records(document, only_otlp=self._format == "otlp"))
+
+    def _read_lines(self, name: Format, lines: list[str]) -> list[Record]:
+        (batch,) = line_formats.reader(name, self._selection).read(lines, is_last=True)
+        for number, cause in batch.bad:
+            raise InputError(f"on its line {number}, {cause}" if len(lines) > 1 else cause)
+        return batch.records
+
+
+def _lines(data: bytes) -> list[str]:
+    return data.decode("utf-8-sig", "surrogateescape").rstrip().split("\n")

@@ -1,0 +1,43 @@
+"""Reads Telegraf's JSON: one metric, or a batch of them."""
+
+from typing import Any
+
+from stream_ocsvm.records import Sample
+
+from ..batch import Record
+from .selection import Selection
+
+_PARTS = {"name", "fields", "tags", "timestamp"}
+
+
+def is_metric(document: Any) -> bool:
+    return (
+        isinstance(document, dict)
+        and isinstance(document.get("name"), str)
+        and isinstance(document.get("fields"), dict)
+        and isinstance(document.get("tags", {}), dict)
+        and document.keys() <= _PARTS
+    )
+
+
+def is_batch(document: Record) -> bool:
+    return document.keys() == {"metrics"} and isinstance(document["metrics"], list)
+
+
+def records(metrics: list[Any], selection: Selection, as_series: bool) -> list[Record]:
+    """A metric keeps its shape, so its numbers go by names such as fields.used."""
+    found: list[Record] = []
+    for metric in metrics:
+        if not is_metric(metric):
+            found.append(metric)
+        elif not selection.wants(metric["name"]):
+            continue
+        elif not as_series:
+            found.append(metric)
+        elif all(isinstance(value, str) and not value[-1:].isdigit() for value in metric["fields"].values()):
+            selection.skip("points that hold only text", metric["name"])
+        else:
+            tags = {name: str(value) for name, value in metric.get("tags", {}).items()}
+            counters = [f"fields.{name}" for name in metric["fields"] if name.endswith("_total") or name == "counter"]
+            found.append(Sample(metric, metric["name"], tags, counters))
+    return found
