@@ -16,26 +16,27 @@ _PROJECT = """<project>
   <groupId>stream-ocsvm</groupId><artifactId>jars</artifactId><version>0</version>
   <dependencies>{}</dependencies>
 </project>"""
-_DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+_DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>{}</dependency>"
+_NOTHING_ELSE = "<exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>"
 
 
 def is_installed() -> bool:
     return all(map(shutil.which, ("java", "mvn")))
 
 
-def jars(*artifacts: str) -> Path:
-    """Return a folder with the jars of each `group:name:version`, and of all that they need."""
+def jars(*artifacts: str, alone: bool = False) -> Path:
+    """Return a folder with the jars of each `group:name:version`, and unless `alone`, of all that they need."""
     folder = CACHE / "+".join(artifacts).replace(":", "-")
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            _fetch(artifacts, folder)
+            _fetch(artifacts, _NOTHING_ELSE if alone else "", folder)
     return folder
 
 
-def _fetch(artifacts: tuple[str, ...], folder: Path) -> None:
+def _fetch(artifacts: tuple[str, ...], exclusions: str, folder: Path) -> None:
     with TemporaryDirectory(dir=CACHE) as project:
-        dependencies = "".join(_DEPENDENCY.format(*artifact.split(":")) for artifact in artifacts)
+        dependencies = "".join(_DEPENDENCY.format(*artifact.split(":"), exclusions) for artifact in artifacts)
         Path(project, "pom.xml").write_text(_PROJECT.format(dependencies))
         command = ["mvn", "--batch-mode", "--quiet", _COPY_DEPENDENCIES, "-DincludeScope=runtime"]
         maven = subprocess.run(command, cwd=project, capture_output=True, text=True)
