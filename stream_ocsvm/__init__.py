@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from .features.transformer import TimeContext
     from .model.estimators import SVDD, OneClassSVM, Verdicts
     from .monitoring.loading import load
-    from .monitoring.monitor import Monitor, Outcome
+    from .monitoring.monitor import Monitor
+    from .monitoring.outcome import Outcome
 
 __version__ = "0.1.0"
 
@@ -20,7 +21,7 @@ _HOMES = {
     "Verdicts": "model.estimators",
     "load": "monitoring.loading",
     "Monitor": "monitoring.monitor",
-    "Outcome": "monitoring.monitor",
+    "Outcome": "monitoring.outcome",
     "MonitorSettings": "config.settings",
     "TimeContext": "features.transformer",
 }

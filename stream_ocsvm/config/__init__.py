@@ -1,7 +1,20 @@
 """Parameters and settings: their ranges, defaults and spellings."""
 
 from . import durations
+from .false_incidents import false_incidents_per_day
 from .parameters import OrNone, Parameters, Span, describe, suggestion
-from .settings import Emit, MonitorSettings, Names
+from .settings import Emit, MonitorSettings, Names, pairs
 
-__all__ = ["Emit", "MonitorSettings", "Names", "OrNone", "Parameters", "Span", "describe", "durations", "suggestion"]
+__all__ = [
+    "Emit",
+    "MonitorSettings",
+    "Names",
+    "OrNone",
+    "Parameters",
+    "Span",
+    "describe",
+    "durations",
+    "false_incidents_per_day",
+    "pairs",
+    "suggestion",
+]

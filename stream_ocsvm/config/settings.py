@@ -2,12 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import tzinfo
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
-
-from stream_ocsvm.errors import SettingsError, SettingsMismatch
 
 from . import durations, zones
 from .parameters import OrNone, Parameters, Span
@@ -18,7 +17,7 @@ Emit = Literal["alerts", "incidents", "updates", "all"]
 # What has been learned depends on these, so saved state cannot go on under other values.
 STRUCTURAL = (
     "algorithm", "nu", "kernel", "gamma", "degree", "coef0", "budget", "scale",
-    "fields", "ignore", "key", "views", "counters", "window", "categories",
+    "fields", "key", "views", "counters", "window", "categories",
 )  # fmt: skip
 
 
@@ -27,7 +26,7 @@ def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-def _pairs(value: Any) -> Any:
+def pairs(value: Any) -> Any:
     """And a table as "a=1,b=2". TOML reads the dotted name a.b as a table within a table."""
     if isinstance(value, str):
         if not all("=" in part for part in _split(value)):
@@ -38,7 +37,7 @@ def _pairs(value: Any) -> Any:
     flat: dict[str, Any] = {}
     for name, given in value.items():
         flat |= (
-            {f"{name}.{part}": leaf for part, leaf in _pairs(given).items()}
+            {f"{name}.{part}": leaf for part, leaf in pairs(given).items()}
             if isinstance(given, dict)
             else {name: given}
         )
@@ -87,7 +86,8 @@ class MonitorSettings(Parameters):
         default=None, description="Judge one row for each key and window of this duration, not each record."
     )
     lateness: Annotated[str | None, OrNone] = Field(
-        default=None, description="How long a window waits for late records, as a duration or 0."
+        default=None,
+        description="How long a window waits for late records, as a duration or 0. Default: half a window.",
     )
     categories: Names = Field(default=(), description="Fields to watch as names, not numbers.")
     views: Names = Field(
@@ -97,11 +97,11 @@ class MonitorSettings(Parameters):
         description="One model for each view of the fields, such as value, mean:8, spread:1h or daily.",
     )
     counters: Names = Field(default=(), description="Fields that count upward and are watched as a rate.")
-    tolerance: Annotated[dict[str, Tolerance], BeforeValidator(_pairs)] = Field(
+    tolerance: Annotated[dict[str, Tolerance], BeforeValidator(pairs)] = Field(
         default={},
         description="How far from its expected value a field may be without alerting, as field=amount or field=5%.",
     )
-    direction: Annotated[dict[str, Literal["up", "down", "both"]], BeforeValidator(_pairs)] = Field(
+    direction: Annotated[dict[str, Literal["up", "down", "both"]], BeforeValidator(pairs)] = Field(
         default={}, description="The way in which a field must move to alert, as field=up or field=down."
     )
     confirm: str = Field(default="1/1", description="k/n opens an incident once k of a key's last n records alert.")
@@ -112,6 +112,9 @@ class MonitorSettings(Parameters):
         default=None,
         description="Open an incident for a key unheard for this duration, or this many records of others.",
     )
+
+    _preset: str | None = None
+    _from_preset: frozenset[str] = frozenset()
 
     @field_validator("views")
     @classmethod
@@ -151,6 +154,11 @@ class MonitorSettings(Parameters):
     def key_fields(self) -> list[str]:
         return list(_split(self.key or ""))
 
+    def confirmation(self) -> tuple[int, int]:
+        """Return k and n of `confirm`."""
+        needed, among = self.confirm.split("/")
+        return int(needed), int(among)
+
     def zone(self) -> tzinfo | None:
         return zones.named(self.timezone) if self.timezone else None
 
@@ -186,27 +194,29 @@ class MonitorSettings(Parameters):
             )
         return Parameters.checked(**values)
 
+    def from_preset(self, preset: str, names: Iterable[str]) -> Self:
+        """Return a copy that knows these settings to be a preset's, so that stored models outlast a change to it."""
+        copy = self.model_copy()
+        copy._preset, copy._from_preset = preset, frozenset(names)
+        return copy
+
+    def preset_name(self) -> str | None:
+        return self._preset
+
+    def overridden(self, **values: Any) -> "MonitorSettings":
+        settings = MonitorSettings.checked(**self.given() | values)
+        return settings.from_preset(self._preset, self._from_preset - values.keys()) if self._preset else settings
+
     def given(self) -> dict[str, Any]:
-        """The settings that were given explicitly, and not left at their defaults."""
+        """The settings that were not left at their defaults."""
         return {name: getattr(self, name) for name in self.model_fields_set & set(MonitorSettings.model_fields)}
 
-    def continuing(self, saved: "MonitorSettings", origin: str, is_seed: bool = False) -> "MonitorSettings":
-        """Return the saved settings, overridden by those of ours that were given explicitly.
+    def chosen(self) -> dict[str, Any]:
+        """Those of them that did not come from a preset."""
+        return {name: value for name, value in self.given().items() if name not in self._from_preset}
 
-        A seed only lends its models, so the stream may have a key, or fields to leave out, that it had not.
-        """
-        given = self.given()
-        for name in STRUCTURAL:
-            before, now = getattr(saved, name), given.get(name, getattr(saved, name))
-            is_set = name in ("fields", "ignore", "counters", "categories")
-            is_same = set(before) == set(now) if is_set else before == now
-            is_free = is_seed and (name in ("fields", "ignore") or (name == "key" and before is None))
-            if not is_same and not is_free:
-                raise SettingsMismatch(
-                    f"{origin} was learned with {name}={before!r}, which cannot change to {now!r}. "
-                    "Go back to that value, or start from new state."
-                )
-        try:
-            return MonitorSettings.checked(**(saved.model_dump() | given))
-        except SettingsError as error:
-            raise SettingsMismatch(f"{origin} has settings that contradict the new ones: {error}") from None
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """An older pickle lacks the settings that came later."""
+        blank = self.model_construct().__getstate__()
+        state = state | {name: blank[name] | (state[name] or {}) for name in ("__dict__", "__pydantic_private__")}
+        super().__setstate__(state)

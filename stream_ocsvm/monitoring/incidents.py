@@ -1,22 +1,21 @@
-"""Groups one key's alerts into incidents."""
+"""An incident, and the lines that tell of it."""
 
 import math
-from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from stream_ocsvm.config import durations
-from stream_ocsvm.config.settings import MonitorSettings
-from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.errors import InputError
-from stream_ocsvm.records.times import epoch_seconds
+
+from .updates import News
 
 SCHEMA_VERSION = 1
+CRITICAL_EXCESS = 3.0
+MOST_EVIDENCE, ONSET = 96, 16  # alerts kept for `accept`, and how many of them are always the first ones
 
 Event = dict[str, Any]
+ReadTime = Callable[[Any], float]
 
 
 class Alert(NamedTuple):
@@ -25,31 +24,74 @@ class Alert(NamedTuple):
     source: dict[str, Any]
     score: float
     because: list[dict[str, Any]]
-
-
-class Rules:
-    def __init__(self, settings: MonitorSettings) -> None:
-        self.needed, self.window = map(int, settings.confirm.split("/"))
-        self.close_after, self.is_timed = durations.amount(settings.close_after or math.inf)
-        self.time_format = settings.time_format
+    excess: float = 1.0
+    evidence: Any = None  # what the models need to accept it
 
 
 @dataclass
 class Incident:
     id: str
     key: str | None
-    cause: str  # "anomaly" or "silence"
+    labels: dict[str, str]
+    cause: str  # "anomaly", "silence" or "target_down"
     first: Alert
     last: Alert
     peak: Alert
-    alerts: int
+    alerts: int = 0
+    peak_excess: float | None = None
     outcome: str = "recovered"
+    evidence: list[Any] = field(default_factory=list)
+    news: News | None = None
+
+    @classmethod
+    def of_absence(cls, name: str, key: str | None, labels: dict[str, str], cause: str, sign: Alert) -> "Incident":
+        """Return an incident that no record alerts for."""
+        return cls(name, key, labels, cause, sign, sign, sign)
+
+    @property
+    def severity(self) -> str:
+        """Losing sight of a key altogether is critical too."""
+        return "warning" if self.peak_excess is not None and self.peak_excess < CRITICAL_EXCESS else "critical"
 
     def add(self, alert: Alert) -> None:
         self.last = alert
         self.alerts += 1
+        self.peak_excess = max(self.peak_excess or 1.0, alert.excess)
         if alert.score > self.peak.score:
             self.peak = alert
+        if len(self.evidence) >= MOST_EVIDENCE:
+            del self.evidence[ONSET::2]
+        if alert.evidence is not None:
+            self.evidence.append(alert.evidence)
+
+    def take_evidence(self) -> list[Any]:
+        """Return a sample of what its alerts looked like, once only."""
+        evidence, self.evidence = self.evidence, []
+        is_peak_lost = evidence and self.peak.evidence is not None and self.peak.evidence not in evidence
+        return [self.peak.evidence, *evidence] if is_peak_lost else evidence
+
+    def announced(self) -> News:
+        """What its opening line says."""
+        leaders = {cause["feature"]: self.last.position for cause in self.peak.because[:1]}
+        return News(self.peak_excess or 1.0, self.last.position, leaders)
+
+    def go_on(self, alert: Alert) -> Event | None:
+        """Add an alert to an incident that has opened, and return an update if it brings news."""
+        self.news = news = self.news or self.announced()
+        severity = self.severity
+        self.add(alert)
+        change = news.change(alert.position, alert.excess, alert.because)
+        if change is None and self.severity == severity:
+            return None
+        news.announce(alert.position, alert.excess, alert.because)
+        return self.opened() | {
+            "type": "incident_updated",
+            "id": f"{self.id}.updated{news.updates}",
+            "because": alert.because,
+            "change": change or "worse",
+            "time": alert.time,
+            "last_source": alert.source,
+        }
 
     def opened(self) -> Event:
         return {
@@ -58,19 +100,21 @@ class Incident:
             "id": f"{self.id}.opened",
             "incident": self.id,
             "key": self.key,
+            "labels": dict(self.labels),
             "cause": self.cause,
+            "severity": self.severity,
             "source": self.first.source,
             "started": self.first.time,
             "alerts": self.alerts,
             "peak_score": self.peak.score,
+            "peak_excess": self.peak_excess,
             "because": self.peak.because,
         }
 
-    def closed(self, rules: Rules, outcome: str | None = None) -> Event:
+    def closed(self, read_time: ReadTime, outcome: str | None = None) -> Event:
         duration = math.nan
         with suppress(InputError):  # times are not checked unless a setting depends on them
-            start, end = (epoch_seconds(alert.time, rules.time_format) for alert in (self.first, self.last))
-            duration = end - start
+            duration = read_time(self.last.time) - read_time(self.first.time)
         return self.opened() | {
             "type": "incident_closed",
             "id": f"{self.id}.closed",
@@ -82,72 +126,6 @@ class Incident:
         }
 
     @classmethod
-    def restore(cls, saved: dict[str, Any] | None) -> "Incident | None":
-        if saved is None:
-            return None
+    def restore(cls, saved: dict[str, Any], labels: dict[str, str]) -> "Incident":
         alerts: dict[str, Any] = {name: Alert(*saved[name]) for name in ("first", "last", "peak")}
-        return cls(**saved | alerts)
-
-
-@dataclass
-class Tracker:
-    """Follows a key from an alert until there is nothing left to remember."""
-
-    position: int = 0
-    quiet: float = 0.0  # records or seconds since the last alert
-    unconfirmed: deque[Alert] = field(default_factory=deque)
-    incident: Incident | None = None
-
-    def note_alert(self, rules: Rules, record: Event) -> Event | None:
-        """Take in an alerting record, fill in its incident, and return the event of an incident that opens."""
-        self.position += 1
-        self.quiet = 0.0
-        alert = Alert(self.position, record["time"], record["source"], record["score"], record["because"])
-        opened = None
-        if self.incident is not None:
-            self.incident.add(alert)
-        else:
-            self._expire(rules)
-            self.unconfirmed.append(alert)
-            if len(self.unconfirmed) < rules.needed:
-                return None
-            first = self.unconfirmed.popleft()
-            self.incident = Incident(f"{record['id']}.incident", record["key"], "anomaly", first, first, first, 1)
-            while self.unconfirmed:
-                self.incident.add(self.unconfirmed.popleft())
-            opened = self.incident.opened()
-        record["incident"] = self.incident.id
-        return opened
-
-    def note_quiet(self, rules: Rules, intervals: Array, start: int, stop: int) -> tuple[int, Event] | None:
-        """Take in the key's records from `start` to `stop`, none of which alerted.
-
-        `intervals` has the seconds before each. If the incident closes, return where, and its event.
-        """
-        self.position += stop - start
-        if self.incident is None:
-            self._expire(rules)
-            return None
-        if rules.is_timed:
-            # A running sum rounds the same way however the records were batched.
-            quiet = np.concatenate(([self.quiet], intervals[start:stop])).cumsum()
-            needed, self.quiet = int(quiet.searchsorted(rules.close_after)), quiet.item(-1)
-        else:
-            needed, self.quiet = math.ceil(min(rules.close_after - self.quiet, 1e18)), self.quiet + stop - start
-        place = start + max(needed, 1) - 1
-        if place >= stop:
-            return None
-        incident, self.incident = self.incident, None
-        return place, incident.closed(rules)
-
-    def _expire(self, rules: Rules) -> None:
-        while self.unconfirmed and self.unconfirmed[0].position <= self.position - rules.window:
-            self.unconfirmed.popleft()
-
-    def export(self) -> dict[str, Any]:
-        return vars(self) | {"unconfirmed": list(self.unconfirmed)}
-
-    @classmethod
-    def restore(cls, saved: dict[str, Any]) -> "Tracker":
-        unconfirmed = deque(Alert(*alert) for alert in saved["unconfirmed"])
-        return cls(saved["position"], saved["quiet"], unconfirmed, Incident.restore(saved["incident"]))
+        return cls(**saved | alerts | {"labels": labels, "news": saved["news"] and News(**saved["news"])})

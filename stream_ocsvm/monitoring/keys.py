@@ -2,72 +2,101 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_ocsvm.config.parameters import Parameters
+from stream_ocsvm.config import Parameters
 from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.features.context import Context
+from stream_ocsvm.features.context import Context, export_context, restore_context
 from stream_ocsvm.model.detector import Detector
-from stream_ocsvm.records.batches import Key
+from stream_ocsvm.records import Key
 
-from .incidents import Incident, Tracker
+from .incidents import Incident
+from .tracker import Tracker
 
 log = logging.getLogger(__name__)
+
+_ONE_ROW = np.zeros(1, np.intp)
 
 
 @dataclass(eq=False, slots=True)
 class KeyState:
     key: Key
+    labels: dict[str, str]
     detectors: list[Detector]  # one for each view
-    context: Context | None
-    last_seen: int = 0  # the number of its latest record among all the monitor's
+    context: Context | None = None
+    last_seen: int = 0  # the number of its latest row among all the monitor's
     tracker: Tracker | None = None
+    latest: Incident | None = None  # the anomaly that closed last
     heard_at: float = 0.0  # on the clock of `Silence`
     last_heard: tuple[Any, dict[str, Any]] = (None, {})  # that record's time and source
     silence: Incident | None = None
+    is_awaited: bool = True  # False from the start of a silence until the key is heard again
+    was_warm: bool = False
+    warned: tuple[str, ...] = ()  # the kinds of warning that this process has logged for it
+
+    @property
+    def is_warm(self) -> bool:
+        self.was_warm = self.was_warm or any(detector.is_warm for detector in self.detectors)
+        return self.was_warm
+
+    @property
+    def anomaly(self) -> Incident | None:
+        """The one that is open."""
+        return self.tracker.incident if self.tracker else None
 
     def incidents(self) -> list[Incident]:
         """Those that are open."""
-        return [incident for incident in (self.tracker and self.tracker.incident, self.silence) if incident]
+        return [incident for incident in (self.anomaly, self.silence) if incident]
 
     def export(self) -> dict[str, Any]:
         return {
-            "key": self.key,
             "models": [detector.export() for detector in self.detectors],
-            "context": self.context and self.context.export(),
+            "context": export_context(self.context),
             "last_seen": self.last_seen,
             "tracker": self.tracker and self.tracker.export(),
+            "latest": self.latest,
             "heard_at": self.heard_at,
             "last_heard": self.last_heard,
             "silence": self.silence,
+            "is_awaited": self.is_awaited,
         }
 
     @classmethod
-    def restore(cls, saved: dict[str, Any], parameters: Parameters, algorithm: str) -> "KeyState":
+    def restore(
+        cls, saved: dict[str, Any], labels: dict[str, str], parameters: Parameters, algorithm: str
+    ) -> "KeyState":
         return cls(
             saved["key"],
+            labels,
             [Detector.restore(model, parameters, algorithm) for model in saved["models"]],
-            saved["context"] and Context.restore(saved["context"]),
+            restore_context(saved["context"]),
             saved["last_seen"],
-            saved["tracker"] and Tracker.restore(saved["tracker"]),
+            saved["tracker"] and Tracker.restore(saved["tracker"], labels),
+            saved["latest"] and Incident.restore(saved["latest"], labels),
             saved["heard_at"],
             tuple(saved["last_heard"]),
-            Incident.restore(saved["silence"]),
+            saved["silence"] and Incident.restore(saved["silence"], labels),
+            saved["is_awaited"],
         )
 
 
-@dataclass
+class Departure(NamedTuple):
+    stream: KeyState
+    outcome: str  # for its open incidents: "evicted" or "expired"
+
+
+@dataclass(slots=True)
 class KeyedRows:
     """Row i of a batch belongs to `streams[owners[i]]`."""
 
     streams: list[KeyState]
     owners: Array
-    evicted: dict[int, KeyState]  # by the row that displaced it
+    departures: dict[int, list[Departure]]  # by the row at which they went
 
     def rows_of(self, owners: Sequence[int]) -> list[Array]:
         """Return the rows of each of these streams, in order."""
@@ -87,60 +116,86 @@ class KeyStore:
     def __init__(self, max_keys: int, create: Callable[[Key], KeyState]) -> None:
         self.by_key: OrderedDict[Key, KeyState] = OrderedDict()
         self.changed: set[Key] = set()
-        self.evictions = 0
+        self.rows = self.evictions = self.expirations = 0
         self._max_keys, self._create = max_keys, create
 
-    def assign(self, keys: Sequence[Key] | None, numbers: Array) -> KeyedRows:
-        """Find or create each row's stream. `numbers` are the rows' places among all the monitor's records."""
-        count = len(numbers)
-        if keys is None:
-            if None not in self.by_key and len(self.by_key) >= self._max_keys:
-                return self._assign_evicting([None] * count, numbers.tolist())
-            return KeyedRows([self._touch(None, numbers.item(-1))], np.zeros(count, np.intp), {})
+    def assign(self, keys: Sequence[Key] | None, count: int, horizons: Mapping[int, int]) -> KeyedRows:
+        """Find or create the stream of each of `count` rows.
+
+        At each row of `horizons`, the keys expire whose `last_seen` is at or before the row's horizon.
+        """
+        first, by_key = self.rows + 1, self.by_key
+        self.rows += count
+        if horizons and max(horizons.values()) >= next((stream.last_seen for stream in by_key.values()), first):
+            return self._assign_one_by_one(keys or [None] * count, first, horizons)
+        if keys is None or count == 1:
+            key = keys[0] if keys else None
+            if key not in by_key and len(by_key) >= self._max_keys:
+                return self._assign_one_by_one([key] * count, first, {})
+            return KeyedRows([self._touch(key, self.rows)], _ONE_ROW if count == 1 else np.zeros(count, np.intp), {})
         # Python runs once for each key, at its last row, which is also the order to keep them in.
         latest = dict(zip(keys, range(count), strict=True))
-        if len(self.by_key) + len(latest) > self._max_keys:
-            newcomers = len(latest) - sum(map(self.by_key.__contains__, latest))
-            if len(self.by_key) + newcomers > self._max_keys:
-                return self._assign_evicting(keys, numbers.tolist())
+        if len(by_key) + len(latest) > self._max_keys:
+            newcomers = len(latest) - sum(map(by_key.__contains__, latest))
+            if len(by_key) + newcomers > self._max_keys:
+                return self._assign_one_by_one(keys, first, {})
         last_rows = np.fromiter(map(latest.__getitem__, keys), np.intp, count)
         is_last = last_rows == np.arange(count)
-        streams = list(map(self._touch, compress(keys, is_last.tolist()), numbers[is_last].tolist()))
+        streams = list(map(self._touch, compress(keys, is_last.tolist()), (last_rows[is_last] + first).tolist()))
         return KeyedRows(streams, (is_last.cumsum() - 1)[last_rows], {})
 
     def adopt(self, streams: Iterable[KeyState]) -> None:
-        """Take in saved streams. If `max_keys` has been lowered since, the least recently seen go."""
-        self.by_key.update((stream.key, stream) for stream in sorted(streams, key=lambda stream: stream.last_seen))
+        """Hold these streams and no others. If they are more than `max_keys`, the least recently seen go."""
+        ranked = sorted(streams, key=lambda stream: stream.last_seen)
+        self.by_key = OrderedDict((stream.key, stream) for stream in ranked)
         while len(self.by_key) > self._max_keys:
             self._evict()
 
-    def _assign_evicting(self, keys: Sequence[Key], numbers: list[int]) -> KeyedRows:
+    def expire(self, key: Key) -> Departure:
+        self.expirations += 1
+        if _is_worth_logging(self.expirations):
+            log.info(
+                "Dropped the key %.80r, which has not been heard for `expire_after` (%d so far).", key, self.expirations
+            )
+        return Departure(self._drop(key), "expired")
+
+    def _assign_one_by_one(self, keys: Sequence[Key], first: int, horizons: Mapping[int, int]) -> KeyedRows:
         owner: dict[KeyState, int] = {}
-        owners, evicted = [], {}
+        owners = []
+        departures: dict[int, list[Departure]] = {}
         for row, key in enumerate(keys):
-            is_new = key not in self.by_key
-            owners.append(owner.setdefault(self._touch(key, numbers[row]), len(owner)))
-            if is_new and len(self.by_key) > self._max_keys:
-                evicted[row] = self._evict()
-        return KeyedRows(list(owner), np.array(owners), evicted)
+            owners.append(owner.setdefault(self._touch(key, first + row), len(owner)))
+            while row in horizons and (oldest := next(iter(self.by_key.values()))).last_seen <= horizons[row]:
+                departures.setdefault(row, []).append(self.expire(oldest.key))
+            if len(self.by_key) > self._max_keys:
+                departures.setdefault(row, []).append(self._evict())
+        return KeyedRows(list(owner), np.array(owners), departures)
 
     def _touch(self, key: Key, number: int) -> KeyState:
+        self.changed.add(key)
         stream = self.by_key.get(key)
         if stream is None:
             stream = self.by_key[key] = self._create(key)
         self.by_key.move_to_end(key)
         stream.last_seen = number
-        self.changed.add(key)
         return stream
 
-    def _evict(self) -> KeyState:
-        key, stream = self.by_key.popitem(last=False)
+    def _drop(self, key: Key) -> KeyState:
+        stream = self.by_key.pop(key)
         self.changed.discard(key)
+        return stream
+
+    def _evict(self) -> Departure:
+        key = next(iter(self.by_key))
         self.evictions += 1
-        if self.evictions <= 10 or self.evictions % 1000 == 0:
+        if _is_worth_logging(self.evictions):
             log.warning(
                 "Evicted the key %.80r, the least recently seen, with what it had learned (%d so far). "
                 "Raise max_keys from %d to keep more.",
                 key, self.evictions, self._max_keys,
             )  # fmt: skip
-        return stream
+        return Departure(self._drop(key), "evicted")
+
+
+def _is_worth_logging(count: int) -> bool:
+    return count <= 10 or count % 1000 == 0

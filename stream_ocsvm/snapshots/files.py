@@ -1,48 +1,103 @@
-"""Reads snapshots from files, and replaces them so that a crash leaves either the old one or the new."""
+"""Reads snapshots from files, and replaces them so that a crash leaves either the old one or the new.
+
+A file is one container, or a journal: a head that points to an index, which lists where its containers lie.
+"""
 
 import errno
 import glob
+import hashlib
 import os
 import secrets
 import shutil
+import struct
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from stream_ocsvm.errors import SnapshotError
 
 from . import container
 
+PathLike = str | os.PathLike[str]
+Span = tuple[int, int]  # offset and length
+Stamp = tuple[int, ...]
+
+_JOURNAL = b"\xc1"  # the one byte that MessagePack never uses
+_POINTER = struct.Struct(">cQQ")  # that byte, and the span of the index
+HEAD_SIZE = container.HEADER.size + _POINTER.size
 _ABANDONED_AFTER = 3600  # seconds
 
-PathLike = str | os.PathLike[str]
+
+def journal_head(index: Span) -> bytes:
+    pointer = _POINTER.pack(_JOURNAL, *index)
+    return container.header(hashlib.sha256(pointer).digest()) + pointer
 
 
-def read(path: PathLike) -> bytes:
-    """Return a file's bytes, or only its first few if it is no snapshot, since it may then be of any size."""
+def stamp_of(status: os.stat_result) -> Stamp:
+    """What changes when anyone writes, replaces or links a file."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class SnapshotFile:
+    """An open file. `first` is its only container, or the first of a journal, and has yet to be verified."""
+
+    def __init__(self, file: BinaryIO, path: PathLike, origin: str) -> None:
+        self.path, self._file, self._origin = Path(path).resolve(), file, origin
+        self.first = self.head = file.read(HEAD_SIZE)
+        self._status = os.fstat(file.fileno())
+        self.stamp = stamp_of(self._status)
+        self.spans: list[Span] = []  # of a journal's containers
+        container.read_header(self.head, origin)  # what is no snapshot may be of any size, so this comes first
+        if not self.head.startswith(_JOURNAL, container.HEADER.size):
+            self.first += file.read()
+            return
+        container.verified_version(self.head, origin)
+        with container.decoding(self.read(_POINTER.unpack(self.head[-_POINTER.size :])[1:]), origin) as index:
+            self.spans = [(offset, length) for offset, length in index["spans"]]
+            self.first = self.read(self.spans[0])
+
+    def read(self, span: Span) -> bytes:
+        offset, length = span
+        if offset + length > self._status.st_size:
+            raise container.damage(self._origin, "its end is missing")
+        self._file.seek(offset)
+        return self._file.read(length)
+
+    def rest(self) -> Iterator[bytes]:
+        return map(self.read, self.spans[1:])
+
+    def verify(self) -> None:
+        container.verified_version(self.first, self._origin)
+        for part in self.rest():
+            container.verified_version(part, self._origin)
+
+
+@contextmanager
+def opened(path: PathLike, origin: str | None = None) -> Iterator[SnapshotFile]:
     with open(path, "rb") as file:
-        return file.read() if file.peek().startswith(container.MAGIC) else file.read(container.HEADER.size)
-
-
-def _remove_abandoned_drafts(target: Path) -> None:
-    """A process that is killed while it writes leaves its draft behind."""
-    with suppress(OSError):
-        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
-                draft.unlink()
+        yield SnapshotFile(file, path, origin or str(path))
 
 
 def write(path: PathLike, data: bytes) -> None:
-    """Replace a snapshot in one step, so that a crash leaves either the old one or the new.
+    with replacing(path) as draft:
+        draft.write(data)
 
-    A file that this release could not load is left alone: it may be the only copy of something.
+
+@contextmanager
+def replacing(path: PathLike, is_ours: bool = False) -> Iterator[BinaryIO]:
+    """Yield a draft, which then takes the file's place in one step.
+
+    Unless it `is_ours`, a file that this release could not load is left alone: it may be the only copy of something.
     """
     target = Path(path).resolve()
     exists = target.exists()
     if exists and not target.is_file():
         raise SnapshotError(f"Not overwriting {path}: it is a folder, a pipe or a device. Name a file.")
-    if exists and (present := read(target)):
-        container.verified_version(present, f"Not overwriting {path}: it")
+    if exists and not is_ours and target.stat().st_size:
+        with opened(target, f"Not overwriting {path}: it") as present:
+            present.verify()
     elif not target.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "There is no folder for the snapshot; create it", str(target.parent))
     _remove_abandoned_drafts(target)
@@ -51,9 +106,8 @@ def write(path: PathLike, data: bytes) -> None:
         with draft.open("xb") as file:
             if exists:
                 shutil.copymode(target, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            yield file
+            sync(file)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
@@ -63,3 +117,16 @@ def write(path: PathLike, data: bytes) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    """A process that is killed while it writes leaves its draft behind."""
+    with suppress(OSError):
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
+                draft.unlink()

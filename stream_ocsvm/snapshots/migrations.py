@@ -26,6 +26,21 @@ _SETTINGS_1 = _PARAMETERS_1 | {
     "close_after": 20, "silence_after": None,
     "expire_after": None, "timezone": None, "window": None, "lateness": None, "categories": [],
 }  # fmt: skip
+# Format 1 did not name its preset, so a preset is known by any of these values, in case flags replaced the others.
+_PRESETS_1 = {
+    "metrics": {
+        "views": ["value+mean:32+spread:32", "mean:64+spread:64", "spread:16", "daily:64"], "budget": 64, "nu": 0.75,
+    },
+    "sensors": {"views": ["settled:8", "spread:16"], "kernel": "rbf"},
+}  # fmt: skip
+
+
+def _preset_1(settings: Content) -> str | None:
+    for name in ("views", "budget", "nu", "kernel"):
+        for preset, values in _PRESETS_1.items():
+            if name in values and values[name] == settings[name]:
+                return preset
+    return None
 
 
 def _estimator_1_to_2(estimator: Content) -> Content:
@@ -39,13 +54,42 @@ def _monitor_1_to_2(monitor: Content) -> Content:
     settings = _SETTINGS_1 | monitor["settings"]
     if any(season in view for view in settings["views"] for season in ("daily", "weekly")):
         settings["timezone"] = "UTC"  # seasons followed UTC, whatever offset a time had
-    return monitor | {"settings": settings}
+    return monitor | {
+        "settings": settings,
+        "preset": _preset_1(settings),
+        "intake": {"roles": monitor["roles"]},
+        "rows": monitor["count"],
+        "expirations": 0,
+        "expiry_clock": {},
+        "outages": [],
+    }
+
+
+def _alert_1_to_2(alert: list[Any]) -> list[Any]:
+    """Its excess was not kept, but was at least 1. Nor was its evidence."""
+    return [*alert, 1.0, None]
+
+
+def _incident_1_to_2(incident: Content | None) -> Content | None:
+    if incident is None:
+        return None
+    alerts = {name: _alert_1_to_2(incident[name]) for name in ("first", "last", "peak")}
+    is_anomaly = incident["cause"] == "anomaly"
+    return incident | alerts | {"peak_excess": 1.0 if is_anomaly else None, "evidence": [], "news": None}
 
 
 def _key_1_to_2(key: Content) -> Content:
+    if tracker := key["tracker"]:
+        unconfirmed = [_alert_1_to_2(alert) for alert in tracker["unconfirmed"]]
+        tracker = tracker | {"unconfirmed": unconfirmed, "incident": _incident_1_to_2(tracker["incident"])}
     return key | {
         "models": [model_1_to_2(model) for model in key["models"]],
         "context": key["context"] and context_1_to_2(key["context"]),
+        "intake": None,
+        "tracker": tracker,
+        "latest": None,
+        "silence": _incident_1_to_2(key["silence"]),
+        "is_awaited": key["silence"] is None,
     }
 
 

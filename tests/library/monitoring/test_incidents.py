@@ -34,6 +34,7 @@ def test_an_incident_tells_its_span_count_peak_and_reason():
     records = stamped(acted("..x.X.x....."))
     opened, closed = events_of(warm(close_after=3), records, "incidents")
     first, peak, last = events_of(warm(close_after=3), records)
+    excess = warm().process(records).excess
     assert first["incident"] == peak["incident"] == last["incident"]
     assert opened == {
         "schema_version": 1,
@@ -41,11 +42,14 @@ def test_an_incident_tells_its_span_count_peak_and_reason():
         "id": f"{first['incident']}.opened",
         "incident": first["incident"],
         "key": None,
+        "labels": {},
         "cause": "anomaly",
+        "severity": "critical",
         "source": {"line": 3},
         "started": NEW_YEAR + 120,
         "alerts": 1,
         "peak_score": first["score"],
+        "peak_excess": excess[2],
         "because": first["because"],
     }
     assert closed == opened | {
@@ -53,6 +57,7 @@ def test_an_incident_tells_its_span_count_peak_and_reason():
         "id": f"{first['incident']}.closed",
         "alerts": 3,
         "peak_score": peak["score"],
+        "peak_excess": excess[4],
         "because": peak["because"],
         "ended": NEW_YEAR + 360,
         "last_source": {"line": 7},

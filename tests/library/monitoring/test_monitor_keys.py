@@ -110,7 +110,7 @@ def test_after_a_reload_new_keys_still_start_from_the_seed(tmp_path):
     assert alerting_keys(Monitor.load(tmp_path / "state", seed=seed), [spike(host="b")]) == ["b"]
 
 
-@pytest.mark.parametrize(("settings", "message"), [({"nu": 0.1}, "nu=0.5"), ({"ignore": "cpu"}, "watches 'cpu'")])
+@pytest.mark.parametrize(("settings", "message"), [({"nu": 0.1}, "nu=0.5"), ({"fields": "latency"}, "watches 'cpu'")])
 def test_settings_that_do_not_fit_the_seed_are_refused(settings, message):
     with pytest.raises(SettingsMismatch, match=message):
         Monitor(seed=Monitor(nu=0.5).fit(calm(100)), **settings)

@@ -181,7 +181,7 @@ def test_saved_settings_stay_unless_they_are_given_again(tmp_path):
     assert monitor.position == {"offset": 12}
 
 
-@pytest.mark.parametrize("change", [{"kernel": "rbf"}, {"budget": 9}, {"key": "host"}, {"ignore": "cpu"}], ids=str)
+@pytest.mark.parametrize("change", [{"kernel": "rbf"}, {"budget": 9}, {"key": "host"}, {"fields": "cpu"}], ids=str)
 def test_a_setting_that_shaped_the_state_cannot_change(path, change):
     Monitor().fit(calm(300)).save(path)
     with pytest.raises(SettingsMismatch, match=f"{path.name} was learned with {next(iter(change))}="):
