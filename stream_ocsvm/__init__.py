@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from . import moved
 from .errors import InputError, SettingsError, SettingsMismatch, SnapshotError, StreamOcsvmError
 from .lazy import attribute
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from .monitoring.outcome import Outcome
 
 __version__ = "0.1.0"
+
+moved.install()
 
 _HOMES = {
     "OneClassSVM": "model.estimators",
