@@ -13,6 +13,7 @@ MAX_ROW_LINES = 100  # so that a stray quote cannot swallow the rest of the inpu
 SPACES = " "
 
 _GAP_IN_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
+_GAP_IN_CLOCK = re.compile(r"(?<=^\d\d:\d\d:\d\d) (?=[AP]M )")
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", SPACES: "spaces"}
 
 
@@ -26,6 +27,7 @@ class Row(NamedTuple):
 class Dialect:
     delimiter: str
     joins_times: bool = False  # between spaces, "2024-05-01 12:00" is one cell
+    joins_clock: bool = False  # and so is "09:00:00 AM" at the start of a line
 
     @property
     def wording(self) -> str:
@@ -36,6 +38,8 @@ class Dialect:
         if self.delimiter != SPACES:
             return line
         line = line.replace("\t", " ").strip(" ")
+        if self.joins_clock:
+            line = _GAP_IN_CLOCK.sub("", line)
         return _GAP_IN_TIME.sub("T", line) if self.joins_times else line
 
     def split_evenly(self, lines: list[str], width: int) -> list[str] | None:

@@ -35,11 +35,13 @@ class FileInput:
         chunks, judged, lines_before = self._source.chunks(should_stop), 0, 0
         if resumes:
             self._bookmark = bookmark = Bookmark(self._source, monitor.position)
-            chunks, judged, lines_before = bookmark.following(chunks), bookmark.resumes_after, bookmark.lines_before
-            self.may_be_empty = judged > 0
-        reader = Reader(self._source, self._settings, monitor, lines_before)
+            chunks, judged, lines_before = bookmark.chunks(should_stop), bookmark.resumes_after, bookmark.lines_before
+        may_grow, was_read = resumes and self._source.path is not None, judged > 0
+        reader = Reader(self._source, self._settings, monitor, lines_before, may_grow)
         for batch in reader.batches(chunks):
             self.is_table = reader.is_table
+            # A log that has just been rotated holds nothing yet, or only its header.
+            self.may_be_empty = may_grow and (was_read or self._source.lines_read <= 1)
             yield batch.between(judged, batch.end) if judged else batch
             if batch.end >= judged:
                 judged = 0

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from stream_ocsvm import SettingsError
+
 from . import source
 from .batch import Batch
 from .settings import InputSettings
@@ -61,7 +63,15 @@ class Input(Protocol):
 @contextmanager
 def opened(path: Path | None, settings: InputSettings) -> Iterator[Input]:
     """Open a file, stdin for None and "-", or the target that the settings name."""
+    # The readers are imported here, so that --help and a missing file do not wait for them.
+    if settings.scrape:
+        if path is not None:
+            raise SettingsError(f"Both a file ({path}) and --scrape are given. Keep one.")
+        from .telemetry.scraping import ScrapeInput
+
+        yield ScrapeInput(settings.scrape.get_secret_value(), settings)
+        return
     with source.opened(path, settings.encoding) as lines:
-        from .file_input import FileInput  # here, so that a missing file is reported before the slow imports
+        from .file_input import FileInput
 
         yield FileInput(lines, settings)

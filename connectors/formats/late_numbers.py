@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from stream_ocsvm.records.schema import as_number
+from stream_ocsvm.records import as_number
 
 from .batch import Record
 

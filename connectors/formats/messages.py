@@ -6,6 +6,7 @@ from . import line_formats
 from .batch import Record
 from .json_lines import parse_value
 from .settings import Format, InputSettings
+from .source import lines_of
 from .telemetry.documents import Documents
 from .telemetry.selection import Selection
 
@@ -27,13 +28,13 @@ class MessageReader:
         `has_own_keys` leaves Telegraf's metrics as plain records: see `telemetry.documents.has_own_keys`.
         """
         if self._format in line_formats.TITLES:
-            return self._read_lines(self._format, _lines(data))
+            return self._read_lines(self._format, lines_of(data))
         try:
             document = parse_value(data)
         except InputError:
-            if self._format != "auto" or not (found := line_formats.detect(_lines(data)[:SAMPLE_LINES])):
+            if self._format != "auto" or not (found := line_formats.detect(lines_of(data)[:SAMPLE_LINES])):
                 raise
-            return self._read_lines(found, _lines(data))
+            return self._read_lines(found, lines_of(data))
         return list(self._documents[has_own_keys].records(document, only_otlp=self._format == "otlp"))
 
     def _read_lines(self, name: Format, lines: list[str]) -> list[Record]:
@@ -41,7 +42,3 @@ class MessageReader:
         for number, cause in batch.bad:
             raise InputError(f"on its line {number}, {cause}" if len(lines) > 1 else cause)
         return batch.records
-
-
-def _lines(data: bytes) -> list[str]:
-    return data.decode("utf-8-sig", "surrogateescape").rstrip().split("\n")

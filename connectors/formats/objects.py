@@ -33,7 +33,7 @@ class _Texts:
     def split(self, lines: list[str], first: int, is_last: bool) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(lines, first):
             if self.open_since and line[:1] in " \t}]":
-                self._length += len(line)
+                self._length += len(line) + 1
                 if self._length > MAX_DOCUMENT:
                     raise InputError(
                         f"Line {self.open_since}: the JSON that starts there is longer than the limit of "

@@ -31,9 +31,11 @@ class FormatReader(Protocol):
 
 
 class Reader:
-    """`lines_before` is added to every line's number."""
+    """`lines_before` is added to every line's number. With `may_grow`, a header with no rows is no error."""
 
-    def __init__(self, source: Source, settings: InputSettings, monitor: "Monitor", lines_before: int = 0) -> None:
+    def __init__(
+        self, source: Source, settings: InputSettings, monitor: "Monitor", lines_before: int = 0, may_grow: bool = False
+    ) -> None:
         self._source, self._settings, self._watching = source, settings, monitor.settings
         # A model fitted on a bare array calls its columns 0, 1, 2.
         self._counts_from_zero = monitor.fields[:1] == ["0"]
@@ -41,6 +43,7 @@ class Reader:
         self._expects_table = bool(settings.delimiter) or any(name.startswith("column_") for name in named)
         self._selection = Selection(settings.series)
         self._documents = Documents(self._selection, keeps_telegraf_plain=has_own_keys(monitor))
+        self._may_grow = may_grow
         self._to_skip = settings.skip_lines
         self._before_head = lines_before
         self._head: list[str] = []  # lines that wait for the format to be chosen
@@ -103,7 +106,8 @@ class Reader:
         return objects > 0 and (looks_like_json(sample[0]) or objects * 2 > len(sample) or not self._detect(sample))
 
     def _detect(self, sample: list[str]) -> TableShape | None:
-        shape = detect(sample, self._before_head + 1, self._settings)
+        needs_numbers = not (self._watching.window or self._watching.categories)
+        shape = detect(sample, self._before_head + 1, self._settings, needs_numbers)
         is_in_json = shape is not None and any(map(looks_like_json, sample)) and not shape.is_convincing
         return None if is_in_json else shape
 
@@ -119,7 +123,8 @@ class Reader:
             return None
         self._examined = len(sample)
         shape = self._detect(sample)
-        if shape is None and is_final and (self._source.has_ended or not is_last):
+        may_come_later = is_last and (not self._source.has_ended or (self._may_grow and len(sample) == 1))
+        if shape is None and is_final and not may_come_later:
             raise self._no_numbers(sample)
         if shape is None or not (is_final or (shape.is_convincing and not shape.misfit)):
             return None

@@ -1,5 +1,6 @@
 """The settings that say where records come from and how they are written."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field, SecretStr, field_validator
@@ -22,6 +23,7 @@ class InputSettings(BaseModel):
     scrape: SecretStr | None = Field(default=None, description="URL of an exporter, or of /federate, to poll.")
     every: str = Field(default="15s", description="Time between scrapes.")
     scrape_token: SecretStr | None = Field(default=None, description="Bearer token to send with each scrape.")
+    scrape_token_file: Path | None = Field(default=None, description="File that holds a bearer token for --scrape.")
 
     @field_validator("delimiter")
     @classmethod

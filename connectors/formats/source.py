@@ -35,6 +35,11 @@ def damage(line: str) -> str | None:
     return None
 
 
+def lines_of(data: bytes) -> list[str]:
+    """Of a message or a reply, which comes whole."""
+    return data.decode("utf-8-sig", "surrogateescape").rstrip().split("\n")
+
+
 class _LineSplitter:
     """Keeps the unfinished last line between blocks, but never more of it than the limit."""
 
@@ -76,7 +81,7 @@ class Source:
         self.name = str(path or "stdin")
         self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
         self.path = path if self.size is not None else None  # set if the same lines can be read again
-        self.bytes_read = 0
+        self.bytes_read = self.lines_read = 0
         self.has_ended = False
         self._descriptor = descriptor
         self._encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
@@ -98,11 +103,16 @@ class Source:
         self.bytes_read += len(block)
         return block
 
-    def chunks(self, should_stop: Callable[[], bool] = bool) -> Iterator[list[str]]:
-        """Yield the lines that have arrived, without their line breaks, or no lines after a pause."""
+    def chunks(
+        self, should_stop: Callable[[], bool] = bool, is_finished: Callable[[str], bool] = bool
+    ) -> Iterator[list[str]]:
+        """Yield the lines that have arrived, without their line breaks, or no lines after a pause.
+
+        `is_finished` decides whether a last line with no line break is yielded too.
+        """
         if self.path:
             self.bytes_read = os.lseek(self._descriptor, 0, os.SEEK_SET)
-        self.has_ended = False
+        self.has_ended, self.lines_read = False, 0
         decoder = codecs.getincrementaldecoder(self._encoding)("surrogateescape")
         newlines, splitter = io.IncrementalNewlineDecoder(decoder, translate=True), _LineSplitter()
         while not self.has_ended and not should_stop():
@@ -113,8 +123,10 @@ class Source:
                 raise InputError(f"Cannot read {self.name}: {error.strerror}.") from None
             except UnicodeError as error:
                 raise InputError(f"{self.name} is not {self._encoding} text ({error}). Check --encoding.") from None
-            if self.has_ended and splitter.rest():
+            self.lines_read += len(lines)
+            if self.has_ended and splitter.rest() and is_finished(splitter.rest()):
                 lines.append(splitter.rest())
+                self.lines_read += 1
             if not block and not self.has_ended:
                 yield []
             for start in range(0, len(lines), MOST_LINES):

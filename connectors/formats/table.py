@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from itertools import repeat
 
 from stream_ocsvm import InputError, MonitorSettings
-from stream_ocsvm.records.schema import MAX_NAMES, covers
+from stream_ocsvm.config.parameters import MAX_FEATURES
+from stream_ocsvm.records import MAX_NAMES, TIME_NAMES, covers
 
 from .batch import Batch
 from .cells import Row
 from .decimals import Decimals
 from .late_numbers import LateNumbers
 from .table_shape import TableShape
+from .units import Units
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,8 @@ def _names(shape: TableShape, counts_from_zero: bool) -> list[str]:
     if shape.header is None and counts_from_zero:
         return list(map(str, range(shape.width)))
     given = shape.header.cells if shape.header else ["value"] if shape.width == 1 else []
+    if shape.has_clock_in_header:
+        given = ["time", *given[1:]]
     names, uses = [], Counter[str]()
     for column, name in enumerate([*given, *[""] * shape.width][: shape.width], 1):
         name = name or f"column_{column}"
@@ -43,6 +47,18 @@ def _refuse_doubt(shape: TableShape) -> None:
         )
     if shape.header is None and shape.above and (row := shape.above[-1]).fault:
         raise InputError(f"Line {row.line}, perhaps the header: {row.fault}. Or pass over it with --skip-lines.")
+
+
+def _refuse_too_many(names: list[str], watching: MonitorSettings) -> None:
+    """Every row would be refused, so there is no use in reading on."""
+    watched = [name for name in names if name.casefold() not in TIME_NAMES]
+    if watching.fields:
+        watched = [name for name in watched if any(covers(pattern, name) for pattern in watching.fields)]
+    if len(watched) > MAX_FEATURES:
+        raise InputError(
+            f"The table has {len(watched):,} numeric columns, more than the limit of {MAX_FEATURES} features. "
+            "Choose some with --fields, or leave some out with --ignore."
+        )
 
 
 def _announce(shape: TableShape) -> None:
@@ -71,12 +87,18 @@ class TableReader:
         self._odd_starts = {"", *self._repeat_starts, *self._name_set}  # of rows that may not be data
         self._order: list[int] | None = None  # where each column is, after a header in another order
         self._waiting: list[str] = []
-        verbatim = [name for name in (watching.key, *watching.ignore) if name]
+        self._has_clock_in_header = shape.has_clock_in_header
+        verbatim = [*watching.key_fields(), *watching.categories, *watching.ignore]
         columns = [at for at, name in enumerate(self._names) if not any(covers(other, name) for other in verbatim)]
+        measured = {at for at in columns if self._names[at] != watching.time}
+        _refuse_too_many([self._names[at] for at in shape.numeric_columns if at in measured], watching)
+        self._units = Units(self._names, [at for at in shape.unit_columns if at in measured], shape.rows)
         self._decimals = Decimals(decimal, columns, says_doubt=shape.dialect.delimiter == ";")
         self._late_numbers = LateNumbers(self._names[at] for at in columns)
 
     def _is_data(self, cells: list[str]) -> bool:
+        if self._has_clock_in_header and (cells[1:] == self._header[1:] or cells[0].endswith(":")):
+            return False  # the header again, or sar's closing "Average:"
         if cells[0] in self._name_set and sorted(cells) == sorted(self._header):
             is_same = cells == self._header or len(self._name_set) != len(self._names)
             self._order = None if is_same else [cells.index(name) for name in self._names]
@@ -98,7 +120,8 @@ class TableReader:
     def _read_plain(self, lines: list[str]) -> Batch | None:
         """The usual case, in which every line is a record that needs no care, at several times the speed."""
         width = len(self._names)
-        cells = None if self._waiting or self._order else self._dialect.split_evenly(lines, width)
+        needs_care = self._waiting or self._order or self._units.by_column or self._has_clock_in_header
+        cells = None if needs_care else self._dialect.split_evenly(lines, width)
         if cells is None or not self._odd_starts.isdisjoint(cells[::width]) or not self._decimals.leaves_alone(cells):
             return None
         rows = zip(*[iter(cells)] * width, strict=True)
@@ -115,6 +138,7 @@ class TableReader:
         rows, covered = self._dialect.split(lines, self._end + 1, is_last)
         self._waiting, self._end = lines[covered:], self._end + covered
         rows = [self._aligned(row) for row in rows if row.fault or self._is_data(row.cells)]
+        self._units.remove(rows)
         rows = self._decimals.rewrite(rows, is_last)
         return Batch(
             [dict(zip(self._names, row.cells, strict=False)) for row in rows if not row.fault],

@@ -5,18 +5,20 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from enum import Enum
-from statistics import fmean
+from statistics import fmean, mode
 
-from stream_ocsvm.records.schema import MAX_NAMES, TIME_NAMES, as_number
+from stream_ocsvm.records import MAX_NAMES, TIME_NAMES, as_number
 
 from .cells import SPACES, Dialect, Row
 from .decimals import marks_that_fit
 from .settings import InputSettings
+from .units import quantity
 
 # Of two that explain the lines equally well, the earlier wins.
 _DELIMITED = tuple(Dialect(delimiter) for delimiter in "\t;,|")
 _SPACED = (Dialect(SPACES, joins_times=True), Dialect(SPACES))
-_TIME = re.compile(r"\d+[-/:.]\d+[-/:.\d TZ+]*")
+_TIME = re.compile(r"\d+[-/:.]\d+[-/:.\d TZ+]*([AP]M)?")
+_CLOCK = re.compile(r"\d\d:\d\d:\d\d([AP]M)?")
 
 Kind = Enum("Kind", "NUMBER BLANK TIME TEXT")
 
@@ -40,8 +42,16 @@ class TableShape:
     rival: Row | None  # another row that could have been the header
     above: list[Row]  # a title or banner
     first_line: int  # of the data
+    rows: list[Row]  # the first of them
+    numeric_columns: list[int]
+    unit_columns: list[int]
     fit: tuple[bool, float, float]  # has a header; the share of rows that fit; the share of cells that are numbers
     is_convincing: bool  # enough to go on with if no more lines come
+
+    @property
+    def has_clock_in_header(self) -> bool:
+        """As sar writes it: the header starts with the time of day, which differs each time that it comes."""
+        return bool(self.header and _CLOCK.fullmatch(self.header.cells[0]))
 
     @property
     def misfit(self) -> Row | None:
@@ -59,6 +69,7 @@ class _Sample:
     def __init__(self, dialect: Dialect, rows: list[Row]) -> None:
         self.dialect, self.rows = dialect, rows
         self.kinds = {row.line: list(map(_kind, row.cells[: MAX_NAMES + 1])) for row in rows}
+        self.unit_columns = self._find_units()
         numeric = [row for row in rows if Kind.NUMBER in self.kinds[row.line] and not row.cells[0].startswith("#")]
         # Titles come first, so a tie goes to the later rows.
         widths = Counter(len(row.cells) for row in reversed(numeric)).most_common(1)
@@ -71,6 +82,23 @@ class _Sample:
             for column, kinds in enumerate(by_column)
             if kinds.count(Kind.NUMBER) >= max(kinds.count(Kind.TEXT), 1)
         ]
+
+    def _find_units(self) -> list[int]:
+        """Count "5m" as a number in a column of such cells. Above plain numbers it is a name, as in 1m,5m,15m."""
+        quantities: dict[int, list[int]] = {}  # the lines that have one, by column
+        balance = Counter[int]()
+        for row in self.rows:
+            for column, (cell, kind) in enumerate(zip(row.cells, self.kinds[row.line], strict=False)):
+                if kind == Kind.TEXT and quantity(cell):
+                    quantities.setdefault(column, []).append(row.line)
+                    balance[column] += row is not self.rows[0]
+                elif kind == Kind.NUMBER and column in quantities:
+                    balance[column] -= 1
+        columns = sorted(+balance)
+        for column in columns:
+            for line in quantities[column]:
+                self.kinds[line][column] = Kind.NUMBER
+        return columns
 
     def _share(self, row: Row, kind: Kind) -> float:
         kinds = self.kinds[row.line]
@@ -136,6 +164,9 @@ class _Sample:
             rival,
             [row for row in self.rows if row.line < top],
             first_line,
+            data,
+            self.numeric_columns,
+            [column for column in self.unit_columns if column < self.width],
             fit=(header is not None and fitting >= 0.5, fitting, kinds.count(Kind.NUMBER) / max(len(kinds), 1)),
             is_convincing=bool(data) and (header is not None or len(data) > 1 or Kind.TEXT not in kinds),
         )
@@ -149,9 +180,34 @@ def _dialects(settings: InputSettings) -> tuple[Dialect, ...]:
     return _DELIMITED if settings.format == "csv" else _DELIMITED + _SPACED
 
 
-def detect(lines: list[str], first: int, settings: InputSettings) -> TableShape | None:
-    """Return the shape that explains the lines best, or None if they hold no row of numbers."""
-    dialects, shapes = _dialects(settings), []
+def _shape_of_names(dialect: Dialect, rows: list[Row], has_header: bool | None) -> TableShape | None:
+    """A table with no number can still be counted. Its header is its first full row, unless that holds a time."""
+    width = max(mode(len(row.cells) for row in reversed(rows)), 1)
+    full = [row for row in rows if len(row.cells) == width]
+    if len(full) < 2:
+        return None
+    has_header = Kind.TIME not in map(_kind, full[0].cells) if has_header is None else has_header
+    above = [row for row in rows if row.line < full[0].line]
+    header, first_line = (full[0], full[0].line + 1) if has_header else (None, full[0].line)
+    fit = (width > 1, len(full) / len(rows), 0.0)
+    return TableShape(dialect, width, header, None, above, first_line, [], [], [], fit, is_convincing=True)
+
+
+def detect(lines: list[str], first: int, settings: InputSettings, needs_numbers: bool = True) -> TableShape | None:
+    """Return the shape that explains the lines best, or None if they hold no usable row."""
+    dialects = _dialects(settings)
+    shape = _best(dialects, lines, first, settings)
+    if shape and shape.header and shape.has_clock_in_header and shape.header.cells[1:2] in (["AM"], ["PM"]):
+        return _best((Dialect(SPACES, joins_clock=True),), lines, first, settings)
+    if shape or needs_numbers:
+        return shape
+    splits = [(dialect, dialect.split(lines, first, is_last=True)[0]) for dialect in dialects]
+    shapes = [_shape_of_names(dialect, rows, settings.header) for dialect, rows in splits if rows]
+    return max(filter(None, shapes), key=lambda shape: shape.fit, default=None)
+
+
+def _best(dialects: tuple[Dialect, ...], lines: list[str], first: int, settings: InputSettings) -> TableShape | None:
+    shapes = []
     for dialect in dialects:
         sample = _Sample(dialect, dialect.split(lines, first, is_last=True)[0])
         # A single column looks the same under every delimiter, so it is left to the last.

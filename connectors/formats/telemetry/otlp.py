@@ -15,6 +15,8 @@ from .selection import Selection
 _DELTA = (1, "AGGREGATION_TEMPORALITY_DELTA")
 _NO_RECORDED_VALUE = 1  # a bit of a point's flags
 _SCALARS = ("stringValue", "intValue", "doubleValue", "boolValue")
+# These tell no series apart, and as labels they would start every series anew at an upgrade.
+_DESCRIPTIONS = ("telemetry.", "os.description", "os.version", "process.runtime.", "process.command")
 
 
 class _Attribute(Struct):
@@ -70,12 +72,11 @@ def is_export(document: Record) -> bool:
 
 
 def _labels(attributes: list[_Attribute]) -> dict[str, str]:
-    """The SDK's name and version are left out, or an upgrade would start every series anew."""
     return {
         attribute.key: str(value).lower() if isinstance(value, bool) else str(value)
         for attribute in attributes
         for kind, value in attribute.value.items()
-        if kind in _SCALARS and not attribute.key.startswith("telemetry.")
+        if kind in _SCALARS and not attribute.key.startswith(_DESCRIPTIONS)
     }
 
 
@@ -93,9 +94,8 @@ def _sample(metric: _Metric, points: _Points, point: _Point, labels: dict[str, s
         if value is None or not math.isfinite(value):
             return None
         counters = ("value",) if points.is_monotonic and not is_delta else ()
-        return Sample(
-            {**time, "value": _per_second(value, point) if is_delta else value}, metric.name, labels, counters
-        )
+        value = _per_second(value, point) if is_delta else value
+        return Sample({**time, "value": value}, metric.name, labels, counters)
     if is_delta:
         mean = point.sum / point.count if point.sum is not None and point.count else None
         return Sample({**time, "rate": _per_second(point.count, point), "mean": mean}, metric.name, labels)

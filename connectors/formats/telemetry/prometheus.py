@@ -37,6 +37,10 @@ def looks_like_prometheus(lines: list[str]) -> bool:
     return is_marked and len(samples) * 2 >= len(rows)
 
 
+def has_samples(lines: list[str]) -> bool:
+    return any(_SAMPLE.fullmatch(line.strip()) for line in lines)
+
+
 @lru_cache(REMEMBERED_SERIES)
 def _series(text: str) -> Series:
     """The same series come in every scrape, and parsing one takes many times as long as the rest of its line."""
