@@ -93,12 +93,15 @@ class Reader:
         return sample
 
     def _line_format(self, sample: list[str]) -> Format | None:
-        if self._settings.format == "auto":
+        named = self._settings.format
+        if named == "auto":
             return None if self._expects_table else line_formats.detect(sample)
-        return self._settings.format if self._settings.format in line_formats.TITLES else None
+        return named if named in line_formats.TITLES and not self._is_json(sample) else None
 
     def _is_json(self, sample: list[str]) -> bool:
         settings = self._settings
+        if settings.format == "prometheus":  # its queries are answered in JSON
+            return looks_like_json(sample[0]) and not line_formats.detect(sample)
         if settings.format != "auto" or settings.delimiter:
             return settings.format in ("json", "otlp")
         # One odd line does not make a table JSON, and a program's greeting does not make JSON a table.

@@ -138,3 +138,59 @@ def test_flags_override_what_is_detected(run, verdicts):
 
 def test_columns_of_one_name_stay_apart(run):
     assert "Watching 'x', 'x_2'" in run("watch", stdin="x,x\n1,2\n").err
+
+
+@pytest.mark.parametrize("spelling", ["{} %", "{}%", "{}ms", "{} MiB", "{}°C", "{} m/s", "${}", "{} €"])
+@pytest.mark.parametrize("mark", ".,")
+def test_a_column_with_one_unit_is_numbers(verdicts, spelling, mark):
+    records = [record | {name: spelling.format(record[name]) for name in ("cpu", "load")} for record in RECORDS]
+    assert verdicts(table(records, ";").replace(".", mark), "--strict") == verdicts(CSV)
+
+
+def test_nvidia_smi_needs_no_preparation(run):
+    header = "timestamp, index, utilization.gpu [%], memory.used [MiB]\n"
+    result = run("watch", "--strict", stdin=header + "2024/05/01 10:00:00.250, 0, 22 %, 841 MiB\n")
+    assert "Watching 'index', 'memory.used [MiB]', 'utilization.gpu [%]'. Time: 'timestamp'" in result.err
+
+
+@pytest.mark.parametrize("row", [3, 300])
+def test_mixed_units_are_named_and_never_compared(run, row):
+    records = [record | {"cpu": f"{record['cpu']} MiB"} for record in RECORDS]
+    records[row]["cpu"] = "9000 KiB"
+    result = run("watch", stdin=table(records))
+    assert "'cpu' mixes the units 'MiB' and 'KiB'" in result.err
+    assert row + 2 not in result.lines
+
+
+def test_names_and_ids_that_start_with_a_digit_are_not_quantities(run):
+    assert "Watching '1m', '5m'." in run("watch", stdin="1m,5m\n0.1,0.2\n0.3,0.2\n").err
+    assert "Watching 'n'." in run("watch", stdin="id,class,n\n12ab,2xx,1\n34ab,5xx,2\n").err
+    assert run("watch", "--key", "rack", "--emit", "all", stdin="rack,n\n12A,1\n").events[0]["key"] == "12A"
+
+
+@pytest.mark.parametrize("half_of_day", ["", " AM"])
+def test_sar_needs_no_preparation(run, verdicts, half_of_day):
+    lines = ["Linux 6.1.0 (web) \t05/01/2024 \t_x86_64_\t(4 CPU)"]
+    for index, record in enumerate(RECORDS):
+        time = f"{9 + index // 3600:02}:{index // 60:02}:{index % 60:02}{half_of_day}"
+        lines += ["", f"{time}     CPU     %user     %wait"] * (index % 23 == 0)
+        lines.append(f"{time}     all  {record['cpu']:8}  {record['load']:8}")
+    text = "\n".join([*lines, "Average:     all     40.00     2.00", ""])
+    result = run("watch", "--strict", "--emit", "all", "--close-after", "1m", stdin=text)
+    assert "Time: 'time'" in result.err
+    assert result.verdicts == verdicts(CSV)
+
+
+def test_too_many_columns_are_refused_before_any_row_is_judged(run):
+    text = table([{f"f{column}": row for column in range(1100)} for row in range(3)])
+    refusal = run("watch", stdin=text, code=1).err
+    assert "1,100 numeric columns" in refusal
+    assert "Skipped" not in refusal
+    assert "3 records" in run("watch", "--fields", "f1*", stdin=text).err
+
+
+@pytest.mark.parametrize("delimiter", ",\t ")
+def test_a_table_with_no_number_can_be_watched_for_its_names(run, delimiter):
+    records = [{"time": record["time"], "level": "info"} for record in RECORDS]
+    records[SPIKE - 1]["level"] = "fatal"
+    assert run("watch", "--categories", "level", stdin=table(records, delimiter)).lines == [SPIKE + 1]

@@ -1,0 +1,24 @@
+"""JSON as programs write it."""
+
+import json
+
+from tests.connectors.samples import SPIKE, json_lines, readings
+
+
+def test_long_integers_stay_apart_as_keys_and_whole_in_the_alert(run):
+    ids = [10**20 + 1, 10**20 + 2]
+    records = [record | {"id": number} for record in readings() for number in ids]
+    result = run("watch", "--key", "id", stdin=json_lines(records))
+    spikes = [event for event in result.events if event["source"]["line"] in (2 * SPIKE - 1, 2 * SPIKE)]
+    assert [(event["key"], event["record"]["id"]) for event in spikes] == [(str(number), number) for number in ids]
+
+
+def test_indented_objects_are_records(run):
+    indented = "".join(json.dumps(record, indent=2) + "\n" for record in readings())
+    result = run("watch", "--emit", "all", "--strict", stdin=indented)
+    assert result.verdicts == run("watch", "--emit", "all", stdin=json_lines(readings())).verdicts
+    assert result.lines[:2] == [1, 6]
+
+
+def test_the_replacement_character_is_text_like_any_other(run):
+    assert "1 record" in run("watch", "--strict", stdin='{"cpu": 1, "note": "caf\ufffd"}\n').err
