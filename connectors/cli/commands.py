@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,11 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
+from cyclopts.validators import Number
 
 from stream_ocsvm import SettingsError, StreamOcsvmError, __version__
 
-from ..formats.source import opened
+from ..formats.inputs import opened
 from ..pipeline import stopping
+from ..pipeline.settings import Settings
 from ..text import messages
 from .flags import HTTP, INPUT, PAGING, SCRAPING, flags_without, settings_from
 
@@ -26,12 +29,15 @@ if TYPE_CHECKING:
     FitFlags = Any
     BacktestFlags = Any
     KafkaFlags = Any
+    ControlFlags = Any
 else:
     WatchFlags = flags_without()
     _LIVE = ("state", "checkpoint_every", "emit", *SCRAPING, *PAGING, *HTTP)
     FitFlags = flags_without(*_LIVE, "model", "style")
     BacktestFlags = flags_without(*_LIVE)
-    KafkaFlags = flags_without(*set(INPUT) - {"format", "series"}, "state", "checkpoint_every", "style")
+    _FILES_ONLY = (*set(INPUT) - {"format", "series"}, "checkpoint_every")
+    KafkaFlags = flags_without(*_FILES_ONLY, "state", "style")
+    ControlFlags = flags_without(*_FILES_ONLY, *HTTP, shown=("config", "state", "style"))
 
 app = App(
     name="stream-ocsvm",
@@ -42,7 +48,12 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
-Records = Annotated[Path | None, Parameter(help="JSON Lines, CSV or rows of numbers; - is stdin.")]
+Records = Annotated[Path | None, Parameter(help="JSON Lines, CSV, metrics or a log; - is stdin.")]
+
+
+def _for_history(flags: Any) -> Settings:
+    """A configuration that is shared with watch may name a target to scrape."""
+    return settings_from(flags).model_copy(update={"scrape": None})
 
 
 @app.command(sort_key=1)
@@ -55,9 +66,9 @@ def demo() -> None:
 
 @app.command(sort_key=2)
 def watch(file: Records = None, /, *, flags: WatchFlags = None) -> int:
-    """Judge each record of stdin or a file as it arrives, and write the alerts to stdout."""
+    """Judge each record of stdin, a file or an exporter as it arrives, and write the alerts to stdout."""
     settings = settings_from(flags)
-    with opened(file, settings.encoding) as source, stopping.on_signals() as stop:
+    with opened(file, settings) as source, stopping.on_signals() as stop:
         from .watch import run
 
         run(source, settings, stop)
@@ -73,8 +84,8 @@ def fit(
     flags: FitFlags = None,
 ) -> None:
     """Learn from a file of normal history, so that a stream is judged from its first record."""
-    settings = settings_from(flags)
-    with opened(file, settings.encoding) as source:
+    settings = _for_history(flags)
+    with opened(file, settings) as source:
         from .fit import run
 
         run(source, settings, output)
@@ -92,8 +103,10 @@ def backtest(
     flags: BacktestFlags = None,
 ) -> None:
     """Replay history, and tell what would have alerted."""
-    settings = settings_from(flags)
-    with opened(file, settings.encoding) as source:
+    settings = _for_history(flags)
+    from ..formats import source as lines
+
+    with lines.opened(file, settings.encoding) as source:
         from ..backtest.command import run
 
         run(source, settings, label, report)
@@ -113,6 +126,30 @@ def inspect(
 
 
 @app.command(sort_key=6)
+def control(
+    action: Annotated[
+        Literal["accept", "reset"],
+        Parameter(help="accept makes the key's open or latest incident normal; reset warms the key up again."),
+    ],
+    key: Annotated[
+        str | None, Parameter(help="As the output's lines give it. Leave it out if there are no keys.")
+    ] = None,
+    /,
+    *,
+    timeout: Annotated[
+        float, Parameter(help="Most seconds to wait for an answer.", validator=Number(gt=0, lte=86_400))
+    ] = 60,
+    flags: ControlFlags = None,
+) -> None:
+    """Answer an incident: tell the watch with this --state, or the Kafka daemons with this --config."""
+    settings = settings_from(flags)
+    is_for_kafka = bool(settings.kafka) and not (flags and flags.state)
+    from .control import run
+
+    run(action, key, settings, is_for_kafka, timeout)
+
+
+@app.command(sort_key=7)
 def kafka(
     *,
     check: Annotated[bool, Parameter(negative=(), help="Validate the settings and the connection, then exit.")] = False,
@@ -125,6 +162,15 @@ def kafka(
     return run(settings, check=check)
 
 
+@app.command(name="compile", sort_key=8)
+def compile_() -> None:
+    """Compile the engine ahead of its first use, as when building an image."""
+    from stream_ocsvm import compile_engine
+
+    compile_engine()
+    log.info("The engine is compiled.")
+
+
 def launch() -> int:
     """The program's entry point: `main`, in a process of its own."""
     # Records hold no cycles, yet by default each batch of them sets off several collections.
@@ -134,6 +180,11 @@ def launch() -> int:
     return code
 
 
+def _without_urls(complaint: object) -> str:
+    """One that ended up in the wrong place is a secret all the same."""
+    return re.sub(r"\b(https?://)[^\s'\"]+", r"\1…", str(complaint))
+
+
 def main(arguments: Sequence[str]) -> int:
     # cyclopts takes a lone "-" for an option. As a path, "./-" is the same.
     words = ["./-" if word == "-" else word for word in arguments]
@@ -141,10 +192,11 @@ def main(arguments: Sequence[str]) -> int:
         try:
             return app(words, exit_on_error=False, print_error=False)
         except UnusedCliTokensError as error:
-            log.error("Did not expect %s. Give one file, and commas without spaces in a list.", error.unused_tokens)
+            unused = _without_urls(error.unused_tokens)
+            log.error("Did not expect %s. Give one file, and commas without spaces in a list.", unused)
             return MISUSED
         except (CycloptsError, SettingsError) as error:
-            log.error("%s", error)
+            log.error("%s", _without_urls(error) if isinstance(error, CycloptsError) else error)
             return MISUSED
         except StreamOcsvmError as error:
             log.error("%s", error)

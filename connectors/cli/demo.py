@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.monitoring.incidents import Event
+from stream_ocsvm.monitoring import Event
 
 from ..formats.batch import Record
 from ..formats.source import MOST_LINES

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.records.batches import READ_BATCH
+from stream_ocsvm.records import READ_BATCH
 
 from ..formats.batch import Record
-from ..formats.reader import Reader
-from ..formats.source import Source
+from ..formats.inputs import Input
 from ..pipeline import progress, storage
 from ..pipeline.bad_records import BadRecord, BadRecords
 from ..pipeline.field_names import NameCheck
@@ -20,17 +19,17 @@ from ..text.wording import counted
 log = logging.getLogger(__name__)
 
 
-def _fitted(source: Source, settings: Settings, bad_records: BadRecords) -> tuple[Monitor, int]:
+def _fitted(source: Input, settings: Settings, bad_records: BadRecords) -> tuple[Monitor, int]:
     monitor = Monitor(settings.for_monitor())
-    reader, names = Reader(source, settings, monitor), NameCheck(monitor)
+    names = NameCheck(monitor)
     lines = array("q")
     rejected = 0
 
     def records() -> Iterator[Record]:
         with progress.shown(source, "Reading") as show_progress:
-            for batch in reader.batches(source.chunks()):
+            for batch in source.batches(monitor):
                 if len(lines) >= READ_BATCH:  # the monitor has met the fields, so a typo need not wait for the end
-                    names.settle(has_all_fields=reader.is_table)
+                    names.settle(has_all_fields=source.is_table)
                 for line, cause in batch.bad:
                     bad_records.note(BadRecord(line, cause))
                 lines.extend(batch.lines)
@@ -41,7 +40,7 @@ def _fitted(source: Source, settings: Settings, bad_records: BadRecords) -> tupl
 
     def note_problem(index: int, cause: str, is_rejected: bool) -> None:
         nonlocal rejected
-        names.settle(has_all_fields=reader.is_table or source.has_ended)
+        names.settle(has_all_fields=source.is_table or source.has_ended)
         bad_records.note(BadRecord(lines[index], cause, is_rejected))
         rejected += is_rejected
 
@@ -50,15 +49,15 @@ def _fitted(source: Source, settings: Settings, bad_records: BadRecords) -> tupl
     return monitor, len(lines) - rejected
 
 
-def run(source: Source, settings: Settings, output: Path) -> None:
+def run(source: Input, settings: Settings, output: Path) -> None:
     bad_records = BadRecords(settings.strict)
     with storage.sole_writer(output):
         monitor, records = _fitted(source, settings, bad_records)
         storage.save(monitor, output)
-    parts = [counted(monitor.support_vectors(), "support vector"), *bad_records.summary()]
-    if monitor.settings.key:
+    parts = [counted(monitor.support_vectors(), "support vector"), *bad_records.summary(), *source.summary()]
+    if has_keys := monitor.keys != [None]:
         parts.insert(0, counted(len(monitor.keys), "key"))
     log.info("Fitted on %s: %s. Saved in %s.", counted(records, "record"), ", ".join(parts), output)
     if cold := sum(not monitor.is_warm(key) for key in monitor.keys):
-        who = counted(cold, "key") if monitor.settings.key else "The model"
+        who = counted(cold, "key") if has_keys else "The model"
         log.warning("%s had too few records, and will finish the warm-up on the stream.", who)

@@ -1,5 +1,6 @@
 """Derives the flags from the settings, so that a default or a help text is written in one place."""
 
+from collections.abc import Collection
 from dataclasses import asdict, field, make_dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -32,7 +33,7 @@ def _choices(annotation: Any) -> list[str]:
     return [choice for part in types_in(annotation) if get_origin(part) is Literal for choice in get_args(part)]
 
 
-def _flag(name: str, group: Group) -> Any:
+def _flag(name: str, group: Group, is_shown: bool) -> Any:
     """A flag only collects text. The settings convert and check it, as they do for variables and files."""
     setting = Settings.model_fields[name]
     default = ",".join(setting.default) if isinstance(setting.default, tuple) else setting.default
@@ -42,6 +43,7 @@ def _flag(name: str, group: Group) -> Any:
     parameter = Parameter(
         help=setting.description,
         group=group,
+        show=is_shown,
         show_default=str(default).lower() if default else False,
         negative_iterable=(),
         json_list=False,
@@ -50,17 +52,16 @@ def _flag(name: str, group: Group) -> Any:
     return Annotated[(bool if is_switch else list[str] if is_list else str) | None, parameter]
 
 
-def flags_without(*unused: str) -> Any:
-    return flags_for(*(name for name in Settings.model_fields if name not in unused))
+def flags_without(*unused: str, shown: Collection[str] = Settings.model_fields) -> Any:
+    """Return a dataclass with a field for each setting that a command uses, None unless its flag was given.
 
-
-def flags_for(*used: str) -> Any:
-    """Return a dataclass with a field for each setting that a command uses, None unless its flag was given."""
+    Only those that are `shown` appear in the help.
+    """
     fields = [
-        (name, _flag(name, group), field(default=None))
+        (name, _flag(name, group, name in shown), field(default=None))
         for group, names in _SECTIONS.items()
         for name in names
-        if name in used and name not in _TOKENS
+        if name not in unused and name not in _TOKENS
     ]
     flags = make_dataclass("Flags", fields, kw_only=True, namespace={"__doc__": ""})
     flags.__module__ = __name__  # cyclopts does not look inside what seems to come from the standard library

@@ -2,95 +2,195 @@
 
 import logging
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING
 
-from stream_ocsvm import InputError, Monitor
-from stream_ocsvm.monitoring.incidents import Event
-from stream_ocsvm.records.schema import as_number
+from stream_ocsvm import InputError, Monitor, Outcome
+from stream_ocsvm.monitoring import Event
+from stream_ocsvm.records import as_number
 
-from ..formats.batch import Batch
-from ..formats.bookmarks import Bookmark
-from ..formats.reader import Reader
-from ..formats.source import Source
+from ..control.commands import UNWRITTEN, Command, Reply, apply
+from ..formats.batch import Batch, Scrape
+from ..formats.inputs import Input
 from ..pipeline import progress, storage
+from ..pipeline.checkpoints import Checkpoints
 from ..pipeline.feed import Feed
 from ..pipeline.settings import Settings
 from ..pipeline.stopping import Stop
 from ..sinks.output import Output
+from ..sinks.pager import Pager
+from ..text.wording import counted
+
+if TYPE_CHECKING:
+    from ..control.sockets import Listener
+    from .watch_status import WatchStatus
 
 log = logging.getLogger(__name__)
+
+DRAIN_SECONDS_WHEN_STOPPED = 2.0  # with a state to keep the rest; a supervisor that has sent SIGTERM will not wait long
 
 
 def _restore_numbers(events: list[Event], fields: list[str]) -> None:
     """A table's cells are all text, but whoever reads an alert's record wants its numbers as numbers."""
     for event in events:
         if record := event.get("record"):
-            numbers = {name: as_number(record[name]) for name in fields if name in record}
+            numbers = {name: as_number(record[name]) for name in fields if type(record.get(name)) is str}
             event["record"] = record | {name: number for name, number in numbers.items() if number is not None}
 
 
 class _Watch:
-    def __init__(self, source: Source, settings: Settings, monitor: Monitor, stop: Stop) -> None:
-        self._source, self._settings, self._monitor, self._stop = source, settings, monitor, stop
-        self._bookmark = Bookmark(source, monitor.position) if settings.state else None
-        self._resumes_after = self._bookmark.resumes_after if self._bookmark else 0
-        self._reader = Reader(source, settings, monitor, self._bookmark.lines_before if self._bookmark else 0)
+    def __init__(self, source: Input, settings: Settings, monitor: Monitor, stop: Stop, pager: Pager) -> None:
+        self._source, self._settings, self._monitor, self._stop, self._pager = source, settings, monitor, stop, pager
         self._feed = Feed(monitor, settings.emit, settings.strict)
         self._output = Output(settings.style)
-        self._is_unsaved = False
-        self._saved_at = time.monotonic()
+        self._outbox = pager.outbox(monitor, lines=monitor.position.get(UNWRITTEN, ()))
+        self._checkpoints = settings.state and Checkpoints(
+            settings.state, settings.checkpoint_every, monitor, self._outbox
+        )
+        self._has_new_pages = False
 
-    def run(self) -> None:
+    def run(self, listener: "Listener | None", status: "WatchStatus | None") -> None:
+        self._write_unwritten()
         try:
-            self._read_all()
+            self._read_all(listener, status)
         except InputError:  # all before the fault was judged and written, so it is worth keeping
-            self._save()
+            self._wind_up()
             raise
-        self._feed.finish(self._source, may_be_empty=self._resumes_after > 0)
-        is_saved = self._save()
+        self._feed.finish(self._source)
+        if self._source.has_ended:
+            if not self._checkpoints:  # with a state, the next run goes on with the open windows
+                self._pass_on(self._feed.flush())
+            self._outbox.catch_up()
+        if status:
+            status.stopping()
         if self._stop.by or self._output.is_closed:
             log.info("Stopped %s.", f"by {self._stop.by.name}" if self._stop.by else "because stdout was closed")
-        self._feed.summarise()
-        if is_saved:
-            log.info("The state is saved in %s.", self._settings.state)
+        self._feed.summarise(*self._source.summary())
+        self._wind_up()
 
-    def _read_all(self) -> None:
-        chunks = self._source.chunks(lambda: self._stop.is_asked() or self._output.is_closed)
+    def _read_all(self, listener: "Listener | None", status: "WatchStatus | None") -> None:
+        def should_stop() -> bool:
+            return self._stop.is_asked() or self._output.is_closed
+
         with progress.shown(self._source, "Watching") as show_progress:
-            for batch in self._reader.batches(self._bookmark.following(chunks) if self._bookmark else chunks):
+            for batch in self._source.batches(self._monitor, should_stop, resumes=bool(self._checkpoints)):
+                started = time.monotonic()
                 self._take(batch)
-                show_progress(self._feed.records)
-                if time.monotonic() - self._saved_at >= self._settings.checkpoint_every:
+                if self._checkpoints and self._checkpoints.is_due(self._has_new_pages):
                     self._save()
+                self._send()
+                if listener and self._checkpoints:
+                    listener.answer(partial(self._obey, self._checkpoints))
+                if status:
+                    status.update(self._feed, self._checkpoints, batch, time.monotonic() - started)
+                show_progress(self._feed.records)
 
     def _take(self, batch: Batch) -> None:
-        if self._resumes_after and not self._feed.records:
-            batch = batch.between(self._resumes_after, batch.end)
-        batch, outcome = self._feed.judge(batch, self._reader.is_table)
-        if self._reader.is_table:
+        is_live = self._source.size is None
+        if is_live and not batch.records and self._monitor.settings.window:
+            outcome = self._feed.advance()
+        else:
+            batch, outcome = self._feed.judge(batch, self._source.is_table)
+        self._pass_on(outcome)
+        if batch.scrape:
+            self._announce(self._outage_lines(batch.scrape))
+        if is_live:
+            self._has_new_pages |= self._outbox.follow_pace(outcome)
+        if self._source.advance(batch.end) or batch.records:
+            self._note_change()
+        self._feed.report(batch, outcome)
+
+    def _pass_on(self, outcome: Outcome) -> None:
+        if self._source.is_table:
             _restore_numbers(outcome.events, self._monitor.fields)
         self._output.events(outcome.events)
         if not outcome.events:
             self._output.check_reader()
-        if self._bookmark:
-            self._is_unsaved |= self._bookmark.advance(batch.end)
-        self._feed.report(batch, outcome)
+        self._has_new_pages |= self._outbox.take(outcome.incidents)
+        if len(outcome.score):
+            self._note_change()
+
+    def _outage_lines(self, scrape: Scrape) -> list[Event]:
+        if scrape.failure is None:
+            return self._monitor.target_up(scrape.target, scrape.time)
+        return self._monitor.target_down(scrape.target, scrape.failure, scrape.time) if scrape.is_down else []
+
+    def _announce(self, lines: list[Event]) -> None:
+        """Pass on incident lines that no record caused."""
+        if not lines:
+            return
+        if self._settings.emit in ("incidents", "updates"):
+            self._output.events(lines)
+        self._has_new_pages |= self._outbox.take(lines)
+        self._note_change()
+
+    def _obey(self, checkpoints: Checkpoints, command: Command) -> Reply:
+        """The command is saved before anyone hears of it, so no crash can take back what it has said."""
+        if not self._feed.names.may_be_stored():
+            return Reply(command.id, "watch is still checking its field names. Try again shortly.", is_refused=True)
+        reply = apply(command, self._monitor)
+        if not reply.is_refused:
+            self._monitor.position[UNWRITTEN] = reply.lines
+            checkpoints.has_changes = True
+            checkpoints.save()
+            self._write_unwritten()
+            log.info("%s", reply.message)
+        return reply
+
+    def _write_unwritten(self) -> None:
+        if lines := self._monitor.position.pop(UNWRITTEN, None):
+            self._announce(lines)
+            self._save()
+        self._send()
+
+    def _send(self) -> None:
+        self._outbox.send()
+        self._has_new_pages = False
+
+    def _note_change(self) -> None:
+        if self._checkpoints:
+            self._checkpoints.has_changes = True
 
     def _save(self) -> bool:
-        """Return whether the state holds this run's records. A misspelt name in it could not be put right later."""
-        if not (self._settings.state and self._feed.records and self._feed.names.is_settled):
+        """Return whether the state is up to date."""
+        if not (self._checkpoints and self._feed.is_worth_storing()):
             return False
-        if self._is_unsaved:
-            storage.save(self._monitor, self._settings.state)
-        self._is_unsaved, self._saved_at = False, time.monotonic()
+        self._checkpoints.save()
         return True
 
+    def _wind_up(self) -> None:
+        """Save first, since the wait for a dead receiver may be cut short."""
+        is_saved = self._save()
+        self._send()
+        patience = self._settings.drain_timeout
+        if undelivered := self._pager.drain(
+            min(patience, DRAIN_SECONDS_WHEN_STOPPED) if self._stop.by and is_saved else patience
+        ):
+            fate = "The next run sends them." if is_saved else "With --state they would be kept for the next run."
+            log.warning("%s could not be delivered. %s", counted(undelivered, "page"), fate)
+        if self._save() and self._checkpoints and self._checkpoints.count:
+            log.info("The state is saved in %s.", self._settings.state)
 
-def run(source: Source, settings: Settings, stop: Stop) -> None:
-    with storage.sole_writer(settings.state) if settings.state else nullcontext():
+
+def run(source: Input, settings: Settings, stop: Stop) -> None:
+    with ExitStack() as cleanup:
+        pager = cleanup.enter_context(Pager(settings))
+        listener = status = None
+        if settings.state:
+            from ..control.sockets import listening
+
+            cleanup.enter_context(storage.sole_writer(settings.state))
+            listener = cleanup.enter_context(listening(settings.state))
+        if settings.http_port is not None:
+            from .watch_status import served
+
+            status = cleanup.enter_context(served(settings.http_host, settings.http_port, pager))
         monitor = storage.starting_monitor(settings)
         if monitor.count:
             log.info("%s", monitor.describe_fields())
+        if pager.receivers:
+            log.info("Paging incidents to %s.", ", ".join(pager.receivers))
         if source.is_terminal:
             log.info("Reading from the terminal: type a record on each line, and Ctrl-D to end. See --help.")
-        _Watch(source, settings, monitor, stop).run()
+        _Watch(source, settings, monitor, stop, pager).run(listener, status)

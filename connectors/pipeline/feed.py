@@ -13,6 +13,7 @@ from ..formats.inputs import Input
 from ..text.wording import counted
 from .bad_records import BadRecord, BadRecords
 from .field_names import NameCheck
+from .noise import NoiseEstimate
 from .origin import LINES, Origin
 from .warm_up import WarmUp
 
@@ -34,7 +35,9 @@ class Feed:
         self.records = self.alerts = 0
         self._emit, self._origin = emit, origin
         self._warm_up = WarmUp(monitor, origin)
-        self._started = time.perf_counter()
+        self._noise = NoiseEstimate(monitor, origin)
+        self._started = self._heard_at = time.monotonic()
+        self._latest_place = 0
 
     def judge(
         self,
@@ -62,9 +65,24 @@ class Feed:
             self.records += index
         else:
             self.records += len(batch.records) - len(outcome.rejected)
-        self._warm_up.follow(batch, outcome)
-        self.alerts += outcome.alerts
-        return batch, outcome
+        return batch, self._counted(outcome, batch.lines)
+
+    def advance(self) -> Outcome:
+        """For each turn of a live stream that brought no record: let the wall clock close windows."""
+        now = time.monotonic()
+        seconds, self._heard_at = now - self._heard_at, now
+        return self._counted(self.monitor.advance(seconds, self._emit, self._origin.source(self._latest_place)))
+
+    def flush(self, bands: bool = False) -> Outcome:
+        """Close the open windows, at the end of an input that nothing will resume."""
+        return self._counted(self.monitor.flush(self._emit, self._origin.source(self._latest_place), bands=bands))
+
+    def _counted(self, outcome: Outcome, places: Sequence[int] = ()) -> Outcome:
+        if len(outcome.score):
+            self.alerts += outcome.alerts
+            self._warm_up.follow(outcome, places)
+            self._noise.follow(outcome)
+        return outcome
 
     def replay(
         self, batch: Batch, *, keys: Sequence[str | None] | None = None, identify: Callable[[int], str] | None = None
@@ -74,7 +92,10 @@ class Feed:
 
     def _process(self, batch: Batch, **options: Any) -> Outcome:
         places, source = batch.lines, self._origin.source
-        return self.monitor.process(batch.records, self._emit, source=lambda index: source(places[index]), **options)
+        outcome = self.monitor.process(batch.records, self._emit, source=lambda index: source(places[index]), **options)
+        if batch.records:
+            self._heard_at, self._latest_place = time.monotonic(), places[-1]
+        return outcome
 
     def bad_records_in(self, batch: Batch, outcome: Outcome) -> list[BadRecord]:
         """In order, from what `judge` returned. In a strict run that is at most the one which ends it."""
@@ -91,16 +112,22 @@ class Feed:
 
     report_bad_lines = report
 
-    def finish(self, source: Input, may_be_empty: bool = False) -> None:
+    def is_worth_storing(self) -> bool:
+        """False while the input may be the wrong one, or the settings are yet to meet a record."""
+        if not self.records and (self.bad_records.skipped or not (self.monitor.count or self.monitor.open_incidents())):
+            return False
+        return self.names.may_be_stored()
+
+    def finish(self, source: Input) -> None:
         """Raise if the run, now over, was of no use."""
         if self.names.records:
             self.names.settle(has_all_fields=source.has_ended)
-        if not self.records and (self.bad_records.skipped or (source.has_ended and not may_be_empty)):
+        if not self.records and (self.bad_records.skipped or (source.has_ended and not source.may_be_empty)):
             raise self.bad_records.nothing_usable(source.name)
 
-    def summarise(self) -> None:
-        monitor, seconds = self.monitor, time.perf_counter() - self._started
-        parts = [counted(self.alerts, "alert"), *self.bad_records.summary()]
+    def summarise(self, *more: str) -> None:
+        monitor, seconds = self.monitor, time.monotonic() - self._started
+        parts = [counted(self.alerts, "alert"), *self.bad_records.summary(), *more]
         if monitor.keys not in ([], [None]):
             evicted = f" ({monitor.evictions:,} evicted)" if monitor.evictions else ""
             parts.append(counted(len(monitor.keys), "key") + evicted)

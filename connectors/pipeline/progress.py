@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ..formats.source import Source
+from ..formats.inputs import Input
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def _every(seconds: float, report: Report) -> Report:
 
 
 @contextmanager
-def _bar(source: Source, verb: str) -> Iterator[Report]:
+def _bar(source: Input, verb: str) -> Iterator[Report]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -54,7 +54,7 @@ def _bar(source: Source, verb: str) -> Iterator[Report]:
 
 
 @contextmanager
-def shown(source: Source, verb: str) -> Iterator[Report]:
+def shown(source: Input, verb: str) -> Iterator[Report]:
     size = source.size
     if not size:
         yield lambda records: None

@@ -92,8 +92,7 @@ class Settings(MonitorSettings, RunSettings, InputSettings, PagingSettings, Http
 
     def for_monitor(self) -> MonitorSettings:
         """The monitor's part of what was given."""
-        given = self.model_fields_set & MonitorSettings.model_fields.keys()
-        return MonitorSettings.checked(**{name: getattr(self, name) for name in given})
+        return self.overridden()
 
     @classmethod
     def settings_customise_sources(
@@ -111,7 +110,11 @@ class Settings(MonitorSettings, RunSettings, InputSettings, PagingSettings, Http
         """Gather the settings from all sources, raising `SettingsError` with a readable message."""
         _refuse_misspelt_variables()
         try:
-            return cls(**flags)
+            settings = cls(**flags)
+            if not settings.preset:
+                return settings
+            chosen = cls(**flags | {"preset": None}).model_fields_set
+            return settings.from_preset(settings.preset, settings.model_fields_set - chosen)
         except ValidationError as error:
             raise SettingsError(_without_secrets(error)) from None
 

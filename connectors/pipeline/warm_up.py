@@ -1,10 +1,10 @@
 """Tells when warm-up starts and ends, since a run that cannot alert yet looks like one with nothing to say."""
 
 import logging
+from collections.abc import Sequence
 
 from stream_ocsvm import Monitor, Outcome
 
-from ..formats.batch import Batch
 from ..text.wording import counted
 from .origin import Origin
 
@@ -20,10 +20,10 @@ class WarmUp:
         return self._monitor.keys not in ([], [None])
 
     def _length(self) -> str:
-        return counted(self._monitor.settings.warmup, "record")
+        return counted(self._monitor.settings.warmup, "window" if self._monitor.settings.window else "record")
 
-    def follow(self, batch: Batch, outcome: Outcome) -> None:
-        if not self._has_begun and len(outcome.decision):
+    def follow(self, outcome: Outcome, places: Sequence[int]) -> None:
+        if not self._has_begun:
             self._has_begun = True
             # A model that is warming up gives no verdict, which shows as a decision of 0.
             self._is_warming = outcome.decision[0] == 0
@@ -33,8 +33,8 @@ class WarmUp:
         if self._is_warming and len(judged := outcome.decision.nonzero()[0]):
             self._is_warming = False
             who = "The first key is warm" if self._has_keys() else "Warm-up is over"
-            place = batch.lines[outcome.table.used[judged[0]]]
-            log.info("%s", self._origin.about(f"{who}: judging from {self._origin.unit} {place} on."))
+            start = f"{self._origin.unit} {places[outcome.table.used[judged[0]]]}" if places else "here"
+            log.info("%s", self._origin.about(f"{who}: judging from {start} on."))
 
     def warn_if_unfinished(self) -> None:
         keys = self._monitor.keys

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 
 from stream_ocsvm import StreamOcsvmError
-from stream_ocsvm.monitoring.incidents import Event
+from stream_ocsvm.monitoring import Event
 
 from ..formats.json_lines import encode_event
 from ..text.wording import sentence

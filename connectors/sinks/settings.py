@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from stream_ocsvm.config import OrNone, durations
+from stream_ocsvm.config import OrNone, durations, pairs
 
 LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 
@@ -31,17 +31,6 @@ def _web_address(url: SecretStr) -> SecretStr:
     return url
 
 
-def _split_labels(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: str(given) if isinstance(given, int | float) else given for name, given in value.items()}
-    if not isinstance(value, str):
-        return value
-    pairs = [part.partition("=") for part in value.split(",") if part.strip()]
-    if not all(equals for _, equals, _ in pairs):
-        raise ValueError("write it as name=value, with commas between labels")
-    return {name.strip(): given.strip() for name, _, given in pairs}
-
-
 def _duration(text: str) -> str:
     durations.seconds(text)
     return text
@@ -54,7 +43,7 @@ Duration = Annotated[str, AfterValidator(_duration)]
 class PagingSettings(BaseModel):
     alertmanager: Urls = Field(default=(), description="URL of each Alertmanager that is told of incidents.")
     webhook: Urls = Field(default=(), description="Each URL to which incident lines are posted as JSON.")
-    labels: Annotated[dict[str, str], BeforeValidator(_split_labels)] = Field(
+    labels: Annotated[dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]], BeforeValidator(pairs)] = Field(
         default={}, description="Labels to add to every page, as name=value."
     )
     alertmanager_token: SecretStr | None = Field(default=None, description="Bearer token for Alertmanager.")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from stream_ocsvm.config.settings import MonitorSettings
+from stream_ocsvm.config import MonitorSettings
 
 LOGGERS = ("stream_ocsvm", "stream_ocsvm_connectors")
 

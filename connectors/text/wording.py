@@ -1,23 +1,23 @@
-"""Alerts and incidents in words, for terminals and reports."""
+"""Alerts and incidents in words, for terminals, pages and reports."""
 
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
-from stream_ocsvm import InputError
-from stream_ocsvm.monitoring.incidents import Event
-from stream_ocsvm.records.schema import as_number
-from stream_ocsvm.records.times import epoch_seconds
+from stream_ocsvm.monitoring import Event
 
+from .dates import CALENDAR, moment  # noqa: F401
 from .messages import printable
 
-CALENDAR = (1e8, 1e10)  # a time outside 1973 to 2286 is a count from some start, not a date
+LONGEST_KEY = 200
 OUTCOMES = {
     "recovered": "recovered",
     "new_normal": "became the new normal",
+    "accepted": "was accepted",
+    "reset": "ended when its key was reset",
     "evicted": "ended when its key was evicted",
+    "expired": "ended when its key expired",
     "open": "still open",
 }
+_CHANGES = {"lead": "another field leads", "worse": "worse"}
 
 
 def counted(count: int, noun: str) -> str:
@@ -36,24 +36,26 @@ def duration(seconds: float) -> str:
 
 
 def _cause(cause: dict[str, Any]) -> str:
+    if cause.get("text"):
+        return cause["text"]
     aspect = cause["aspect"].removeprefix("value ")
     subject = cause["feature"] if aspect == "value" else f"{cause['feature']} ({aspect})"
-    value, expected = figure(cause["value"]), figure(cause["expected"])
+    numbers = [cause["value"], cause["expected"], cause.get("low"), cause.get("high")]
+    value, expected, low, high = map(figure, numbers)
     if value == expected:  # a small move on a large offset
-        value, expected = f"{cause['value']:.12g}", f"{cause['expected']:.12g}"
-    return f"{subject} is {value}, expected {expected}"
+        value, expected, low, high = ("unknown" if number is None else f"{number:.12g}" for number in numbers)
+    usually = f" (usually {low} to {high})" if None not in numbers[2:] and low != high else ""
+    return f"{subject} is {value}, expected {expected}{usually}"
 
 
 def reasons(event: Event) -> list[str]:
     return [_cause(cause) for cause in event["because"]]
 
 
-def moment(time: Any) -> str:
-    """A record's time as it was written, unless that is an epoch, which nobody can read."""
-    with suppress(InputError):
-        if as_number(time) is not None and CALENDAR[0] < (seconds := epoch_seconds(time)) < CALENDAR[1]:
-            return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
-    return "" if time is None else f"{time!s:.40}"
+def headline(incident: Event) -> str:
+    """Whose incident it is, and its leading reason."""
+    reason = next(iter(reasons(incident)), incident["cause"])
+    return reason if incident["key"] is None else f"{incident['key']:.{LONGEST_KEY}}: {reason}"
 
 
 def _place(time: Any, source: dict[str, Any]) -> str:
@@ -66,22 +68,30 @@ def extent(event: Event) -> str:
     return duration(event["duration"]) if event["duration"] else counted(event["records"], "record")
 
 
-def _ending(event: Event) -> list[str]:
-    outcome = OUTCOMES.get(event["outcome"], event["outcome"])
-    return [f"{outcome} after {extent(event)} and {counted(event['alerts'], 'alert')}", *reasons(event)[:1]]
+def ending(incident: Event) -> str:
+    outcome = OUTCOMES.get(incident["outcome"], incident["outcome"])
+    if incident["alerts"]:
+        return f"{outcome} after {extent(incident)} and {counted(incident['alerts'], 'alert')}"
+    return f"{outcome} after {extent(incident)}" if incident["duration"] else outcome
 
 
 def _line(label: str, where: str, event: Event, details: list[str]) -> str:
-    key = "" if event["key"] is None else f"  [{event['key']:.80}]"
-    return printable(f"{label:<6} {where}{key}  {'; '.join(details)}")
+    """The key is shown as `control` takes it. It spells out the labels, so they are not repeated."""
+    key = "" if event["key"] is None else f"  [{event['key']:.{LONGEST_KEY}}]"
+    severity = f"  [{event['severity']}]" if "severity" in event else ""
+    return printable(f"{label:<6} {where}{key}  {'; '.join(details)}{severity}")
 
 
 def sentence(event: Event) -> str:
     """One line for an event as it happens, safe to show on a terminal."""
     if event["type"] == "incident_opened":
         return _line("OPENED", _place(event["started"], event["source"]), event, reasons(event))
+    if event["type"] == "incident_updated":
+        change = f"{_CHANGES.get(event['change'], event['change'])}: {'; '.join(reasons(event))}"
+        return _line("UPDATE", _place(event["time"], event["last_source"]), event, [change])
     if event["type"] == "incident_closed":
-        return _line("CLOSED", _place(event["ended"], event["last_source"]), event, _ending(event))
+        details = [ending(event), *reasons(event)[:1]]
+        return _line("CLOSED", _place(event["ended"], event["last_source"]), event, details)
     verdict = f"decision {figure(event['decision'])}" if event["decision"] or event["score"] else "warming up"
     details = reasons(event) if event["alert"] else [verdict]
     return _line("ALERT" if event["alert"] else "ok", _place(event["time"], event["source"]), event, details)
@@ -89,4 +99,5 @@ def sentence(event: Event) -> str:
 
 def recap(incident: Event) -> str:
     """The same for a whole incident, looked back on."""
-    return _line("INCIDENT", _place(incident["started"], incident["source"]), incident, _ending(incident))
+    details = [ending(incident), *reasons(incident)[:1]]
+    return _line("INCIDENT", _place(incident["started"], incident["source"]), incident, details)

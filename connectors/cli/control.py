@@ -1,0 +1,81 @@
+"""Gives a command to the Kafka daemons or to the watch that holds a state, or else applies it to the stored state."""
+
+import logging
+import time
+from pathlib import Path
+
+from stream_ocsvm import InputError, SettingsError, SnapshotError, StreamOcsvmError
+
+from ..control.commands import UNWRITTEN, Action, Command, Reply, apply
+from ..control.sockets import ask, socket_path
+from ..pipeline import storage
+from ..pipeline.settings import Settings
+from ..sinks.output import Output
+from ..sinks.pager import Pager
+from ..text.wording import counted
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_TRIES = 0.1
+
+
+def run(action: Action, key: str | None, settings: Settings, is_for_kafka: bool, timeout: float) -> None:
+    command = Command(action, key)
+    if is_for_kafka:
+        from ..kafka import deliver
+
+        reply = deliver(command, settings, timeout)
+    elif settings.state:
+        reply = _deliver(command, settings.state, settings, timeout)
+    else:
+        raise SettingsError("Say whom the command is for: give the --state of a watch, or the --config of a daemon.")
+    if reply.is_refused:
+        raise InputError(reply.message)
+    Output(settings.style).events(reply.lines)
+    log.info("%s", reply.message)
+
+
+def _deliver(command: Command, state: Path, settings: Settings, timeout: float) -> Reply:
+    """If watch starts, stops or dies meanwhile, the same command is sent again. Its id keeps it from counting twice."""
+    deadline = time.monotonic() + timeout
+    while (left := deadline - time.monotonic()) > 0:
+        try:
+            if reply := ask(state, command, left):
+                return reply
+        except TimeoutError:
+            break
+        except OSError as error:
+            raise StreamOcsvmError(
+                f"Cannot connect to {socket_path(state)}: {error.strerror}. Run control as the user who runs watch."
+            ) from None
+        if not state.exists():
+            raise SnapshotError(f"There is no state {state}. Name the file that watch has as its --state.")
+        try:
+            with storage.sole_writer(state):
+                return _apply_to_stored(command, state, settings)
+        except storage.InUse:
+            time.sleep(SECONDS_BETWEEN_TRIES)
+    raise StreamOcsvmError(
+        f"The process that holds {state} did not answer within {timeout:g} s, though it may yet apply the command. "
+        "Check that something reads its stdout, or raise --timeout."
+    )
+
+
+def _apply_to_stored(command: Command, state: Path, settings: Settings) -> Reply:
+    monitor = storage.load(state)
+    with Pager(settings) as pager:
+        reply = apply(command, monitor)
+        if reply.is_refused:
+            return reply
+        unwritten = monitor.position[UNWRITTEN] = [*monitor.position.get(UNWRITTEN, ()), *reply.lines]
+        outbox = pager.outbox(monitor, lines=unwritten)
+        outbox.store()
+        storage.save(monitor, state)
+        log.info("No watch is running, so this changes the stored state.")
+        outbox.send()
+        if undelivered := pager.drain(settings.drain_timeout):
+            log.warning("%s could not be delivered. The next watch sends them.", counted(undelivered, "page"))
+        if outbox.is_unsaved:
+            outbox.store()
+            storage.save(monitor, state)
+    return reply

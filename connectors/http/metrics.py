@@ -1,0 +1,117 @@
+"""The published copy of what the monitors hold. The main loop writes it, and the HTTP thread reads nothing else.
+
+No label names a key, since keys are unbounded.
+"""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ..sinks.pager import Pager
+
+if TYPE_CHECKING:
+    from stream_ocsvm import Monitor
+    from stream_ocsvm.monitoring import Event
+
+PREFIX = "stream_ocsvm_"
+
+_COUNTERS = {
+    "records": "Records or messages taken in, usable or not.",
+    "alerts": "Records that alerted.",
+    "bad_records": "Lines or messages that could not be used.",
+    "flawed_records": "Records judged with a value that had to count as missing.",
+    "evictions": "Keys dropped because of max_keys.",
+    "snapshots": "Snapshots saved.",
+}
+_GAUGES = {
+    "keys": "Keys with a model.",
+    "warm_keys": "Keys that are being judged.",
+    "warming_keys": "Keys that are still warming up.",
+    "open_incidents": "Incidents that are open.",
+    "support_vectors": "Support vectors over all keys and views.",
+    "snapshot_age_seconds": "Time since the last snapshot. It grows while the input is idle.",
+}
+_DELIVERIES = {
+    "delivered": (CounterMetricFamily, "pages_delivered", "Pages that arrived. An open alert counts at each sending."),
+    "failures": (CounterMetricFamily, "page_failures", "Attempts at delivery that failed, and will be repeated."),
+    "refused": (CounterMetricFamily, "pages_refused", "Pages that a receiver refused for good."),
+    "dropped": (CounterMetricFamily, "pages_dropped", "Pages that were pushed out of a full queue."),
+    "pending": (GaugeMetricFamily, "pages_pending", "Pages that have yet to arrive."),
+}
+
+Place = Sequence[Any]  # a monitor's value for each of the labels
+
+
+class _Deliveries(Collector):
+    def __init__(self, pager: Pager) -> None:
+        self._pager = pager
+
+    def collect(self) -> Iterator[Metric]:
+        deliveries = self._pager.deliveries()
+        for field, (kind, name, text) in _DELIVERIES.items():
+            family = kind(PREFIX + name, text, labels=["receiver"])
+            for each in deliveries:
+                family.add_metric([each.receiver], getattr(each, field))
+            yield family
+
+
+class Metrics:
+    """`labels` tell several monitors apart. `counters` and `gauges` are a command's own, with their help texts."""
+
+    def __init__(
+        self,
+        pager: Pager,
+        labels: Sequence[str] = (),
+        counters: Mapping[str, str] | None = None,
+        gauges: Mapping[str, str] | None = None,
+    ) -> None:
+        registry = self.registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(_Deliveries(pager))
+        self._counters = {
+            name: Counter(PREFIX + name, text, labels, registry=registry)
+            for name, text in {**_COUNTERS, **(counters or {})}.items()
+        }
+        self._gauges = {
+            name: Gauge(PREFIX + name, text, labels, registry=registry)
+            for name, text in {**_GAUGES, **(gauges or {})}.items()
+        }
+        self.batch_seconds = Histogram(
+            f"{PREFIX}batch_seconds",
+            "Time from the arrival of a batch until its records are judged and their alerts written.",
+            buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60),
+            registry=registry,
+        )
+        self._incidents: dict[Place, list[Event]] = {}
+
+    def count(self, amounts: Mapping[str, int], place: Place = ()) -> None:
+        """Add to the counters, by name."""
+        for name, counter in self._counters.items():
+            (counter.labels(*place) if place else counter).inc(amounts.get(name, 0))
+
+    def gauge(self, name: str, place: Place = ()) -> Gauge:
+        return self._gauges[name].labels(*place) if place else self._gauges[name]
+
+    def publish(self, monitor: "Monitor", snapshot_time: float, place: Place = ()) -> None:
+        status = monitor.status()
+        self._incidents = self._incidents | {place: status.open_incidents}  # never changed under a reader
+        self.gauge("keys", place).set(status.warm_keys + status.warming_keys)
+        self.gauge("warm_keys", place).set(status.warm_keys)
+        self.gauge("warming_keys", place).set(status.warming_keys)
+        self.gauge("open_incidents", place).set(len(status.open_incidents))
+        self.gauge("support_vectors", place).set(monitor.support_vectors())
+        self.gauge("snapshot_age_seconds", place).set_function(lambda: time.time() - snapshot_time)
+
+    def forget(self, place: Place) -> None:
+        """The monitor has gone to another process."""
+        self._incidents = {other: lines for other, lines in self._incidents.items() if other != place}
+        for gauge in self._gauges.values():
+            gauge.labels(*place)  # older releases of the library refuse to remove what is not there
+            gauge.remove(*place)
+
+    def incidents(self) -> list["Event"]:
+        return [line for lines in self._incidents.values() for line in lines]

@@ -1,0 +1,214 @@
+"""One monitor's pages: which incidents have been paged, and what has yet to arrive. It is stored with the monitor."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from stream_ocsvm import Monitor, Outcome
+from stream_ocsvm.config import durations
+from stream_ocsvm.monitoring import Event
+
+from ..text.dates import calendar_seconds
+from .alertmanager import Alert, AlertQueue, Labels, annotations_of, labels_of
+from .backlog import Backlog
+from .courier import Courier, Queue
+from .settings import PagingSettings
+from .webhook import MOST_LINES, Post, WebhookQueue, post_of
+
+log = logging.getLogger(__name__)
+
+_STORED = "pages"  # in `Monitor.position`
+_ONLY_AT_THE_END = ("ended", "last_source", "duration", "records", "outcome")
+
+
+class Paged(Struct):
+    """An open incident that has been paged. It is one alert for each severity that it has had."""
+
+    labels: Labels
+    starts: float
+    severities: list[str] = []
+    annotations: dict[str, str] = {}
+
+    def alerts(self, ends: float | None = None) -> list[Alert]:
+        resolved_at = None if ends is None else time.time()
+        return [
+            Alert({"severity": severity} | self.labels, self.annotations, self.starts, ends, resolved_at)
+            for severity in self.severities
+        ]
+
+
+class Stored(Struct):
+    paged: dict[str, Paged] = {}
+    held: dict[str, list[dict[str, Any]]] = {}
+    resolved: list[Alert] = []  # that some Alertmanager has not heard of
+    posts: list[Post] = []  # that some webhook has not had
+    waiting: dict[str, int] = {}  # by its digest, how many of the last posts each webhook lacks
+
+
+class Outbox:
+    """`take` incident lines, `store` before saving the monitor, and `send` once the lines can no longer be undone."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        stream: str | None,
+        settings: PagingSettings,
+        lock: threading.Condition,
+        alertmanagers: list[Courier],
+        webhooks: list[Courier],
+    ) -> None:
+        self._monitor, self._stream, self._labels, self._lock = monitor, stream, settings.labels, lock
+        self._stored = stored = msgspec.convert(monitor.position.get(_STORED, {}), Stored)
+        self._paged = stored.paged
+        self._backlog = Backlog(settings.page_max_age, monitor, stored.held)
+        timeout = durations.seconds(settings.resolve_timeout)
+        self._alerts = {courier: AlertQueue(timeout) for courier in alertmanagers}
+        self._posts = {courier: WebhookQueue(_owed(stored, courier, webhooks)) for courier in webhooks}
+        self._queues: dict[Courier, Queue] = {**self._alerts, **self._posts}
+        # Taken, but not yet released to the couriers.
+        self._new_alerts = stored.resolved + [alert for paged in self._paged.values() for alert in paged.alerts()]
+        self._new_posts: list[Post] = []
+        self._is_sending = self._has_overflowed = self._is_changed = False
+        self._stored_pending = self.pending
+
+    def take(self, lines: Iterable[Event]) -> bool:
+        """Return whether there is anything new to send."""
+        has_news = False
+        for line in lines if self._queues else ():
+            incident = line["incident"]
+            if incident in self._paged:
+                has_news |= self._page([line])
+            elif incident in self._backlog.held or line["type"] == "incident_opened":
+                has_news |= self._page(self._backlog.admit(line))
+        return has_news
+
+    def reconcile(self) -> None:
+        """Make up for runs that did not page: resolve what has closed since, and page what is open."""
+        still_open = {line["incident"]: line for line in self._monitor.open_incidents()} if self._queues else {}
+        for incident in self._paged.keys() - still_open.keys():
+            self._new_alerts += self._paged.pop(incident).alerts(ends=time.time())
+        for incident in self._backlog.held.keys() - still_open.keys():
+            del self._backlog.held[incident]
+        unknown = (
+            line for name, line in still_open.items() if name not in self._paged and name not in self._backlog.held
+        )
+        self.take([_as_opening(line) for line in unknown])
+
+    def follow_pace(self, outcome: Outcome | None = None) -> bool:
+        """For each turn of a live stream, with or without records. Return whether there is anything new to send."""
+        times = outcome.table.times if outcome else None
+        return self._backlog.has_caught_up(times[-1] if times else None) and self.catch_up()
+
+    def catch_up(self) -> bool:
+        """The input has reached the present, so old incidents that are still open are paged."""
+        return self._page(self._backlog.release())
+
+    def _page(self, lines: list[Event]) -> bool:
+        for line in lines:
+            paged = self._paged[line["incident"]] = self._paged.get(line["incident"]) or self._begin(line)
+            if line["severity"] not in paged.severities:
+                paged.severities.append(line["severity"])
+            paged.annotations, ends = annotations_of(line), None
+            if line["type"] == "incident_closed":
+                del self._paged[line["incident"]]
+                ends = max(self._seconds(line["ended"]), paged.starts)
+            self._new_alerts += paged.alerts(ends)
+            if self._posts:
+                self._new_posts.append(post_of(line, self._labels))
+            self._is_changed = True
+        return bool(lines)
+
+    def _begin(self, line: Event) -> Paged:
+        stream = self._stream or self._monitor.identity
+        return Paged(labels_of(line, stream, self._labels), self._seconds(line["started"]))
+
+    def _seconds(self, when: Any) -> float:
+        now = time.time()
+        return min(calendar_seconds(when, self._monitor) or now, now)
+
+    def mark_delivered(self) -> None:
+        """Before the first `send`: an earlier run is known to have delivered all that has been taken so far."""
+        latest = {alert.identity(): alert for alert in self._new_alerts}
+        self._new_alerts, self._new_posts = [alert for alert in latest.values() if not alert.ends], []
+        for posts in self._posts.values():
+            posts.clear()
+
+    def send(self) -> None:
+        """Hand what has been taken to the couriers. It does not wait for them."""
+        if self._is_sending and not (self._new_alerts or self._new_posts):
+            return
+        with self._lock:
+            for alerts in self._alerts.values():
+                for alert in self._new_alerts:
+                    alerts.put(alert)
+            for courier, posts in self._posts.items():
+                self._note_overflow(courier, sum(map(posts.put, self._new_posts)))
+            if not self._is_sending:
+                for courier, queue in self._queues.items():
+                    courier.queues.append(queue)
+            self._new_alerts, self._new_posts, self._is_sending = [], [], True
+            self._lock.notify_all()
+
+    def _note_overflow(self, courier: Courier, dropped: int) -> None:
+        courier.counts["dropped"] += dropped
+        if dropped and not self._has_overflowed:
+            self._has_overflowed = True
+            log.error(
+                "The queue for %s is full (at most %s lines), so the oldest are dropped.",
+                courier.receiver.name, f"{MOST_LINES:,}",
+            )  # fmt: skip
+
+    @property
+    def pending(self) -> int:
+        """Pages that have yet to arrive, counted once for each receiver."""
+        new = len(self._new_alerts) * len(self._alerts) + len(self._new_posts) * len(self._posts)
+        return new + sum(map(len, self._queues.values()))
+
+    @property
+    def is_unsaved(self) -> bool:
+        """Whether anything was taken or delivered since the last `store`."""
+        return self._is_changed or self.pending != self._stored_pending
+
+    def store(self) -> None:
+        """Put into `monitor.position` what a restart needs. Pages for a kind of receiver that is absent stay."""
+        if not self._queues:
+            return
+        stored = self._stored
+        with self._lock:
+            stored.held = self._backlog.held
+            if self._alerts:
+                unsent = {key: alert for queue in self._alerts.values() for key, alert in queue.unsent.items()}
+                unsent |= {alert.identity(): alert for alert in self._new_alerts}
+                stored.resolved = [alert for alert in unsent.values() if alert.ends]
+            if self._posts:
+                stored.posts = [*max(self._posts.values(), key=len).posts, *self._new_posts]
+                stored.waiting = {
+                    courier.receiver.digest: len(queue) + len(self._new_posts) for courier, queue in self._posts.items()
+                }
+            self._is_changed, self._stored_pending = False, self.pending
+        self._monitor.position[_STORED] = msgspec.to_builtins(stored, builtin_types=[bytes])
+
+    def close(self) -> None:
+        """Stop sending, because another process takes over. Nothing is resolved."""
+        with self._lock:
+            for courier, queue in self._queues.items() if self._is_sending else ():
+                courier.queues.remove(queue)
+            self._is_sending = False
+
+
+def _owed(stored: Stored, webhook: Courier, webhooks: list[Courier]) -> list[Post]:
+    """A webhook with another URL stands in for those that have gone: someone has corrected the address."""
+    present = {courier.receiver.digest for courier in webhooks}
+    inherited = max((count for digest, count in stored.waiting.items() if digest not in present), default=0)
+    count = stored.waiting.get(webhook.receiver.digest, inherited)
+    return stored.posts[len(stored.posts) - count :]
+
+
+def _as_opening(line: Event) -> Event:
+    opening = {name: value for name, value in line.items() if name not in _ONLY_AT_THE_END}
+    return opening | {"type": "incident_opened", "id": f"{line['incident']}.opened"}

@@ -1,0 +1,101 @@
+"""The receivers of one process, which any number of monitors page through."""
+
+import threading
+import time
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+from urllib.parse import urlsplit
+
+from stream_ocsvm import Monitor
+from stream_ocsvm.monitoring import Event
+
+from .alertmanager import alerts_url
+from .courier import Courier
+from .outbox import Outbox
+from .receiver import Receiver, Token
+from .settings import PagingSettings
+
+
+class Deliveries(NamedTuple):
+    receiver: str
+    delivered: int
+    failures: int
+    refused: int
+    dropped: int
+    pending: int
+
+
+class Pager:
+    """A context manager. With no receiver in the settings it does nothing, and neither do its outboxes."""
+
+    def __init__(self, settings: PagingSettings) -> None:
+        self._settings, self._lock = settings, threading.Condition()
+        self._alertmanagers = [Courier(receiver, self._lock) for receiver in _alertmanagers(settings)]
+        self._webhooks = [Courier(receiver, self._lock) for receiver in _webhooks(settings)]
+        self._couriers = self._alertmanagers + self._webhooks
+
+    def __enter__(self) -> Self:
+        for courier in self._couriers:
+            courier.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            for courier in self._couriers:
+                courier.stop()
+            self._lock.notify_all()
+
+    @property
+    def receivers(self) -> list[str]:
+        return [courier.receiver.name for courier in self._couriers]
+
+    def outbox(self, monitor: Monitor, stream: str | None = None, lines: Iterable[Event] = ()) -> Outbox:
+        """Go on from what the monitor has stored, and from `lines` that were stored with it but perhaps not paged.
+
+        `stream` tells this monitor's alerts from those of others. By default that is the monitor's identity.
+        """
+        outbox = Outbox(monitor, stream, self._settings, self._lock, self._alertmanagers, self._webhooks)
+        outbox.take(lines)
+        outbox.reconcile()
+        return outbox
+
+    def drain(self, seconds: float) -> int:
+        """Wait for what has been sent to arrive, and return how many pages have not."""
+        deadline = time.monotonic() + seconds
+        with self._lock:
+            for courier in self._couriers:
+                courier.hurry()
+            self._lock.notify_all()
+            self._lock.wait_for(
+                lambda: not any(each.pending and each.not_before < deadline for each in self._couriers), seconds
+            )
+            return sum(courier.pending for courier in self._couriers)
+
+    def obstacles(self) -> list[str]:
+        """For the readiness probe."""
+        troubles = ((courier.receiver.name, courier.trouble) for courier in self._couriers)
+        return [f"Trouble with {name}: {trouble}" for name, trouble in troubles if trouble]
+
+    def deliveries(self) -> list[Deliveries]:
+        with self._lock:
+            return [
+                Deliveries(each.receiver.name, *(each.counts[name] for name in Deliveries._fields[1:-1]), each.pending)
+                for each in self._couriers
+            ]
+
+
+def _alertmanagers(settings: PagingSettings) -> list[Receiver]:
+    token = Token("alertmanager_token", settings.alertmanager_token, settings.alertmanager_token_file)
+    receivers: dict[str, Receiver] = {}
+    for url in dict.fromkeys(alerts_url(url.get_secret_value()) for url in settings.alertmanager):
+        name = f"alertmanager {urlsplit(url).netloc.rpartition('@')[2]}"
+        name += f" ({len(receivers) + 1})" * (name in receivers)
+        receivers[name] = Receiver(name, url, token)
+    return list(receivers.values())
+
+
+def _webhooks(settings: PagingSettings) -> list[Receiver]:
+    """They go by number, since even a hook's host name can be the secret."""
+    token = Token("webhook_token", settings.webhook_token, settings.webhook_token_file)
+    urls = dict.fromkeys(url.get_secret_value() for url in settings.webhook)
+    return [Receiver(f"webhook {number}", url, token) for number, url in enumerate(urls, 1)]
