@@ -39,7 +39,7 @@ class Units:
             if len(units) == 1:
                 self.by_column[column] = units[0]
             elif units:
-                self._warn(column, *units[:2], "it counts as text")
+                self._warn(column, units[0], units[1], "it counts as text")
 
     def _warn(self, column: int, unit: str, other: str, effect: str) -> None:
         if column not in self._mixed:

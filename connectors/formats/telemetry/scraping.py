@@ -109,7 +109,8 @@ class ScrapeInput:
 
     def _fresh(self, batch: Batch, before: dict[str, object]) -> tuple[list[Record], list[int]]:
         """/federate repeats a sample until Prometheus has a newer one, and it should be judged once."""
-        records, lines = [], []
+        records: list[Record] = []
+        lines = []
         for record, line in zip(batch.records, batch.lines, strict=True):
             assert isinstance(record, Sample)
             self._times[record.key] = record["timestamp"]
