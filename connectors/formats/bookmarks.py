@@ -100,12 +100,6 @@ class Bookmark:
             self._unjudged += lines
             yield lines
 
-    def following(self, chunks: Iterator[list[str]]) -> Iterator[list[str]]:
-        for lines in chunks:
-            if self._name:
-                self._unjudged += lines
-            yield lines
-
     def advance(self, line: int) -> bool:
         """Note that all is done through a line, and return whether that changed the position."""
         new_lines = line - max(self._line, self.resumes_after)

@@ -80,7 +80,7 @@ def node_exporter(program):
 
 @contextmanager
 def prometheus(program, folder, target):
-    """Yield the URL of a Prometheus that scrapes the target ten times a second, once it has some history."""
+    """Yield the URL of a Prometheus that scrapes the target ten times a second, once it has a second's history."""
     config = folder / "prometheus.yml"
     config.write_text(
         f"scrape_configs: [{{job_name: node, scrape_interval: 100ms, static_configs: [targets: ['{target}']]}}]"
@@ -88,3 +88,16 @@ def prometheus(program, folder, target):
     with running(program("prometheus"), f"--config.file={config}", f"--storage.tsdb.path={folder / 'tsdb'}") as address:
         wait_until(lambda: '"value"' in get(f"http://{address}/api/v1/query", query="count_over_time(up[1m]) > 15"))
         yield f"http://{address}"
+
+
+@contextmanager
+def prometheus_with_history(program, folder, openmetrics):
+    """Yield the address of a Prometheus that scrapes nothing, but holds these samples."""
+    config, history, database = folder / "prometheus.yml", folder / "history.om", folder / "tsdb"
+    config.write_text("{}")
+    history.write_text(f"{openmetrics}# EOF\n")
+    backfill = [program("promtool"), "tsdb", "create-blocks-from", "openmetrics", history, database]
+    subprocess.run(backfill, check=True, capture_output=True)
+    with running(program("prometheus"), f"--config.file={config}", f"--storage.tsdb.path={database}") as address:
+        wait_until(lambda: "success" in get(f"http://{address}/api/v1/query", query="1"))
+        yield address
