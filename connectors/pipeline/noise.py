@@ -57,8 +57,8 @@ class NoiseEstimate:
         self._keys_told = max(keys, 1)
         if not step or not (a_day := false_incidents_per_day(settings, keys, step)):
             return
-        rate = f"{a_day:,.0f}" if a_day >= 10 else f"{a_day:.2g}"
+        rate = f"about {a_day:,.0f}" if a_day >= 10 else f"about {a_day:.2g}" if a_day >= 0.01 else "under 0.01"
         pace = f"a {'window' if settings.window else 'record'} every {duration(step)}"
         remedy = " For fewer, use --confirm 2/3 or a lower --alert-rate." if a_day >= MANY_A_DAY else ""
         stream = f"{counted(keys, 'key')}, each with {pace}" if keys > 1 else pace
-        log.info("%s", self._origin.about(f"With {stream}, expect about {rate} false incidents a day.{remedy}"))
+        log.info("%s", self._origin.about(f"With {stream}, chance alone gives {rate} false incidents a day.{remedy}"))

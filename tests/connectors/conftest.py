@@ -6,6 +6,7 @@ import pytest
 from stream_ocsvm_connectors.cli import main
 
 from tests.connectors.commands import Process, Result
+from tests.connectors.receivers import Alertmanager, Hook
 
 
 @pytest.fixture
@@ -46,3 +47,15 @@ def start(folder):
     """Starts a command line as a process of its own."""
     with ExitStack() as cleanup:
         yield lambda *arguments, **streams: cleanup.enter_context(Process(arguments, **streams))
+
+
+@pytest.fixture
+def hook():
+    with Hook() as server:
+        yield server
+
+
+@pytest.fixture
+def alertmanager(program, tmp_path):
+    with Hook() as notified, Alertmanager(program("prometheus-alertmanager", "alertmanager"), tmp_path, notified) as it:
+        yield it

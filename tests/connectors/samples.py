@@ -42,3 +42,22 @@ def table(records, delimiter=",", header=True):
 def written(name, text):
     Path(name).write_text(text, encoding="utf-8")
     return name
+
+
+class Host:
+    """One host's records, piece by piece. They have no time, so they are never too old to page."""
+
+    FLAGS = ("--key", "host", "--confirm", "3/3", "--close-after", "5")
+
+    def __init__(self, name="web", seed=0):
+        self._name, self._random = name, np.random.default_rng(seed)
+
+    def records(self, count, cpu=40, load=2):
+        noise = self._random.uniform(-1, 1, size=(count, 2)).tolist()
+        return [{"host": self._name, "cpu": round(cpu + 3 * a, 2), "load": round(load + 0.3 * b, 2)} for a, b in noise]
+
+    def normal(self, count=400):
+        return json_lines(self.records(count))
+
+    def faulty(self, count=10):
+        return json_lines(self.records(count, cpu=400))

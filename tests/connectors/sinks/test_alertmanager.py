@@ -1,0 +1,154 @@
+"""An open incident is a firing alert until it closes, as the real Alertmanager sees it."""
+
+import time
+from datetime import datetime
+
+import pytest
+from stream_ocsvm_connectors.sinks import alertmanager as alerts
+from stream_ocsvm_connectors.sinks import courier
+from stream_ocsvm_connectors.sinks.pager import Pager
+from stream_ocsvm_connectors.sinks.settings import PagingSettings
+
+from stream_ocsvm import Monitor
+from tests.connectors.commands import PATIENCE, wait_until
+from tests.connectors.receivers import Hook
+from tests.connectors.samples import Host, json_lines
+
+
+@pytest.fixture(autouse=True)
+def quick_rounds(monkeypatch):
+    monkeypatch.setattr(alerts, "RESEND_SECONDS", 0.05)
+    monkeypatch.setattr(courier, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(courier, "FIRST_BACKOFF_SECONDS", 0.05)
+    monkeypatch.setattr(courier, "LONGEST_BACKOFF_SECONDS", 0.2)
+
+
+def seconds_left(alert):
+    return datetime.fromisoformat(alert["endsAt"]).timestamp() - time.time()
+
+
+def judge(monitor, outbox, records):
+    outbox.take(monitor.process(records).incidents)
+    outbox.send()
+
+
+def keyed_monitor():
+    return Monitor(key="host", confirm="3/3", close_after=5)
+
+
+def test_an_alert_fires_through_kill_9_and_resolves_once_when_its_incident_closes(start, alertmanager):
+    host = Host()
+    flags = (*Host.FLAGS, "--state", "state", "--alertmanager", alertmanager.url, "--labels", "team=db")
+    process = start("watch", *flags)
+    process.send(host.normal() + host.faulty())
+    wait_until(lambda: alertmanager.notified("firing"))
+    process.kill()
+    process.wait()
+    (alert,) = alertmanager.firing()
+    expected = {"alertname": "StreamOcsvmAnomaly", "host": "web", "team": "db", "severity": "critical"}
+    assert expected.items() <= alert["labels"].items()
+    assert alert["annotations"]["summary"].startswith("web: cpu is ")
+    assert seconds_left(alert) > 3600
+
+    process = start("watch", *flags)
+    wait_until(lambda: alertmanager.firing()[0]["updatedAt"] != alert["updatedAt"])
+    assert [(each["labels"], each["startsAt"]) for each in alertmanager.firing()] == [
+        (alert["labels"], alert["startsAt"])
+    ]
+    assert alertmanager.notified("resolved") == []
+    process.send(host.normal(20))
+    wait_until(lambda: alertmanager.notified("resolved"))
+    assert alertmanager.firing() == []
+    assert [len(alertmanager.notified(status)) for status in ("firing", "resolved")] == [1, 1]
+
+
+def test_an_alertmanager_that_was_down_learns_what_is_open_and_not_what_has_closed(alertmanager):
+    monitor, (web, db, cache) = keyed_monitor(), map(Host, ("web", "db", "cache"))
+    with Pager(PagingSettings(alertmanager=alertmanager.url)) as pager:
+        outbox = pager.outbox(monitor)
+        judge(monitor, outbox, web.records(400) + db.records(400) + cache.records(400))
+        judge(monitor, outbox, web.records(10, cpu=400) + db.records(10, cpu=400))
+        wait_until(lambda: len(alertmanager.firing()) == 2)
+        alertmanager.kill()
+        judge(monitor, outbox, db.records(20) + cache.records(10, cpu=400))
+        wait_until(pager.obstacles)
+        alertmanager.start()
+        wait_until(lambda: {alert["labels"]["host"] for alert in alertmanager.firing()} == {"web", "cache"})
+        wait_until(lambda: not pager.obstacles())
+    assert {alert["labels"]["host"] for alert in alertmanager.notified("resolved")} <= {"db"}
+
+
+def test_a_warning_that_turns_critical_is_a_second_alert_and_both_end_together(alertmanager):
+    line = {"incident": "a", "key": None, "labels": {}, "cause": "anomaly", "started": None, "because": []}
+    with Pager(PagingSettings(alertmanager=alertmanager.url)) as pager:
+        outbox = pager.outbox(Monitor())
+
+        def severities_after(event, severity):
+            outbox.take([line | {"type": f"incident_{event}", "severity": severity, "ended": None}])
+            outbox.send()
+            assert pager.drain(PATIENCE) == 0
+            return sorted(alert["labels"]["severity"] for alert in alertmanager.firing())
+
+        assert severities_after("opened", "warning") == ["warning"]
+        assert severities_after("updated", "critical") == ["critical", "warning"]
+        assert severities_after("closed", "critical") == []
+
+
+def test_the_repeated_end_of_one_incident_does_not_resolve_the_next(hook):
+    monitor, host = keyed_monitor(), Host()
+    with Pager(PagingSettings(alertmanager=hook.url)) as pager:
+        outbox = pager.outbox(monitor)
+        judge(monitor, outbox, host.records(400) + host.records(10, cpu=400) + host.records(20))
+        wait_until(lambda: len(hook.taken) >= 2)
+        judge(monitor, outbox, host.records(10, cpu=400))
+        wait_until(lambda: seconds_left(hook.taken[-1][0]) > 0)
+        since = len(hook.taken)
+        wait_until(lambda: len(hook.taken) >= since + 3)
+    assert all(seconds_left(alert) > 0 for body in hook.taken[since:] for alert in body)
+    assert hook.taken[0][0]["labels"] == hook.taken[-1][0]["labels"]
+
+
+def test_awkward_names_and_values_stay_apart_and_are_accepted(run, alertmanager):
+    long = "é" * 3000
+    names = {"k8s.pod": 'a"\n{{.}}', "k8s_pod": "b", "9": "c", "severity": "low", "alertname": "mine", "team": "x"}
+    hosts = [Host(long + ending) for ending in "12"]
+    records = [names | record for host in hosts for record in host.records(400) + host.records(10, cpu=400)]
+    flags = ("--key", ",".join([*names, "host"]), "--confirm", "3/3", "--labels", "team=db")
+    run("watch", *flags, "--alertmanager", f"{alertmanager.url}/api/v2/alerts", stdin=json_lines(records))
+    first, second = (alert["labels"] for alert in alertmanager.firing())
+    assert first["host"] != second["host"]
+    assert {first["k8s_pod"], first["exported_k8s_pod"]} == {names["k8s.pod"], "b"}
+    assert (first["_9"], first["exported_severity"], first["exported_alertname"]) == ("c", "low", "mine")
+    assert (first["severity"], first["team"], first["exported_team"]) == ("critical", "db", "x")
+
+
+def test_two_streams_without_keys_do_not_resolve_each_other(run, alertmanager):
+    ill, cured = Host(seed=1), Host(seed=2)
+    flags = ("--confirm", "3/3", "--close-after", 5, "--alertmanager", alertmanager.url)
+    run("watch", *flags, stdin=ill.normal() + ill.faulty())
+    run("watch", *flags, stdin=cured.normal() + cured.faulty() + cured.normal(20))
+    assert len(alertmanager.firing()) == 1
+
+
+def test_each_of_several_alertmanagers_is_told_and_an_end_waits_for_one_that_is_down(run, hook):
+    host = Host()
+    with Hook() as other:
+        flags = (*Host.FLAGS, "--state", "state", "--alertmanager", hook.url, "--alertmanager", f"{other.url}/am/")
+        run("watch", *flags, stdin=host.normal() + host.faulty())
+        other.status = 503
+        run("watch", *flags, "--drain-timeout", 1, stdin=host.normal(20))
+        assert seconds_left(hook.taken[-1][0]) <= 0 < seconds_left(other.taken[-1][0])
+        other.status = 200
+        run("watch", *flags, stdin=host.normal(1))
+    assert seconds_left(other.taken[-1][0]) <= 0
+    assert (hook.requests[0].path, other.requests[0].path) == ("/api/v2/alerts", "/am/api/v2/alerts")
+
+
+def test_a_run_makes_up_for_those_that_did_not_page(run, hook):
+    host, flags = Host(), (*Host.FLAGS, "--state", "state")
+    run("watch", *flags, stdin=host.normal() + host.faulty())
+    run("watch", *flags, "--alertmanager", hook.url, stdin=host.faulty(1))
+    assert seconds_left(hook.taken[-1][0]) > 0
+    run("watch", *flags, stdin=host.normal(20))
+    run("watch", *flags, "--alertmanager", hook.url, stdin=host.normal(1))
+    assert seconds_left(hook.taken[-1][0]) <= 0
