@@ -32,7 +32,7 @@ def _machine(machine: Any) -> dict[str, Any]:
 
 def _model(monitor: Monitor, key: Key, view: str) -> dict[str, Any]:
     model = monitor.estimator(key, view)
-    facts = {"key": key, "view": view, "warm": model.is_warm_, "records": model.n_records_}
+    facts: dict[str, Any] = {"key": key, "view": view, "warm": model.is_warm_, "records": model.n_records_}
     if not model.is_warm_:
         return facts
     means = np.average(model.points_, axis=0, weights=model.weights_).tolist()

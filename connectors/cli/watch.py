@@ -45,9 +45,9 @@ class _Watch:
         self._feed = Feed(monitor, settings.emit, settings.strict)
         self._output = Output(settings.style)
         self._outbox = pager.outbox(monitor, lines=monitor.position.get(UNWRITTEN, ()))
-        self._checkpoints = settings.state and Checkpoints(
-            settings.state, settings.checkpoint_every, monitor, self._outbox
-        )
+        self._checkpoints = None
+        if settings.state:
+            self._checkpoints = Checkpoints(settings.state, settings.checkpoint_every, monitor, self._outbox)
         self._has_new_pages = False
 
     def run(self, listener: "Listener | None", status: "WatchStatus | None") -> None:
@@ -87,15 +87,13 @@ class _Watch:
                 show_progress(self._feed.records)
 
     def _take(self, batch: Batch) -> None:
-        is_live = self._source.size is None
-        if is_live and not batch.records and self._monitor.settings.window:
-            outcome = self._feed.advance()
-        else:
-            batch, outcome = self._feed.judge(batch, self._source.is_table)
+        batch, outcome = self._feed.judge(batch, self._source.is_table)
         self._pass_on(outcome)
         if batch.scrape:
             self._announce(self._outage_lines(batch.scrape))
-        if is_live:
+        if self._source.size is None:  # a live stream, for which the wall clock has a meaning
+            if not batch.records and self._monitor.settings.window:
+                self._pass_on(self._feed.advance())
             self._has_new_pages |= self._outbox.follow_pace(outcome)
         if self._source.advance(batch.end) or batch.records:
             self._note_change()

@@ -54,8 +54,8 @@ class _Deliveries(Collector):
         deliveries = self._pager.deliveries()
         for field, (kind, name, text) in _DELIVERIES.items():
             family = kind(PREFIX + name, text, labels=["receiver"])
-            for each in deliveries:
-                family.add_metric([each.receiver], getattr(each, field))
+            for receiver, counts in deliveries.items():
+                family.add_metric([receiver], counts[field])
             yield family
 
 

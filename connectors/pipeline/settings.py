@@ -113,7 +113,8 @@ class Settings(MonitorSettings, RunSettings, InputSettings, PagingSettings, Http
             settings = cls(**flags)
             if not settings.preset:
                 return settings
-            chosen = cls(**flags | {"preset": None}).model_fields_set
+            flags["preset"] = None
+            chosen = cls(**flags).model_fields_set
             return settings.from_preset(settings.preset, settings.model_fields_set - chosen)
         except ValidationError as error:
             raise SettingsError(_without_secrets(error)) from None

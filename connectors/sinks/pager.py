@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import Self
 from urllib.parse import urlsplit
 
 from stream_ocsvm import Monitor
@@ -14,15 +15,6 @@ from .courier import Courier
 from .outbox import Outbox
 from .receiver import Receiver, Token
 from .settings import PagingSettings
-
-
-class Deliveries(NamedTuple):
-    receiver: str
-    delivered: int
-    failures: int
-    refused: int
-    dropped: int
-    pending: int
 
 
 class Pager:
@@ -76,12 +68,10 @@ class Pager:
         troubles = ((courier.receiver.name, courier.trouble) for courier in self._couriers)
         return [f"Trouble with {name}: {trouble}" for name, trouble in troubles if trouble]
 
-    def deliveries(self) -> list[Deliveries]:
+    def deliveries(self) -> dict[str, Counter[str]]:
+        """For each receiver, how many pages were delivered, refused or dropped, or are pending, and its failures."""
         with self._lock:
-            return [
-                Deliveries(each.receiver.name, *(each.counts[name] for name in Deliveries._fields[1:-1]), each.pending)
-                for each in self._couriers
-            ]
+            return {each.receiver.name: each.counts + Counter(pending=each.pending) for each in self._couriers}
 
 
 def _alertmanagers(settings: PagingSettings) -> list[Receiver]:

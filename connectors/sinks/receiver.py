@@ -45,7 +45,7 @@ class Token:
         self.read()
 
     def read(self) -> str | None:
-        token = self._value and self._value.get_secret_value()
+        token = self._value.get_secret_value() if self._value else None
         if self._file:
             try:
                 token = self._file.expanduser().read_text(encoding="utf-8-sig", errors="replace")

@@ -54,7 +54,7 @@ def reasons(event: Event) -> list[str]:
 
 def headline(incident: Event) -> str:
     """Whose incident it is, and its leading reason."""
-    reason = next(iter(reasons(incident)), incident["cause"])
+    reason = (reasons(incident) or [incident["cause"]])[0]
     return reason if incident["key"] is None else f"{incident['key']:.{LONGEST_KEY}}: {reason}"
 
 

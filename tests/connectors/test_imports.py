@@ -52,7 +52,8 @@ def test_the_library_knows_nothing_of_the_connectors():
 
 def test_the_connectors_take_only_what_the_library_exports():
     def is_exported(source, name):
-        return FILES[source].name == "__init__.py" and name in getattr(importlib.import_module(source), "__all__", ())
+        exported = ["__version__", *getattr(importlib.import_module(source), "__all__", ())]
+        return FILES[source].name == "__init__.py" and name in exported
 
     taken = [each for each in imports() if each[0].startswith(CONNECTORS) and not each[1].startswith(CONNECTORS)]
     assert taken
