@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from stream_ocsvm import InputError
@@ -20,6 +21,10 @@ def looks_like_json(line: str) -> bool:
     if line.startswith("["):
         return line[1:].lstrip()[:1] in ("", "{", "[", "]", "-", *"0123456789") and line.endswith(("[", "]", ","))
     return line.startswith("{") or (line.endswith("}") and '":' in line and '""' not in line and "{" not in line)
+
+
+def has_indented_object(lines: list[str]) -> bool:
+    return any(line.rstrip() == "{" and after.lstrip().startswith('"') for line, after in pairwise(lines))
 
 
 class _Texts:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Protocol
 
-from stream_ocsvm import InputError
+from stream_ocsvm import InputError, SettingsError
 
 from . import line_formats
 from .batch import Batch
-from .objects import ObjectReader, looks_like_json
+from .objects import ObjectReader, has_indented_object, looks_like_json
 from .settings import Format, InputSettings
 from .source import MAX_LINE, PAUSE, Source, damage
 from .table import TableReader
@@ -59,9 +59,13 @@ class Reader:
         """Yield a batch for every chunk, even an empty one, so that the caller has its turn during a pause."""
         for lines in chunks:
             yield from self._read(lines, is_last=False)
+            if not lines and self._selection.has_refused_all:
+                self._selection.warn_of_unmatched()
         if self._source.has_ended or not self._source.path:  # what is held back from a file can be read next time
             yield from self._read([], is_last=True)
             self._selection.warn_of_unmatched()
+            if self._source.has_ended and self._selection.has_refused_all:
+                raise SettingsError(f"--series leaves out every series in {self._source.name}.")
 
     def _read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
         if self._format is not None:
@@ -104,6 +108,8 @@ class Reader:
             return looks_like_json(sample[0]) and not line_formats.detect(sample)
         if settings.format != "auto" or settings.delimiter:
             return settings.format in ("json", "otlp")
+        if has_indented_object(sample):
+            return True
         # One odd line does not make a table JSON, and a program's greeting does not make JSON a table.
         objects = sum(map(looks_like_json, sample))
         return objects > 0 and (looks_like_json(sample[0]) or objects * 2 > len(sample) or not self._detect(sample))

@@ -18,6 +18,12 @@ from .units import Units
 
 log = logging.getLogger(__name__)
 
+# In a column of times, these start a row that sums up the others.
+_SUMMARY_WORDS = ("Total", "Totals", "Grand Total", "Grand total", "Sum", "Average", "Mean")
+_SUMMARY_STARTS = frozenset(
+    spell(word) + end for word in _SUMMARY_WORDS for spell in (str, str.lower, str.upper) for end in ("", ":")
+)
+
 
 def _names(shape: TableShape, counts_from_zero: bool) -> list[str]:
     if shape.header is None and counts_from_zero:
@@ -84,7 +90,9 @@ class TableReader:
         self._repeat_starts = {cells[0] for cells in self._repeats}
         self._header = shape.header.cells if shape.header else []
         self._name_set = set(self._header)
-        self._odd_starts = {"", *self._repeat_starts, *self._name_set}  # of rows that may not be data
+        self._summary_starts = _SUMMARY_STARTS if shape.starts_with_time else frozenset()
+        # A row that starts with one of these may not be data.
+        self._odd_starts = {"", *self._repeat_starts, *self._name_set, *self._summary_starts}
         self._order: list[int] | None = None  # where each column is, after a header in another order
         self._waiting: list[str] = []
         self._has_clock_in_header = shape.has_clock_in_header
@@ -97,8 +105,8 @@ class TableReader:
         self._late_numbers = LateNumbers(self._names[at] for at in columns)
 
     def _is_data(self, cells: list[str]) -> bool:
-        if self._has_clock_in_header and (cells[1:] == self._header[1:] or cells[0].endswith(":")):
-            return False  # the header again, or sar's closing "Average:"
+        if cells[0] in self._summary_starts or (self._has_clock_in_header and cells[1:] == self._header[1:]):
+            return False
         if cells[0] in self._name_set and sorted(cells) == sorted(self._header):
             is_same = cells == self._header or len(self._name_set) != len(self._names)
             self._order = None if is_same else [cells.index(name) for name in self._names]

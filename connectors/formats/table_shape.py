@@ -54,6 +54,10 @@ class TableShape:
         return bool(self.header and _CLOCK.fullmatch(self.header.cells[0]))
 
     @property
+    def starts_with_time(self) -> bool:
+        return bool(self.rows) and _kind(self.rows[0].cells[0]) == Kind.TIME
+
+    @property
     def misfit(self) -> Row | None:
         """A row that looks like a header but has another width. Passing it over could hide a misreading."""
         if self.header or not self.above or self.dialect.delimiter == SPACES:

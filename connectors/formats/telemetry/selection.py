@@ -21,6 +21,7 @@ class Selection:
         self._unmatched = list(self._wanted)
         self._names: set[str] = set()
         self._said: set[str] = set()
+        self._has_wanted = False
         self.wants = lru_cache(REMEMBERED_NAMES)(self._wants)
 
     def _wants(self, *names: str) -> bool:
@@ -29,7 +30,13 @@ class Selection:
             self._names.add(names[0])
         wanted_by = [pattern for pattern in self._wanted if any(matches(pattern, name) for name in names)]
         self._unmatched = [pattern for pattern in self._unmatched if pattern not in wanted_by]
-        return bool(wanted_by or not self._wanted) and not any(matches(each, names[0]) for each in self._unwanted)
+        is_wanted = bool(wanted_by or not self._wanted) and not any(matches(one, names[0]) for one in self._unwanted)
+        self._has_wanted |= is_wanted
+        return is_wanted
+
+    @property
+    def has_refused_all(self) -> bool:
+        return bool(self._names) and not self._has_wanted
 
     def skip(self, kind: str, name: str) -> None:
         """Say, once for each kind, that a sample is not watched."""
@@ -41,5 +48,5 @@ class Selection:
         if self._names:
             for pattern in self._unmatched:
                 hint = suggestion(pattern, self._names) or f" The names include {min(self._names)!r:.80}."
-                log.warning("No series is named %r, which --series asks for.%s", pattern, hint)
+                log.warning("No series so far is named %r, which --series asks for.%s", pattern, hint)
             self._unmatched = []

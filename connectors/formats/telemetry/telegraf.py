@@ -16,12 +16,13 @@ def is_metric(document: Any) -> bool:
         and isinstance(document.get("name"), str)
         and isinstance(document.get("fields"), dict)
         and isinstance(document.get("tags", {}), dict)
-        and document.keys() <= _PARTS
+        and (document.keys() <= _PARTS or document.keys() >= _PARTS)
     )
 
 
 def is_batch(document: Record) -> bool:
-    return document.keys() == {"metrics"} and isinstance(document["metrics"], list)
+    metrics = document.get("metrics")
+    return isinstance(metrics, list) and (is_metric(metrics[0]) if metrics else len(document) == 1)
 
 
 def records(metrics: list[Any], selection: Selection, as_series: bool) -> list[Record]:

@@ -18,6 +18,7 @@ def test_indented_objects_are_records(run):
     result = run("watch", "--emit", "all", "--strict", stdin=indented)
     assert result.verdicts == run("watch", "--emit", "all", stdin=json_lines(readings())).verdicts
     assert result.lines[:2] == [1, 6]
+    assert run("watch", "--emit", "all", stdin="HTTP/1.1 200 OK\n\n" + indented).verdicts == result.verdicts
 
 
 def test_the_replacement_character_is_text_like_any_other(run):

@@ -41,6 +41,7 @@ SAME = {
     "a title": "Readings for May 2024\n\n" + CSV,
     "a padded title": "Readings,,\n,,\n" + CSV,
     "comments": "# exported 2024-05-02, by hand\n" + CSV + "# end\n",
+    "a row of totals": CSV + "Total,16000,800\n",
     "an unnamed first column": CSV.removeprefix("time"),
     "trailing delimiters": CSV.replace("\n", ",\n"),
     "a separator hint": "sep=;\n" + table(RECORDS, ";"),

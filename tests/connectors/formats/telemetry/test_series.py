@@ -107,7 +107,7 @@ def test_series_are_chosen_by_name(run, patterns, names):
 
 
 def test_a_misspelt_series_gets_a_suggestion(run):
-    assert "Did you mean 'load'" in run("watch", "--series", "laod", stdin=spellings.page(ROWS[0]), code=1).err
+    assert "Did you mean 'load'" in run("watch", "--series", "laod", stdin=spellings.page(ROWS[0]), code=2).err
 
 
 ODD_PAGE = """\
