@@ -13,7 +13,7 @@ MOST_LISTED = 5
 
 def accept(state: MonitorState, key: Key) -> list[Event]:
     _require_known(state, key)
-    lines = state.outages.end(key, "accepted")
+    lines = state.outages.answer(key, "accepted")
     if (stream := state.store.by_key.get(key)) is None:
         return lines
     state.store.changed.add(key)
@@ -31,7 +31,7 @@ def accept(state: MonitorState, key: Key) -> list[Event]:
 
 def reset(state: MonitorState, key: Key) -> list[Event]:
     _require_known(state, key)
-    lines = state.outages.end(key, "reset")
+    lines = state.outages.answer(key, "reset")
     state.store.changed.add(key)
     state.intake.drop_key(key)
     if stream := state.store.by_key.get(key):

@@ -9,7 +9,7 @@ from .monitor import Monitor
 
 def load(path: files.PathLike) -> Estimator:
     """Open what an estimator's `save` wrote, or the snapshot of a monitor that holds a single model."""
-    with files.opened(path) as file, container.decoding(file.first, str(path)) as saved:
+    with container.decoding(files.read(path), str(path)) as saved:
         if saved["kind"] not in ("Monitor", "Key"):
             return from_snapshot(saved)
 

@@ -151,7 +151,7 @@ class Monitor:
     def target_up(self, target: str, time: str) -> list[Event]:
         """Close that incident, if it is open."""
         with self._state.lock:
-            return self._state.outages.end(target, "recovered", time)
+            return self._state.outages.end(target, time)
 
     @property
     def settings(self) -> MonitorSettings:

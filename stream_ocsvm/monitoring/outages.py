@@ -10,6 +10,8 @@ from .incidents import Alert, Event, Incident
 
 
 class Outages:
+    """An outage that an operator has answered is closed, but is kept until the target is up, so as not to page again."""
+
     def __init__(self, saved: Iterable[dict[str, Any]] = ()) -> None:
         self.by_target = {outage["key"]: Incident.restore(outage, outage["labels"]) for outage in saved}
 
@@ -22,11 +24,23 @@ class Outages:
         outage = self.by_target[target] = Incident.of_absence(name, target, {"target": target}, "target_down", sign)
         return [outage.opened()]
 
-    def end(self, target: str | None, outcome: str, time: str | None = None) -> list[Event]:
-        if (outage := self.by_target.pop(target, None)) is None:
+    def end(self, target: str, time: str) -> list[Event]:
+        outage = self.by_target.pop(target, None)
+        if outage is None or not _is_open(outage):
             return []
-        outage.last = outage.last._replace(time=time or outage.last.time)
-        return [outage.closed(epoch_seconds, outcome)]
+        outage.last = outage.last._replace(time=time)
+        return [outage.closed(epoch_seconds)]
+
+    def answer(self, target: str | None, outcome: str) -> list[Event]:
+        outage = self.by_target.get(target)
+        if outage is None or not _is_open(outage):
+            return []
+        outage.outcome = outcome
+        return [outage.closed(epoch_seconds)]
 
     def still_open(self) -> list[Event]:
-        return [outage.closed(epoch_seconds, "open") for outage in self.by_target.values()]
+        return [outage.closed(epoch_seconds, "open") for outage in self.by_target.values() if _is_open(outage)]
+
+
+def _is_open(outage: Incident) -> bool:
+    return outage.outcome not in ("accepted", "reset")

@@ -80,6 +80,12 @@ def opened(path: PathLike, origin: str | None = None) -> Iterator[SnapshotFile]:
         yield SnapshotFile(file, path, origin or str(path))
 
 
+def read(path: PathLike) -> bytes:
+    """Return a file's only container, or the first of a journal."""
+    with opened(path) as file:
+        return file.first
+
+
 def write(path: PathLike, data: bytes) -> None:
     with replacing(path) as draft:
         draft.write(data)

@@ -1,32 +1,18 @@
-"""Saved models: the container, damage, safe writing, and files of earlier releases."""
+"""Saved models: the container, damage, and safe writing."""
 
-import hashlib
-import json
 import os
 import pickle
 import stat
-from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
 
 from stream_ocsvm import SVDD, InputError, Monitor, MonitorSettings, OneClassSVM, SettingsMismatch, SnapshotError, load
-from tests.library.samples import as_dicts, calm, events_of, gaussian, reloaded, spike, stamped
+from tests.library.samples import as_dicts, calm, gaussian, reloaded
+from tests.library.snapshots.containers import HEADER_SIZE, content_of, sealed
 
-FIXTURES = Path(__file__).parents[2] / "fixtures" / "format-1"
-EXPECTED = json.loads((FIXTURES / "expected-v1.json").read_text())
-HEADER_SIZE = 44
 RECORDS = as_dicts(gaussian(500))
-
-
-def sealed(body, version=2):
-    """The container, as docs/library.md describes it."""
-    return b"SOCSVM\r\n" + version.to_bytes(4, "big") + hashlib.sha256(body).digest() + body
-
-
-def content_of(path):
-    return msgspec.msgpack.decode(path.read_bytes()[HEADER_SIZE:])
 
 
 @pytest.fixture
@@ -186,22 +172,3 @@ def test_a_setting_that_shaped_the_state_cannot_change(path, change):
     Monitor().fit(calm(300)).save(path)
     with pytest.raises(SettingsMismatch, match=f"{path.name} was learned with {next(iter(change))}="):
         Monitor.load(path, MonitorSettings(**change))
-
-
-# Another CPU rounds differently, so these compare closely and not bit for bit.
-def test_an_estimator_of_format_1_loads_and_goes_on_learning():
-    model = load(FIXTURES / "estimator-v1.ocsvm")
-    assert (model.feature_names_, model.budget, model.n_records_) == (["cpu", "latency"], 16, 600)
-    assert model.decision_many(EXPECTED["probes"]) == pytest.approx(EXPECTED["estimator"], rel=1e-3, abs=1e-3)
-    decisions = model.score_learn_many([*calm(500), spike()]).decision
-    assert np.flatnonzero(decisions < 0).tolist() == [500]
-
-
-def test_a_monitor_of_format_1_loads_and_closes_its_open_incident():
-    monitor = Monitor.load(FIXTURES / "monitor-v1.ocsvm")
-    assert [(key, monitor.is_warm(key)) for key in monitor.keys] == [("b", True), ("c", False), ("a", True)]
-    decisions = monitor.estimator("b").decision_many(EXPECTED["probes"])
-    assert decisions == pytest.approx(EXPECTED["monitor"], rel=1e-3, abs=1e-3)
-    later = stamped([EXPECTED["probes"][0] | {"host": "a"}] * 200, start=1_704_200_000)
-    closed = events_of(monitor, later, "incidents")[0]
-    assert (closed["type"], closed["incident"]) == ("incident_closed", EXPECTED["incident"])
