@@ -70,14 +70,9 @@ class Incident:
         is_peak_lost = evidence and self.peak.evidence is not None and self.peak.evidence not in evidence
         return [self.peak.evidence, *evidence] if is_peak_lost else evidence
 
-    def announced(self) -> News:
-        """What its opening line says."""
-        leaders = {cause["feature"]: self.last.position for cause in self.peak.because[:1]}
-        return News(self.peak_excess or 1.0, self.last.position, leaders)
-
     def go_on(self, alert: Alert) -> Event | None:
         """Add an alert to an incident that has opened, and return an update if it brings news."""
-        self.news = news = self.news or self.announced()
+        self.news = news = self.news or News.of_opening(self.last.position, self.peak_excess or 1.0, self.peak.because)
         severity = self.severity
         self.add(alert)
         change = news.change(alert.position, alert.excess, alert.because)

@@ -10,7 +10,7 @@ from .incidents import Alert, Event, Incident
 
 
 class Outages:
-    """An outage that an operator has answered is closed, but is kept until the target is up, so as not to page again."""
+    """An outage that an operator has closed is kept until the target is up, so as not to page again."""
 
     def __init__(self, saved: Iterable[dict[str, Any]] = ()) -> None:
         self.by_target = {outage["key"]: Incident.restore(outage, outage["labels"]) for outage in saved}

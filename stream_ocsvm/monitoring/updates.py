@@ -1,13 +1,16 @@
-"""Decides when an open incident has something new to say."""
+"""Decides when an open incident has something new to say: it is much worse, or another field leads it."""
 
 from dataclasses import dataclass
 from typing import Any
 
 WORSE = 3.0  # times the excess that was last announced
 MEMORY = 20  # a key's records after which a field that led, or a level that was reached, is news again
-CLEAR_LEAD = 2.0  # times the share of the field that led before
-CLEAR_EXCESS = 1.5  # nearer the threshold, noise decides which field leads
-STEADY_LEAD = 5  # alerts in a row that make up for a narrow lead
+
+# Fields that are equally odd take turns to lead by chance. So a lead is news only if it is one of these.
+SUDDEN = 1.5  # times the largest part of the excess that any field has had lately
+FADING = 0.997  # of that largest part, with each alert
+CLEAR, CLEAR_RUN = 0.75, 3  # that share, and that many alerts in a row
+LASTING_RUN = 6  # that many alerts in a row, and twice as many after each such update
 
 
 @dataclass
@@ -17,14 +20,20 @@ class News:
     level: float  # the excess that was announced
     level_at: int  # when an alert last came near it
     leaders: dict[str, int]  # the fields that were announced, each with when it last led
+    largest_part: float  # of the excess, that one field has had lately
     highest_since: float = 0.0  # the highest excess after `level_at`
     challenger: tuple[str, int] = ("", 0)  # another field, and the alerts in a row that it has led
+    lasting_run: int = LASTING_RUN
     updates: int = 0
+
+    @classmethod
+    def of_opening(cls, position: int, excess: float, because: list[dict[str, Any]]) -> "News":
+        return cls(excess, position, {cause["feature"]: position for cause in because[:1]}, excess)
 
     def change(self, position: int, excess: float, because: list[dict[str, Any]]) -> str | None:
         """Take in an alert. Return "lead" or "worse" if it is news."""
         is_worse = self._is_worse(position, excess)
-        if because and self._takes_lead(position, excess, because):
+        if because and self._takes_lead(position, excess, because[0]["feature"], because[0]["share"]):
             return "lead"
         return "worse" if is_worse else None
 
@@ -43,16 +52,17 @@ class News:
             self.highest_since = max(self.highest_since, excess)
         return excess >= WORSE * self.level
 
-    def _takes_lead(self, position: int, excess: float, because: list[dict[str, Any]]) -> bool:
-        leader = because[0]["feature"]
+    def _takes_lead(self, position: int, excess: float, leader: str, share: float) -> bool:
+        is_sudden = excess * share >= SUDDEN * self.largest_part
+        self.largest_part = max(excess * share, self.largest_part * FADING)
         former = max(self.leaders, key=self.leaders.__getitem__, default=leader)
         if leader == former or position - self.leaders.get(leader, -MEMORY - 1) <= MEMORY:
             self.leaders[leader], self.challenger = position, ("", 0)
             return False
-        name, run = self.challenger
-        self.challenger = leader, run + 1 if name == leader else 1
-        # Only the first few causes are listed, so one that is not may have had as much as the last.
-        unlisted = min(because[-1]["share"], 1 - sum(cause["share"] for cause in because))
-        share = next((cause["share"] for cause in because if cause["feature"] == former), unlisted)
-        is_clear = excess >= CLEAR_EXCESS and because[0]["share"] >= CLEAR_LEAD * share
-        return is_clear or self.challenger[1] >= STEADY_LEAD
+        run = self.challenger[1] + 1 if self.challenger[0] == leader else 1
+        self.challenger = leader, run
+        if is_sudden or (share >= CLEAR and run >= CLEAR_RUN):
+            return True
+        if is_lasting := run >= self.lasting_run:
+            self.lasting_run *= 2
+        return is_lasting

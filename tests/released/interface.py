@@ -5,6 +5,7 @@ To pin a release, run this with its interpreter: python -P tests/released/interf
 
 import inspect
 import json
+import os
 import re
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from contextlib import redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
 from typing import Literal, get_args, get_origin
+from unittest.mock import patch
 
 from stream_ocsvm_connectors.cli import main
 from stream_ocsvm_connectors.kafka.settings import KafkaSettings
@@ -84,7 +86,7 @@ def settings():
 
 
 def _help(*command):
-    with redirect_stdout(StringIO()) as shown:
+    with patch.dict(os.environ, COLUMNS="1000"), redirect_stdout(StringIO()) as shown:
         main([*command, "--help"])
     return shown.getvalue()
 

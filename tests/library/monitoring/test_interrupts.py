@@ -96,7 +96,7 @@ def test_after_an_interrupt_at_any_line_the_monitor_works_saves_and_loads(name, 
 
 def test_threads_take_turns(tmp_path):
     monitor = Monitor(key="host", warmup=50, views="value,mean:4")
-    streams = {host: calm(400, seed, host=host) + [spike(host=host)] for seed, host in enumerate("abcd")}
+    streams = {host: [*calm(400, seed, host=host), spike(host=host)] for seed, host in enumerate("abcd")}
 
     def feed(host):
         return np.concatenate([monitor.process([record]).decision for record in streams[host]])
