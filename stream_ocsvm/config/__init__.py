@@ -2,10 +2,11 @@
 
 from . import durations
 from .false_incidents import false_incidents_per_day
-from .parameters import OrNone, Parameters, Span, describe, suggestion
+from .parameters import MAX_FEATURES, OrNone, Parameters, Span, describe, suggestion
 from .settings import Emit, MonitorSettings, Names, pairs
 
 __all__ = [
+    "MAX_FEATURES",
     "Emit",
     "MonitorSettings",
     "Names",

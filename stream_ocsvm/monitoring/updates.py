@@ -33,7 +33,7 @@ class News:
     def change(self, position: int, excess: float, because: list[dict[str, Any]]) -> str | None:
         """Take in an alert. Return "lead" or "worse" if it is news."""
         is_worse = self._is_worse(position, excess)
-        if because and self._takes_lead(position, excess, because[0]["feature"], because[0]["share"]):
+        if because and self._takes_lead(position, excess, because[0]["feature"], because[0]["share"], is_worse):
             return "lead"
         return "worse" if is_worse else None
 
@@ -52,8 +52,8 @@ class News:
             self.highest_since = max(self.highest_since, excess)
         return excess >= WORSE * self.level
 
-    def _takes_lead(self, position: int, excess: float, leader: str, share: float) -> bool:
-        is_sudden = excess * share >= SUDDEN * self.largest_part
+    def _takes_lead(self, position: int, excess: float, leader: str, share: float, is_worse: bool) -> bool:
+        is_sudden = is_worse or excess * share >= SUDDEN * self.largest_part
         self.largest_part = max(excess * share, self.largest_part * FADING)
         former = max(self.leaders, key=self.leaders.__getitem__, default=leader)
         if leader == former or position - self.leaders.get(leader, -MEMORY - 1) <= MEMORY:

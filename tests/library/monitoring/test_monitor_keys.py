@@ -1,11 +1,14 @@
 """A model for each key, and which keys are kept."""
 
+import tomllib
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from stream_ocsvm import Monitor, SettingsMismatch
+from stream_ocsvm.model.detector import Detector
 from tests.library.samples import as_dicts, calm, eventful, events_of, gaussian, reloaded, spike
 
 
@@ -152,3 +155,42 @@ def test_a_warm_key_of_ten_features_takes_less_than_150_kb():
         tracemalloc.stop()
     assert all(map(monitor.is_warm, keys))
     assert 50_000 < used / len(keys) < 150_000
+
+
+def test_every_line_has_the_labels_of_its_key():
+    monitor = Monitor(key="host").fit(calm(500, host="a"))
+    outcome = monitor.process([spike(host="a"), *calm(30, host="a"), *calm(1)], "all")
+    *keyed, unkeyed = outcome.incidents + outcome.events
+    assert [line["labels"] for line in keyed] == [{"host": "a"}] * 33
+    assert unkeyed["labels"] == {}
+
+
+def test_a_models_warning_is_listed_for_every_key_and_logged_once_for_a_few(monkeypatch, caplog):
+    monkeypatch.setattr(Detector, "warnings", lambda detector: {"mute": "It cannot alert."})
+    monitor = Monitor(key="host")
+    events_of(monitor, visits(range(12)) * 500, batch=300)
+    assert [(each.key, each.view, each.kind) for each in monitor.warnings()] == [
+        (key, "value", "mute") for key in monitor.keys
+    ]
+    logged = [message for message in caplog.messages if "It cannot alert." in message]
+    assert len(set(logged)) == len(logged) == 6
+    assert "10 keys" in logged[-1]
+
+
+@pytest.mark.parametrize("keys", [1, 4])
+def test_fit_needs_only_a_few_times_its_numbers(keys):
+    preset = tomllib.loads((Path(__file__).parents[3] / "configs" / "metrics.toml").read_text())
+    rows = gaussian(30_000, width=10)
+
+    def records(count):
+        for number, row in enumerate(rows[:count]):
+            yield as_dicts([row])[0] | {"time": 60 * number, "host": f"web-{number % keys}"}
+
+    Monitor(**preset).fit(records(500))  # compiles
+    tracemalloc.start()
+    try:
+        Monitor(**preset, key="host" if keys > 1 else None).fit(records(len(rows)))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 6 * rows.nbytes + 8e6  # and a batch of records
