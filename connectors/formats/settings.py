@@ -44,6 +44,6 @@ class InputSettings(BaseModel):
 
     @field_validator("every")
     @classmethod
-    def _duration(cls, every: str) -> str:
+    def _every_is_a_duration(cls, every: str) -> str:
         durations.seconds(every)
         return every

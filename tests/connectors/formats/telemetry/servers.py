@@ -36,11 +36,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def scripted(*replies):
+def scripted(*replies, tls=None):
     """A reply is a page, a status, or a function of the request. The last one repeats."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.replies, server.requests, server.is_over = replies, [], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/metrics"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/metrics"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -4,11 +4,13 @@ import base64
 import gzip
 import signal
 import socket
+import ssl
 import time
 from itertools import islice
 from pathlib import Path
 
 import pytest
+import trustme
 from stream_ocsvm_connectors.formats import inputs
 from stream_ocsvm_connectors.formats.settings import InputSettings
 from stream_ocsvm_connectors.formats.telemetry import scraping, target
@@ -88,6 +90,20 @@ def test_a_packed_page_behind_a_redirect_is_read_and_credentials_stay_with_their
         assert len(scrapes(server.url.replace("//", "//ann:a%2Fb@"), 1)[0].records) == 6
     assert server.requests[0].headers["Authorization"] == f"Basic {base64.b64encode(b'ann:a/b').decode()}"
     assert "Authorization" not in other.requests[0].headers
+
+
+def test_https_needs_a_certificate_that_is_trusted(folder, monkeypatch):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path("authority.pem")
+    with scripted(PAGE, tls=tls) as server:
+        assert "TLS failed (unable to get local issuer" in scrapes(server.url, 1)[0].scrape.failure
+        monkeypatch.setenv("SSL_CERT_FILE", "authority.pem")
+        assert len(scrapes(server.url, 1)[0].records) == 6
+
+
+def test_the_interval_must_be_a_duration(run):
+    assert "such as" in run("watch", "--every", "15", code=2).err
 
 
 def test_a_token_may_come_from_a_file(folder):
