@@ -20,6 +20,7 @@ from ..http.settings import HttpSettings
 from ..sinks.settings import PagingSettings
 
 ENV_PREFIX = "STREAM_OCSVM_"
+PRESETS = resources.files("stream_ocsvm_connectors.presets")
 
 
 def _read_toml(file: Traversable) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class _File(PydanticBaseSettingsSource):
             return _read_toml(Path(name).expanduser()) if name else {}
         if name not in ("metrics", "sensors"):
             return {}  # validation has the message for a wrong name
-        return _read_toml(resources.files("stream_ocsvm_connectors.presets") / f"{name}.toml")
+        return _read_toml(PRESETS / f"{name}.toml")
 
 
 class RunSettings(BaseModel):

@@ -9,7 +9,6 @@ import re
 import time
 from datetime import UTC, datetime
 from itertools import islice
-from urllib.parse import urlsplit
 
 import orjson
 from msgspec import Struct
@@ -25,8 +24,6 @@ REPEAT_RESOLVED_SECONDS = 120.0  # its clock may be behind ours, and an end in i
 ALERTS_IN_A_REQUEST = 256
 LONGEST_VALUE = 512
 
-_PATH = "/api/v2/alerts"
-
 Labels = dict[str, str]
 Identity = tuple[tuple[str, str], ...]
 
@@ -40,11 +37,6 @@ class Alert(Struct, frozen=True):
 
     def identity(self) -> Identity:
         return tuple(sorted(self.labels.items()))
-
-
-def alerts_url(url: str) -> str:
-    parts = urlsplit(url)
-    return parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
 
 
 def _value(text: str) -> str:

@@ -7,8 +7,6 @@ import time
 from collections import Counter, deque
 from typing import Any, NamedTuple, Protocol
 
-from .receiver import Failure, Receiver
-
 log = logging.getLogger(__name__)
 
 FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.5, 30.0
@@ -20,6 +18,19 @@ class Request(NamedTuple):
     body: bytes
     headers: dict[str, str]
     pages: list[Any]
+
+
+class Failure(NamedTuple):
+    cause: str
+    is_permanent: bool = False
+    retry_after: float = 0.0
+
+
+class Destination(Protocol):
+    name: str
+    digest: str
+
+    def post(self, body: bytes, headers: dict[str, str]) -> Failure | None: ...
 
 
 class Queue(Protocol):
@@ -35,7 +46,7 @@ class Queue(Protocol):
 
 
 class Courier:
-    def __init__(self, receiver: Receiver, lock: threading.Condition) -> None:
+    def __init__(self, receiver: Destination, lock: threading.Condition) -> None:
         self.receiver = receiver
         self.queues: deque[Queue] = deque()
         self.counts: Counter[str] = Counter()

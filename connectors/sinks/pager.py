@@ -5,15 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from typing import Self
-from urllib.parse import urlsplit
 
 from stream_ocsvm import Monitor
 from stream_ocsvm.monitoring import Event
 
-from .alertmanager import alerts_url
 from .courier import Courier
 from .outbox import Outbox
-from .receiver import Receiver, Token
 from .settings import PagingSettings
 
 
@@ -22,8 +19,13 @@ class Pager:
 
     def __init__(self, settings: PagingSettings) -> None:
         self._settings, self._lock = settings, threading.Condition()
-        self._alertmanagers = [Courier(receiver, self._lock) for receiver in _alertmanagers(settings)]
-        self._webhooks = [Courier(receiver, self._lock) for receiver in _webhooks(settings)]
+        self._alertmanagers: list[Courier] = []
+        self._webhooks: list[Courier] = []
+        if settings.alertmanager or settings.webhook:
+            from .receiver import alertmanagers, webhooks  # an HTTP client is slow to import
+
+            self._alertmanagers = [Courier(receiver, self._lock) for receiver in alertmanagers(settings)]
+            self._webhooks = [Courier(receiver, self._lock) for receiver in webhooks(settings)]
         self._couriers = self._alertmanagers + self._webhooks
 
     def __enter__(self) -> Self:
@@ -72,20 +74,3 @@ class Pager:
         """For each receiver, how many pages were delivered, refused or dropped, or are pending, and its failures."""
         with self._lock:
             return {each.receiver.name: each.counts + Counter(pending=each.pending) for each in self._couriers}
-
-
-def _alertmanagers(settings: PagingSettings) -> list[Receiver]:
-    token = Token("alertmanager_token", settings.alertmanager_token, settings.alertmanager_token_file)
-    receivers: dict[str, Receiver] = {}
-    for url in dict.fromkeys(alerts_url(url.get_secret_value()) for url in settings.alertmanager):
-        name = f"alertmanager {urlsplit(url).netloc.rpartition('@')[2]}"
-        name += f" ({len(receivers) + 1})" * (name in receivers)
-        receivers[name] = Receiver(name, url, token)
-    return list(receivers.values())
-
-
-def _webhooks(settings: PagingSettings) -> list[Receiver]:
-    """They go by number, since even a hook's host name can be the secret."""
-    token = Token("webhook_token", settings.webhook_token, settings.webhook_token_file)
-    urls = dict.fromkeys(url.get_secret_value() for url in settings.webhook)
-    return [Receiver(f"webhook {number}", url, token) for number, url in enumerate(urls, 1)]

@@ -5,7 +5,6 @@ import hashlib
 from http import HTTPStatus
 from http.client import responses
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -15,9 +14,13 @@ from urllib3 import exceptions
 
 from stream_ocsvm import SettingsError, __version__
 
+from .courier import Failure
+from .settings import PagingSettings
+
 TIMEOUT_SECONDS = 10.0
 LONGEST_RETRY_AFTER = 3600.0
 
+_ALERTS_PATH = "/api/v2/alerts"
 _WORTH_RETRYING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # The library's own messages repeat the URL. Subclasses come first.
@@ -29,12 +32,6 @@ _CAUSES = {
     exceptions.ProxyError: "the proxy cannot reach it",
     exceptions.HTTPError: "the connection broke",
 }
-
-
-class Failure(NamedTuple):
-    cause: str
-    is_permanent: bool = False
-    retry_after: float = 0.0
 
 
 class Token:
@@ -114,3 +111,25 @@ class Receiver:
             return None
         cause = f"it answered {status} {responses.get(status, '')}".rstrip()
         return Failure(cause, status < 500 and status not in _WORTH_RETRYING, _retry_after(response))
+
+
+def _alerts_url(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(path=parts.path.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH).geturl()
+
+
+def alertmanagers(settings: PagingSettings) -> list[Receiver]:
+    token = Token("alertmanager_token", settings.alertmanager_token, settings.alertmanager_token_file)
+    receivers: dict[str, Receiver] = {}
+    for url in dict.fromkeys(_alerts_url(url.get_secret_value()) for url in settings.alertmanager):
+        name = f"alertmanager {urlsplit(url).netloc.rpartition('@')[2]}"
+        name += f" ({len(receivers) + 1})" * (name in receivers)
+        receivers[name] = Receiver(name, url, token)
+    return list(receivers.values())
+
+
+def webhooks(settings: PagingSettings) -> list[Receiver]:
+    """They go by number, since even a hook's host name can be the secret."""
+    token = Token("webhook_token", settings.webhook_token, settings.webhook_token_file)
+    urls = dict.fromkeys(url.get_secret_value() for url in settings.webhook)
+    return [Receiver(f"webhook {number}", url, token) for number, url in enumerate(urls, 1)]

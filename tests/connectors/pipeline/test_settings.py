@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from stream_ocsvm_connectors.pipeline.settings import Settings
+from stream_ocsvm_connectors.config import Settings
+from stream_ocsvm_connectors.pipeline import settings as settings_module
 
 from stream_ocsvm import Monitor, MonitorSettings
 from tests.connectors.samples import json_lines, readings, written
@@ -89,3 +90,31 @@ def test_every_monitor_setting_has_a_flag(run, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     shown = run("watch", "--help").out
     assert [name for name in MonitorSettings.model_fields if f"--{name.replace('_', '-')}" not in shown] == []
+
+
+def test_the_same_command_line_resumes_after_its_preset_has_changed(run, folder, monkeypatch):
+    records = readings(600)
+    flags = ("--preset", "sensors", "--emit", "all")
+    monkeypatch.setattr(settings_module, "PRESETS", folder)
+    written("sensors.toml", 'views = ["value", "mean:8"]\nbudget = 32\n')
+    unbroken = run("watch", *flags, stdin=json_lines(records)).events
+    run("watch", *flags, "--state", "state", stdin=json_lines(records[:300]))
+    written("sensors.toml", 'views = ["spread:16"]\nbudget = 64\n')
+    resumed = run("watch", *flags, "--state", "state", stdin=json_lines(records[300:]))
+    assert resumed.events == unbroken[300:]
+    assert "budget" in resumed.err
+    assert "budget=32" in run("watch", *flags, "--budget", 64, "--state", "state", stdin="", code=2).err
+
+
+def test_no_group_of_settings_hides_a_check_of_another():
+    checks = [
+        name
+        for group in Settings.__bases__
+        for kind in ("field_validators", "model_validators")
+        for name in getattr(group.__pydantic_decorators__, kind)
+    ]
+    assert len(checks) == len(set(checks)) > 5
+
+
+def test_a_token_has_no_flag(run):
+    assert "hunter2" not in run("watch", "--webhook-token", "hunter2", code=2).err

@@ -11,6 +11,8 @@ from tests.connectors.commands import wait_until
 from tests.connectors.receivers import Hook, free_port
 from tests.connectors.samples import Host, written
 
+NOWHERE = "http://127.0.0.1:1"  # refused before anything is sent
+
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
@@ -170,9 +172,9 @@ def test_secrets_reach_no_log_state_or_inspection(run, hook, folder, monkeypatch
     [
         (("--webhook", "hooks/hunter2"), "http://"),
         (("--alertmanager", "http://127.0.0.1:hunter2"), "http://"),
-        (("in", "--webhook", "http://127.0.0.1:1/a", "http://127.0.0.1:1/hunter2"), "Did not expect"),
-        (("--webhook-token-file", "absent"), "webhook_token_file"),
-        (("--webhook-token-file", "token"), "one line"),
+        (("in", "--webhook", NOWHERE, f"{NOWHERE}/hunter2"), "Did not expect"),
+        (("--webhook", NOWHERE, "--webhook-token-file", "absent"), "webhook_token_file"),
+        (("--webhook", NOWHERE, "--webhook-token-file", "token"), "one line"),
         (("--labels", "a b=c"), "letters, digits and underscores"),
         (("--resolve-timeout", "5s"), "1m"),
     ],

@@ -1,0 +1,36 @@
+"""The false incidents that the settings imply are told at the start."""
+
+import re
+
+import pytest
+
+from tests.connectors.samples import json_lines, readings
+
+
+def fleet(hosts, rounds, first=0):
+    return [
+        {"time": 1714521600 + 15 * turn, "host": f"h{host}", "cpu": host + turn % 2}
+        for turn in range(first, first + rounds)
+        for host in range(hosts)
+    ]
+
+
+def estimates(told):
+    found = re.findall(r"With ([\d,]+) keys, each with a record every 15 s, .* about ([\d,.]+) false", told)
+    return [tuple(float(number.replace(",", "")) for number in pair) for pair in found]
+
+
+def test_the_rates_of_many_keys_add_up(run):
+    told = run("watch", "--key", "host", "--alert-rate", 0.0001, stdin=json_lines(fleet(300, 5))).err
+    assert estimates(told) == [(300, pytest.approx(300 * 0.0001 * 86_400 / 15, rel=0.02))]
+    assert "--confirm" in told
+
+
+def test_it_is_told_again_when_the_keys_have_grown_tenfold(run):
+    records = fleet(2, 3000) + fleet(50, 100, first=3000)
+    told = run("watch", "--key", "host", "--alert-rate", "1/day", stdin=json_lines(records)).err
+    assert estimates(told) == [(2, pytest.approx(2, rel=0.05)), (50, pytest.approx(50, rel=0.05))]
+
+
+def test_nothing_is_claimed_without_times(run):
+    assert "a day" not in run("watch", stdin=json_lines([{"cpu": each["cpu"]} for each in readings()])).err
