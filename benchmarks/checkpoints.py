@@ -6,18 +6,18 @@ python -m benchmarks.checkpoints [--keys 10000] [--megabytes 40]
 import argparse
 import resource
 import tempfile
-import time
-import tomllib
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from stream_ocsvm import Monitor
 
+from .meters import in_new_process, seconds
+from .page import table
+from .presets import monitor_for
+
 FIELDS = [f"f{column}" for column in range(10)]
-PRESET = Path(__file__).parents[1] / "configs" / "metrics.toml"
 
 
 def records(count: int) -> Iterator[dict[str, float]]:
@@ -27,41 +27,34 @@ def records(count: int) -> Iterator[dict[str, float]]:
 
 
 def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
-def checkpoints(keys: int) -> None:
-    monitor = Monitor(seed=Monitor().fit(records(3000)), max_keys=keys)
-    print(f"| Checkpoint of {keys:,} keys | Pause, s | File, MB | Peak memory, MB |\n|---|---|---|---|")
+def _checkpoints(keys: int) -> str:
+    monitor, rows = Monitor(seed=Monitor().fit(records(3000)), max_keys=keys), []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "state")
-        for step, changed in enumerate((keys, keys // 1000, keys // 100, keys // 10, keys)):
+        for changed in (keys, keys // 1000, keys // 100, keys // 10, keys):
             monitor.process(list(records(changed)), keys=list(map(str, range(changed))))
-            if not step:
-                print(f"| before the first | | | {peak_megabytes():,.0f} |")
-            started = time.perf_counter()
-            monitor.save(path)
-            pause, size = time.perf_counter() - started, path.stat().st_size / 1e6
-            print(f"| {changed:,} changed | {pause:.3f} | {size:,.0f} | {peak_megabytes():,.0f} |", flush=True)
+            rows = rows or [["before the first save", "", "", f"{peak_megabytes():,.0f}"]]
+            pause, size = seconds(lambda: monitor.save(path)), path.stat().st_size / 1e6
+            rows.append([f"{changed:,}", f"{pause:.3f}", f"{size:,.0f}", f"{peak_megabytes():,.0f}"])
+    return table([f"Keys changed, of {keys:,}", "Pause, s", "File, MB", "Peak memory, MB"], rows)
 
 
-def fitting(megabytes: float) -> None:
-    preset = tomllib.loads(PRESET.read_text())
-    Monitor(**preset).fit(records(1000))
+def _fitting(megabytes: float) -> str:
+    monitor_for("metrics").fit(records(1000))
     before = peak_megabytes()
-    Monitor(**preset).fit(records(int(megabytes * 1e6 / 8 / len(FIELDS))))
-    print(f"\nFitting the metrics preset on {megabytes:g} MB of numbers adds {peak_megabytes() - before:,.0f} MB.")
+    monitor_for("metrics").fit(records(int(megabytes * 1e6 / 8 / len(FIELDS))))
+    return f"Fitting the `metrics` preset on {megabytes:g} MB of numbers takes {peak_megabytes() - before:,.0f} MB."
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keys", type=int, default=10_000)
-    parser.add_argument("--megabytes", type=float, default=40)
-    arguments = parser.parse_args()
-    for measure, size in ((checkpoints, arguments.keys), (fitting, arguments.megabytes)):
-        with ProcessPoolExecutor(1) as process:  # its own, so that each has its own peak
-            process.submit(measure, size).result()
+def section(keys: int = 10_000, megabytes: float = 40) -> str:
+    return f"{in_new_process(_checkpoints, keys)}\n\n{in_new_process(_fitting, megabytes)}"
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keys", type=int, default=10_000)
+    parser.add_argument("--megabytes", type=float, default=40)
+    print(section(**vars(parser.parse_args())))

@@ -11,6 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from .page import table
+
 PROBE = Path(__file__).with_name("release_probe.py")
 ROUNDS = 3
 SINGLE = {"algorithm": "ocsvm"}
@@ -31,18 +33,18 @@ def probe(python: str, case: dict[str, object]) -> float:
     return float(subprocess.check_output([python, "-P", PROBE, json.dumps({"emit": "alerts"} | case)]))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python")
-    parser.add_argument("--scale", type=float, default=1, help="share of the usual number of records")
-    arguments = parser.parse_args()
-    print("| `Monitor.process` | Release, µs a record | This, µs a record | Ratio |\n|---|---|---|---|")
+def section(python: str, scale: float = 1) -> str:
+    rows = []
     for name, case in CASES.items():
-        case = case | {"count": int(case["count"] * arguments.scale)}
-        rounds = [(probe(arguments.python, case), probe(sys.executable, case)) for _ in range(ROUNDS)]
+        case = case | {"count": int(case["count"] * scale)}
+        rounds = [(probe(python, case), probe(sys.executable, case)) for _ in range(ROUNDS)]
         before, now = map(min, zip(*rounds, strict=True))
-        print(f"| {name} | {before:.1f} | {now:.1f} | {now / before:.2f} |", flush=True)
+        rows.append([name, f"{before:.1f}", f"{now:.1f}", f"{now / before:.2f}"])
+    return table(["`Monitor.process`, 10 fields", "The release, µs a record", "This, µs a record", "Ratio"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python")
+    parser.add_argument("--scale", type=float, default=1, help="share of the usual number of records")
+    print(section(**vars(parser.parse_args())))

@@ -26,7 +26,7 @@ def undocumented(names, page):
     return [name for name in names if not name.startswith("_") and not re.search(f"`{name}[`(]", page)]
 
 
-@pytest.mark.parametrize("page", ["library.md", "output.md", "context.md"])
+@pytest.mark.parametrize("page", ["library.md", "monitor.md", "snapshots.md", "output.md", "context.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = "\n".join(blocks((DOCS / page).read_text(encoding="utf-8"), "pycon"))
@@ -49,8 +49,9 @@ def test_the_reference_names_all_that_is_public():
 
 
 def test_the_output_page_has_every_field_of_every_line():
-    records = [spike(), *calm(30)]
-    [alert], incident = (Monitor().fit(calm(500)).process(records, emit).events for emit in ("alerts", "incidents"))
+    records = [spike(), spike(cpu=5000.0), *calm(30)]
+    outcome = Monitor().fit(calm(500)).process(records)
+    alert, (opened, updated, closed) = outcome.events[0], outcome.incidents
     [example] = map(json.loads, blocks(OUTPUT, "json"))
     assert (list(example), list(example["because"][0])) == (list(alert), list(alert["because"][0]))
-    assert not undocumented([*alert, *alert["because"][0], *incident[0], *incident[1]], OUTPUT)
+    assert not undocumented([*alert, *alert["because"][0], *opened, *updated, *closed], OUTPUT)
