@@ -122,5 +122,6 @@ class Incident:
 
     @classmethod
     def restore(cls, saved: dict[str, Any], labels: dict[str, str]) -> "Incident":
-        alerts: dict[str, Any] = {name: Alert(*saved[name]) for name in ("first", "last", "peak")}
-        return cls(**saved | alerts | {"labels": labels, "news": saved["news"] and News(**saved["news"])})
+        rebuilt: dict[str, Any] = {name: Alert(*saved[name]) for name in ("first", "last", "peak")}
+        rebuilt.update(labels=labels, news=saved["news"] and News(**saved["news"]))
+        return cls(**saved | rebuilt)

@@ -1,14 +1,13 @@
 """The monitor: records in, alerts and incidents out. It checks its arguments, takes the lock and hands on."""
 
-import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, get_args
 
 from stream_ocsvm.config import Emit, MonitorSettings, resuming
-from stream_ocsvm.errors import InputError, SettingsError, SettingsMismatch, SnapshotError
-from stream_ocsvm.model.estimators import Estimator, from_snapshot
+from stream_ocsvm.errors import InputError, SettingsError
+from stream_ocsvm.model.estimators import Estimator
 from stream_ocsvm.records import Key, NameProblem, Table
-from stream_ocsvm.snapshots import container, files, journal
+from stream_ocsvm.snapshots import container, files
 
 from . import answers, conversion, persistence, running, seeding
 from .events import Batch
@@ -20,10 +19,7 @@ from .state import MonitorState
 
 __all__ = ["Monitor", "Outcome"]
 
-log = logging.getLogger(__name__)
-
 _EMITS = get_args(Emit)
-MOST_KEYS_IN_ONE_PIECE = 100  # a file with more is a journal, to which a save adds only what has changed
 
 
 def _not_records(method: str, given: Any) -> InputError:
@@ -46,20 +42,15 @@ class Monitor:
 
     def __init__(self, settings: MonitorSettings | None = None, seed: "Monitor | None" = None, **named: Any) -> None:
         given = (settings or MonitorSettings()).overridden(**named)
+        self._seed = seed
         if seed is None:
-            self._hold(MonitorState(resuming.afresh(given), given.preset_name()))
+            self._state: MonitorState = MonitorState(resuming.afresh(given), given.preset_name())
             return
         lender = seed._state.as_seed()
         in_force = lender.settings_under(given)
         resuming.tell_what_is_kept(given, in_force, seeding.ORIGIN, "fit the model again")
-        self._hold(MonitorState(in_force, given.preset_name() or lender.preset, lender.intake.fields))
+        self._state = MonitorState(in_force, given.preset_name() or lender.preset, lender.intake.fields)
         self._state.start_from(lender)
-        self._seed = seed
-
-    def _hold(self, state: MonitorState) -> None:
-        self._state = state
-        self._seed: Monitor | None = None
-        self._journal: journal.Journal[Key] | None = None
 
     def process(
         self,
@@ -286,17 +277,8 @@ class Monitor:
 
     def save(self, path: files.PathLike) -> None:
         """Write a snapshot, so that a crash leaves the old or the new. `Monitor.load` continues from it bit for bit."""
-        state = self._state
-        with state.lock:
-            # Taken first, so that a save which fails is followed by a whole one.
-            before, self._journal = self._journal, None
-            keys, changed = state.keys, state.take_changed_keys("file")
-            if len(keys) <= MOST_KEYS_IN_ONE_PIECE:
-                files.write(
-                    path, container.encode(persistence.header(state) | {"keys": list(map(self.dump_key, keys))})
-                )
-            else:
-                self._journal = journal.save(path, self.dump_header(), keys, self.dump_key, before, changed)
+        with self._state.lock:
+            persistence.save(self._state, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._state.lock:
@@ -305,15 +287,7 @@ class Monitor:
     @classmethod
     def load(cls, path: files.PathLike, settings: MonitorSettings | None = None, seed: "Monitor | None" = None) -> Self:
         """Open what a monitor, or an estimator, saved. Explicitly given `settings` override the saved ones."""
-        with files.opened(path) as file, container.decoding(file.first, str(path)) as saved:
-            if saved["kind"] == "Key":
-                raise SnapshotError(f"{path} holds one key of a monitor. Give it to Monitor.restore with its header.")
-            if saved["kind"] != "Monitor":
-                return cls._around(conversion.state_around(from_snapshot(saved), settings, str(path)), None)
-            state, keys = persistence.restored(saved, file.rest() if file.spans else saved["keys"], settings, str(path))
-        monitor = cls._around(state, seed)
-        monitor._journal = journal.Journal.found(file, keys)
-        return monitor
+        return cls._around(persistence.load(path, settings), seed)
 
     @classmethod
     def restore(
@@ -325,21 +299,12 @@ class Monitor:
         origin: str = "The stored state",
     ) -> Self:
         """Like `load`, from what `dump_header` and `dump_key` returned. `origin` names them in errors."""
-        with container.decoding(header, origin) as saved:
-            state, _ = persistence.restored(saved, keys, settings, origin)
-        return cls._around(state, seed)
+        return cls._around(persistence.restore(header, keys, settings, origin), seed)
 
     @classmethod
     def _around(cls, state: MonitorState, seed: "Monitor | None") -> Self:
-        monitor = cls.__new__(cls)
-        monitor._hold(state)
         if seed is not None:
-            lender = seed._state.as_seed()
-            try:
-                lender.require_fit(state.settings, state.intake.fields)
-            except SettingsMismatch as mismatch:
-                log.warning("New keys will warm up by themselves. %s", mismatch)
-            else:
-                state.start_from(lender)
-                monitor._seed = seed
+            state.resume_with(seed._state.as_seed())
+        monitor = cls.__new__(cls)
+        monitor._state, monitor._seed = state, seed if state.seed else None
         return monitor

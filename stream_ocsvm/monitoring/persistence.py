@@ -1,18 +1,23 @@
-"""Turns a monitor's state into a header and a part for each key, and back."""
+"""Turns a monitor's state into a header and a part for each key, and back, in memory or in a file."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from stream_ocsvm.config import MonitorSettings, resuming
+from stream_ocsvm.errors import SnapshotError
+from stream_ocsvm.model.estimators import from_snapshot
 from stream_ocsvm.records import Key
-from stream_ocsvm.snapshots import container
+from stream_ocsvm.snapshots import container, files, journal
 
+from . import conversion
 from .expiry import ExpiryClock
 from .keys import KeyState
 from .outages import Outages
 from .silence import SilenceClock
 from .state import MonitorState
 
+MOST_KEYS_IN_ONE_PIECE = 100  # a file with more is a journal, to which a save adds only what has changed
 TO_MOVE = "start from new state: another state file, or another Kafka group"
 
 
@@ -42,7 +47,33 @@ def key_part(state: MonitorState, key: Key) -> bytes:
     return container.encode({"kind": "Key", "key": key, "intake": intake} | (stream.export() if stream else {}))
 
 
-def restored(
+def save(state: MonitorState, path: files.PathLike) -> None:
+    before, state.journal = state.journal, None  # so that a save which fails is followed by a whole one
+    keys, changed, dump = state.keys, state.take_changed_keys("file"), partial(key_part, state)
+    if len(keys) <= MOST_KEYS_IN_ONE_PIECE:
+        files.write(path, container.encode(header(state) | {"keys": list(map(dump, keys))}))
+    else:
+        state.journal = journal.save(path, container.encode(header(state)), keys, dump, before, changed)
+
+
+def load(path: files.PathLike, given: MonitorSettings | None) -> MonitorState:
+    origin = str(path)
+    with files.opened(path) as file, container.decoding(file.first, origin) as saved:
+        if saved["kind"] == "Key":
+            raise SnapshotError(f"{path} holds one key of a monitor. Give it to Monitor.restore with its header.")
+        if saved["kind"] != "Monitor":
+            return conversion.state_around(from_snapshot(saved), given, origin)
+        state, keys = _restored(saved, file.rest() if file.spans else saved["keys"], given, origin)
+    state.journal = journal.Journal.found(file, keys)
+    return state
+
+
+def restore(first: bytes, parts: Iterable[bytes], given: MonitorSettings | None, origin: str) -> MonitorState:
+    with container.decoding(first, origin) as saved:
+        return _restored(saved, parts, given, origin)[0]
+
+
+def _restored(
     saved: dict[str, Any], parts: Iterable[bytes], given: MonitorSettings | None, origin: str
 ) -> tuple[MonitorState, list[Key]]:
     """Return the state, and the key of each part. Every part is migrated from its own format version."""

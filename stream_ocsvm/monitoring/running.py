@@ -1,10 +1,11 @@
 """Takes tables through the models, and their verdicts on to lines."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from stream_ocsvm.config import Emit
+from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.records import History, Table
 
 from .events import Batch, EventBuilder, RowEvent
@@ -91,7 +92,9 @@ def fit(state: MonitorState, history: History) -> None:
     sorter = KeyStore(len(history.rows), lambda key: KeyState(key, {}, []))
     sorter.rows = store.rows
     keyed = sorter.assign(history.keys, len(history.rows), {})
-    spans = [slice(None)] if len(keyed.streams) == 1 else keyed.rows_of(range(len(keyed.streams)))
+    spans: Sequence[slice | Array] = (
+        [slice(None)] if len(keyed.streams) == 1 else keyed.rows_of(range(len(keyed.streams)))
+    )
     fitted = []
     for found, own in list(zip(keyed.streams, spans, strict=True))[-state.settings.max_keys :]:
         stream = state.cold_stream(found.key)

@@ -1,13 +1,16 @@
 """All that a monitor holds. The modules beside this one run it, seed it, answer for it and store it."""
 
+import logging
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, get_args
 
 from stream_ocsvm.config import MonitorSettings
+from stream_ocsvm.errors import SettingsMismatch
 from stream_ocsvm.features.intake import Intake
 from stream_ocsvm.model.detector import Detector
 from stream_ocsvm.records import Key
+from stream_ocsvm.snapshots.journal import Journal
 
 from .expiry import Expiry, ExpiryClock
 from .health import HealthCheck
@@ -17,6 +20,8 @@ from .seeding import Seed
 from .silence import Silence, SilenceClock
 from .tracker import Rules
 from .view_models import ViewModels
+
+log = logging.getLogger(__name__)
 
 Reader = Literal["caller", "file"]  # who asks what has changed: a store of the caller's own, or `save`
 
@@ -42,6 +47,7 @@ class MonitorState:
         self.outages = Outages()
         self.health = HealthCheck(settings.views)
         self.seed: Seed | None = None
+        self.journal: Journal[Key] | None = None  # the file of many keys that was last saved or loaded
         self.is_midway = False  # still True after a call that was interrupted
         self._untrained = Detector.untrained(self.parameters, settings.algorithm)
         self._unread: dict[Reader, set[Key]] = {reader: set() for reader in get_args(Reader)}
@@ -85,6 +91,15 @@ class MonitorState:
 
     def as_seed(self) -> Seed:
         return Seed(self.settings, self.preset, self.intake, self.store, self.lock)
+
+    def resume_with(self, seed: Seed) -> None:
+        """Start new keys of stored state from a seed, unless the two no longer fit together."""
+        try:
+            seed.require_fit(self.settings, self.intake.fields)
+        except SettingsMismatch as mismatch:
+            log.warning("New keys will warm up by themselves. %s", mismatch)
+        else:
+            self.start_from(seed)
 
     def start_from(self, seed: Seed | None) -> None:
         self.seed = seed

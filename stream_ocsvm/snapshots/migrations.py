@@ -27,7 +27,7 @@ _SETTINGS_1 = _PARAMETERS_1 | {
     "expire_after": None, "timezone": None, "window": None, "lateness": None, "categories": [],
 }  # fmt: skip
 # Format 1 did not name its preset, so a preset is known by any of these values, in case flags replaced the others.
-_PRESETS_1 = {
+_PRESETS_1: dict[str, Content] = {
     "metrics": {
         "views": ["value+mean:32+spread:32", "mean:64+spread:64", "spread:16", "daily:64"], "budget": 64, "nu": 0.75,
     },

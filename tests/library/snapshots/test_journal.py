@@ -7,6 +7,7 @@ import tracemalloc
 import pytest
 
 from stream_ocsvm import Monitor, MonitorSettings, SnapshotError
+from stream_ocsvm.monitoring import persistence
 from stream_ocsvm.snapshots import files
 from tests.library.samples import calm
 
@@ -38,8 +39,8 @@ def monitor(path):
 @pytest.fixture
 def dumped(monkeypatch):
     """The keys that have been encoded."""
-    keys, dump_key = [], Monitor.dump_key
-    monkeypatch.setattr(Monitor, "dump_key", lambda self, key: keys.append(key) or dump_key(self, key))
+    keys, key_part = [], persistence.key_part
+    monkeypatch.setattr(persistence, "key_part", lambda state, key: keys.append(key) or key_part(state, key))
     return keys
 
 
