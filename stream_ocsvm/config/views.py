@@ -20,8 +20,13 @@ WORDING = {
     "settled": "mean over {}, allowing for drift",
     "daily": "value for the time of day",
     "weekly": "value for the time of week",
+    "surprise": "value",
 }
 SEASONAL = ("daily", "weekly")  # these may be smoothed, and so take a horizon or none
+SURPRISE = "surprise"
+
+# Surprises come in their own units, and it is the forecaster that accepts a new normal.
+SURPRISE_PARAMETERS = {"scale": False, "adapt_after": None}
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,10 @@ class Aspect:
     @property
     def needs_time(self) -> bool:
         return self.is_timed or self.kind in SEASONAL
+
+    @property
+    def uses_time(self) -> bool:
+        return self.needs_time or self.kind == SURPRISE
 
     @property
     def is_residual(self) -> bool:
@@ -54,9 +63,9 @@ def _aspect(name: str) -> Aspect:
     kind, _, horizon = name.partition(":")
     if kind not in WORDING:
         raise ValueError(f"there is no aspect {kind!r}; choose from {', '.join(WORDING)}.{suggestion(kind, WORDING)}")
-    if kind == "value" and horizon:
-        raise ValueError("'value' takes no horizon")
-    if kind in ("value", *SEASONAL) and not horizon:
+    if kind in ("value", SURPRISE) and horizon:
+        raise ValueError(f"{kind!r} takes no horizon")
+    if kind in ("value", SURPRISE, *SEASONAL) and not horizon:
         return Aspect(name, kind)
     records = int(horizon) if horizon.isdecimal() else 0
     if kind in ("change", "lag") and not 1 <= records <= MAX_LAG:
@@ -69,3 +78,8 @@ def _aspect(name: str) -> Aspect:
 @lru_cache(maxsize=256)
 def aspects_of(view: str) -> tuple[Aspect, ...]:
     return tuple(_aspect(name.strip().lower()) for name in view.split("+"))
+
+
+def own_parameters(view: str) -> dict[str, Any]:
+    """The parameters that a view's model has whatever the settings say."""
+    return dict(SURPRISE_PARAMETERS) if view == SURPRISE else {}
