@@ -5,7 +5,7 @@ import statistics
 
 from stream_ocsvm import Monitor, Outcome
 from stream_ocsvm.config import false_incidents_per_day
-from stream_ocsvm.records import Key
+from stream_ocsvm.records import Key, Table
 
 from ..text.dates import calendar_seconds
 from ..text.wording import counted, duration
@@ -21,41 +21,39 @@ MANY_A_DAY = 10
 class NoiseEstimate:
     def __init__(self, monitor: Monitor, origin: Origin) -> None:
         self._monitor, self._origin = monitor, origin
-        self._times: dict[Key, list[object]] = {}
+        self._times: dict[Key, list[object]] | None = {}  # until the step is known
         self._rows = self._keys_told = 0
         self._step: float | None = None
 
     def follow(self, outcome: Outcome) -> None:
         """Speak once the time between a key's rows is known, and again whenever the keys have grown tenfold."""
-        if self._step is None and self._rows < MOST_ROWS:
-            self._learn_step(outcome)
-            if self._step is not None:
-                self._tell(self._step)
-        elif self._step and len(self._monitor.keys) >= 10 * self._keys_told:
-            self._tell(self._step)
+        self._rows += len(outcome.score)
+        if self._times is not None:
+            self._learn_step(outcome.table, self._times)
+        # Listing the keys takes a step for each, so it is done once in as many rows.
+        if self._step and self._rows >= self._keys_told:
+            self._rows, keys = 0, len(self._monitor.keys)
+            if keys >= 10 * self._keys_told:
+                self._tell(keys, self._step)
 
-    def _learn_step(self, outcome: Outcome) -> None:
-        table, has_enough = outcome.table, False
-        if table.times and table.times[0] is None and not self._times:
-            self._rows = MOST_ROWS  # without times there is no telling how many records make a day
-            return
-        self._rows += len(table.times)
+    def _learn_step(self, table: Table, seen: dict[Key, list[object]]) -> None:
+        has_enough = False
         for key, time in zip(table.keys or [None] * len(table.times), table.times, strict=True):
-            times = self._times.setdefault(key, [])
+            times = seen.setdefault(key, [])
             times.append(time)
-            has_enough |= len(times) >= ROWS_OF_ONE_KEY and time != times[0]
-        if has_enough:
-            steps = [step for times in self._times.values() if (step := self._mean_step(times))]
-            self._step, self._times = statistics.harmonic_mean(steps) if steps else 0.0, {}
+            has_enough |= len(times) >= ROWS_OF_ONE_KEY and (time is None or time != times[0])
+        if has_enough or self._rows >= MOST_ROWS:
+            # Without times there is no step, and no telling how many records make a day.
+            steps = [step for times in seen.values() if (step := self._mean_step(times))]
+            self._step, self._times = statistics.harmonic_mean(steps) if steps else None, None
 
     def _mean_step(self, times: list[object]) -> float | None:
         first, last = (calendar_seconds(time, self._monitor) for time in (times[0], times[-1]))
         return abs(last - first) / (len(times) - 1) if first and last and first != last else None
 
-    def _tell(self, step: float) -> None:
-        settings, keys = self._monitor.settings, len(self._monitor.keys)
-        self._keys_told = max(keys, 1)
-        if not step or not (a_day := false_incidents_per_day(settings, keys, step)):
+    def _tell(self, keys: int, step: float) -> None:
+        settings, self._keys_told = self._monitor.settings, max(keys, 1)
+        if not (a_day := false_incidents_per_day(settings, keys, step)):
             return
         rate = f"about {a_day:,.0f}" if a_day >= 10 else f"about {a_day:.2g}" if a_day >= 0.01 else "under 0.01"
         pace = f"a {'window' if settings.window else 'record'} every {duration(step)}"

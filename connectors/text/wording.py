@@ -59,8 +59,9 @@ def headline(incident: Event) -> str:
 
 
 def _place(time: Any, source: dict[str, Any]) -> str:
-    where = " ".join(f"{name} {value}" for name, value in source.items())
-    return f"{when} ({where})" if (when := moment(time)) else where
+    """A scrape's target is left out, because it is also the key."""
+    when, where = moment(time), " ".join(f"{name} {value}" for name, value in source.items() if name != "target")
+    return f"{when} ({where})" if when and where else when or where
 
 
 def extent(event: Event) -> str:
