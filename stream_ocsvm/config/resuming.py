@@ -5,7 +5,9 @@ from typing import Any
 
 from stream_ocsvm.errors import SettingsError, SettingsMismatch
 
-from .settings import STRUCTURAL, MonitorSettings
+from . import durations
+from .settings import PACE, PACED_SPANS, STRUCTURAL, MonitorSettings
+from .views import SURPRISE
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +18,7 @@ _FOR_WINDOWS = {"warmup": 30, "close_after": 6}
 
 def afresh(given: MonitorSettings) -> MonitorSettings:
     """Return the settings for new state."""
-    values = given.given()
+    values = _values(given)
     if given.window:
         values |= {name: value for name, value in _FOR_WINDOWS.items() if name not in given.chosen()}
     return MonitorSettings.checked(**values)
@@ -29,7 +31,7 @@ def resumed(
 
     A seed only lends its models, so the stream may have a key, or a choice of fields, that it had not.
     """
-    values = given.given()
+    values = _values(given)
     if given.preset_name() is not None and given.preset_name() == stored_preset and _changes(values, stored):
         values = given.chosen()  # the preset has changed, and its other values are made for its other models
     if stored.window:
@@ -58,6 +60,16 @@ def tell_what_is_kept(given: MonitorSettings, in_force: MonitorSettings, origin:
         log.warning(
             "%s keeps %s, as it was learned. New models get %s. To move to those, %s.", origin, before, now, remedy
         )
+
+
+def _values(given: MonitorSettings) -> dict[str, Any]:
+    """A preset must not come to need times because its views were replaced, so its spans then count records."""
+    values, chosen = given.given(), given.chosen()
+    if "views" in chosen and SURPRISE not in given.views and not given.window:
+        for name in PACED_SPANS:
+            if name not in chosen and isinstance(values.get(name), str):
+                values[name] = max(round(durations.seconds(values[name]) / PACE), 1)
+    return values
 
 
 def _changes(values: dict[str, Any], stored: MonitorSettings) -> list[str]:

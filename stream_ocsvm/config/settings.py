@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 
 from . import durations, zones
 from .parameters import OrNone, Parameters, Span
-from .views import aspects_of
+from .views import SURPRISE, aspects_of, own_parameters
 
 Emit = Literal["alerts", "incidents", "updates", "all"]
 
@@ -19,6 +19,10 @@ STRUCTURAL = (
     "algorithm", "nu", "kernel", "gamma", "degree", "coef0", "budget", "scale",
     "fields", "key", "views", "counters", "window", "categories",
 )  # fmt: skip
+
+# With the view "surprise", records that have no time count as this many seconds apart, which paces these spans.
+PACE = 60.0
+PACED_SPANS = ("adapt_after", "close_after")
 
 
 def _split(value: Any) -> Any:
@@ -174,17 +178,20 @@ class MonitorSettings(Parameters):
     def timed(self) -> list[str]:
         """`expire_after` is not among them: without times it is merely idle."""
         spans = [name for name in ("window", "close_after", "silence_after") if isinstance(getattr(self, name), str)]
-        views = [f"the view {view!r}" for view in self.views if any(part.needs_time for part in aspects_of(view))]
+        views = [f"the view {view!r}" for view in self.views if any(part.uses_time for part in aspects_of(view))]
         return super().timed() + spans + views
 
     def can_do_without_time(self) -> bool:
-        """Whether time matters only to views of the time of day or week, which other views can stand in for."""
+        """Whether records with no time are still judged as the settings ask, by some view at least."""
         views = list(map(aspects_of, self.views))
-        seasonal = sum(any(part.needs_time for part in view) for view in views)
+        spans = set(self.timed()) & set(MonitorSettings.model_fields)
+        if SURPRISE in self.views:
+            spans -= set(PACED_SPANS)
         has_duration = any(part.is_timed for view in views for part in view)
-        return not has_duration and len(self.timed()) == seasonal < len(views)
+        is_any_timeless = any(not any(part.needs_time for part in view) for view in views)
+        return not spans and not has_duration and is_any_timeless
 
-    def per_view(self) -> Parameters:
+    def per_view(self) -> list[Parameters]:
         """The parameters of each view's model. The views share `alert_rate` evenly."""
         values = {name: getattr(self, name) for name in Parameters.model_fields}
         rate, views = self.alert_rate, len(self.views)
@@ -192,7 +199,7 @@ class MonitorSettings(Parameters):
             values["alert_rate"] = (
                 f"1/{views / durations.per_second(rate):.9f}s" if isinstance(rate, str) else rate / views
             )
-        return Parameters.checked(**values)
+        return [Parameters.checked(**values | own_parameters(view)) for view in self.views]
 
     def from_preset(self, preset: str, names: Iterable[str]) -> Self:
         """Return a copy that knows these settings to be a preset's, so that stored models outlast a change to it."""

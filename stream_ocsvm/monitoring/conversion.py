@@ -17,7 +17,7 @@ def estimator_of(state: MonitorState, key: Key, view: str | None) -> Estimator:
     number = views.index(view) if view else 0
     detector = (state.store.by_key.get(key) or state.cold_stream(key)).detectors[number]
     return estimator_from(
-        Parts(state.settings.algorithm, state.parameters, detector, state.models.feature_names(number))
+        Parts(state.settings.algorithm, state.parameters[number], detector, state.models.feature_names(number))
     )
 
 
@@ -27,7 +27,7 @@ def state_around(estimator: Estimator, given: MonitorSettings | None, origin: st
     if given is not None:
         settings = resuming.resumed(given, settings, None, origin)
     state = MonitorState(settings, None, map(str, parts.features))
-    state.store.adopt([KeyState(None, {}, [parts.detector.copy(state.parameters)])])
+    state.store.adopt([KeyState(None, {}, [parts.detector.copy(state.parameters[0])])])
     if ignored := state.ignored_columns():
         state.forget(ignored)
     return state

@@ -68,12 +68,12 @@ class KeyState:
 
     @classmethod
     def restore(
-        cls, saved: dict[str, Any], labels: dict[str, str], parameters: Parameters, algorithm: str
+        cls, saved: dict[str, Any], labels: dict[str, str], parameters: list[Parameters], algorithm: str
     ) -> "KeyState":
         return cls(
             saved["key"],
             labels,
-            [Detector.restore(model, parameters, algorithm) for model in saved["models"]],
+            [Detector.restore(model, own, algorithm) for model, own in zip(saved["models"], parameters, strict=True)],
             restore_context(saved["context"]),
             saved["last_seen"],
             saved["tracker"] and Tracker.restore(saved["tracker"], labels),

@@ -44,13 +44,15 @@ class Seed:
         if self.intake.fields != fields[: len(self.intake.fields)]:
             raise SettingsMismatch(f"{ORIGIN} has other fields than the saved state.")
 
-    def lend(self, key: Key, labels: dict[str, str], parameters: Parameters, models: ViewModels) -> KeyState | None:
+    def lend(
+        self, key: Key, labels: dict[str, str], parameters: list[Parameters], models: ViewModels
+    ) -> KeyState | None:
         """Return a copy of the seed's models for this key, or else of its unkeyed ones."""
         with self.lock:
             start = self.store.by_key.get(key) or self.store.by_key.get(None)
             if start is None:
                 return None
-            detectors = [detector.copy(parameters) for detector in start.detectors]
+            detectors = [detector.copy(own) for detector, own in zip(start.detectors, parameters, strict=True)]
             stream = KeyState(key, labels, detectors, copy_context(start.context) if start.key == key else None)
         if self.unwanted:
             models.forget(stream, sorted(self.unwanted))

@@ -49,7 +49,7 @@ class MonitorState:
         self.seed: Seed | None = None
         self.journal: Journal[Key] | None = None  # the file of many keys that was last saved or loaded
         self.is_midway = False  # still True after a call that was interrupted
-        self._untrained = Detector.untrained(self.parameters, settings.algorithm)
+        self._untrained = [Detector.untrained(own, settings.algorithm) for own in self.parameters]
         self._unread: dict[Reader, set[Key]] = {reader: set() for reader in get_args(Reader)}
         self.set_clocks(SilenceClock(), ExpiryClock())
 
@@ -83,7 +83,7 @@ class MonitorState:
         return taken
 
     def cold_stream(self, key: Key) -> KeyState:
-        return KeyState(key, self.intake.labels(key), [self._untrained.copy() for _ in self.settings.views])
+        return KeyState(key, self.intake.labels(key), [detector.copy() for detector in self._untrained])
 
     def new_stream(self, key: Key) -> KeyState:
         lent = self.seed.lend(key, self.intake.labels(key), self.parameters, self.models) if self.seed else None

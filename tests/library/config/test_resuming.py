@@ -89,3 +89,12 @@ def test_without_an_interval_only_a_rate_in_time_gives_an_estimate():
     assert false_incidents_per_day(MonitorSettings(alert_rate="1/week"), 70) == pytest.approx(10)
     assert false_incidents_per_day(MonitorSettings(), 70) is None
     assert false_incidents_per_day(MonitorSettings(alert_rate=None), 70, 15) is None
+
+
+@pytest.mark.parametrize(("flags", "spans"), [({}, ("4h", "30m")), ({"views": "value"}, (240, 30))])
+def test_a_preset_with_durations_runs_without_times_even_if_its_views_are_replaced(flags, spans):
+    given = preset({"views": "surprise", "adapt_after": "4h", "close_after": "30m"}, **flags)
+    settings = Monitor(given).settings
+    assert (settings.adapt_after, settings.close_after) == spans
+    assert settings.can_do_without_time()
+    assert not Monitor(given, half_life="1d").settings.can_do_without_time()
