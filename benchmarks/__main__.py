@@ -1,52 +1,68 @@
 """Runs the benchmarks and writes their tables and plot into docs/benchmarks.md."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
 
 import cyclopts
 
-from . import accuracy, budget, calibration, endurance, kafka_tables, nab, page, scaling, skab, speed
+from . import page
 
 
 def main(
-    *, adbench: Path | None = None, nab_dir: Path | None = None, skab_dir: Path | None = None, only: str = ""
+    *,
+    adbench: Path | None = None,
+    series_dir: Path | None = None,
+    nab_dir: Path | None = None,
+    skab_dir: Path | None = None,
+    release: str | None = None,
+    only: str = "",
 ) -> None:
-    """Run it on an idle machine. A section whose data folder is not given is left as it is.
+    """Run it on an idle machine. A section whose input is not given is left as it is.
 
     Parameters
     ----------
     adbench
         ADBench's folder of .npz files, adbench/datasets/Classical.
+    series_dir
+        The folder of labelled server metrics, with a folder of .npz files for each set.
     nab_dir
         A clone of NAB.
     skab_dir
         SKAB's data folder.
+    release
+        The Python of an environment that has the first release installed.
     only
         The sections to run, such as "speed,latency".
     """
     logging.disable()
-    sections: dict[str, Callable[[], str]] = {
-        "speed": speed.section,
-        "latency": speed.latency_section,
-        "scaling": scaling.section,
-        "presets": scaling.presets_section,
-        "endurance": endurance.section,
-        "calibration": calibration.section,
-        "kafka": kafka_tables.section,
+    # Each section's function and its arguments. Only those that run are imported, since each has its own needs.
+    sections: dict[str, tuple[str, list[object]]] = {
+        "accuracy": ("accuracy:section", [adbench]),
+        "budget": ("budget:section", [adbench]),
+        "scenarios": ("scenarios:section", []),
+        "calibration": ("calibration:section", []),
+        "series": ("series:section", [series_dir]),
+        "nab": ("nab:section", [nab_dir]),
+        "skab": ("skab:section", [skab_dir]),
+        "presets": ("scaling:presets_section", []),
+        "speed": ("speed:section", []),
+        "latency": ("speed:latency_section", []),
+        "scaling": ("scaling:section", []),
+        "checkpoints": ("checkpoints:section", []),
+        "release": ("release:section", [release]),
+        "endurance": ("endurance:section", []),
+        "kafka": ("kafka_tables:section", []),
     }
-    if adbench:
-        sections |= {"budget": lambda: budget.section(adbench), "accuracy": lambda: accuracy.section(adbench)}
-    if nab_dir:
-        sections["nab"] = lambda: nab.section(nab_dir)
-    if skab_dir:
-        sections["skab"] = lambda: skab.section(skab_dir)
-    wanted = only.split(",") if only else list(sections)
-    if unknown := set(wanted) - set(sections):
-        raise SystemExit(f"Cannot run {unknown.pop()!r}. With these folders, choose from {', '.join(sections)}.")
+    possible = [name for name, (_, arguments) in sections.items() if None not in arguments]
+    wanted = only.split(",") if only else possible
+    if unknown := set(wanted) - set(possible):
+        raise SystemExit(f"Cannot run {unknown.pop()!r}. With these inputs, choose from {', '.join(possible)}.")
+    page.require_places(wanted)
     page.publish("hardware", page.hardware())
     for name in wanted:
-        text = sections[name]()
+        function, arguments = sections[name]
+        text = resolve_name(f"{__package__}.{function}")(*arguments)
         print(f"{name}\n\n{text}\n", flush=True)
         page.publish(name, text)
 

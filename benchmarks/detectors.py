@@ -4,16 +4,19 @@ Each scores a row and then learns it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from river import anomaly, feature_extraction, preprocessing
 
+from . import forest
 from .tabular import UNGRADED_ROWS
 
 Detector = Callable[[np.ndarray, int], np.ndarray]
 
-OURS = "stream-ocsvm"
+ENSEMBLE, SINGLE = "stream-ocsvm", "stream-ocsvm OneClassSVM"
+TREES, FOREST = "river HalfSpaceTrees", "AWS Random Cut Forest"
 RANDOM_FEATURES = 100
 
 
@@ -70,18 +73,28 @@ def _from_pysad(name: str) -> Detector:
     return detect
 
 
-def _ours(rows: np.ndarray, seed: int) -> np.ndarray:
-    from stream_ocsvm import OneClassSVM
+def _ours(name: str) -> Detector:
+    def detect(rows: np.ndarray, seed: int) -> np.ndarray:
+        import stream_ocsvm
 
-    return OneClassSVM().score_learn_many(rows).score
+        return getattr(stream_ocsvm, name)().score_learn_many(rows).score
+
+    return detect
 
 
-DETECTORS: dict[str, Detector] = {
-    OURS: _ours,
-    "river HalfSpaceTrees": _from_river(half_space_trees),
+def release(peer: str) -> str:
+    """What a peer's results depend on. The first word of its name is its package."""
+    return forest.VERSION if peer == FOREST else version(peer.split()[0])
+
+
+OURS: dict[str, Detector] = {ENSEMBLE: _ours("OneClassEnsemble"), SINGLE: _ours("OneClassSVM")}
+PEERS: dict[str, Detector] = {
+    TREES: _from_river(half_space_trees),
     "river LODA": _from_river(river_loda),
     "river OneClassSVM": _from_river(river_svm),
     "river RBFSampler + OneClassSVM": _river_rbf_svm,
     "PySAD LODA": _from_pysad("LODA"),
     "PySAD KitNet": _from_pysad("KitNet"),
+    FOREST: forest.scores,
 }
+DETECTORS = OURS | PEERS

@@ -5,25 +5,24 @@ from functools import cache, partial
 
 import numpy as np
 from river.datasets import Shuttle
-from sklearn import svm
-from sklearn.preprocessing import scale
 
-from stream_ocsvm import OneClassSVM
+from stream_ocsvm import OneClassEnsemble, OneClassSVM
 
-from . import watch
-from .detectors import DETECTORS, half_space_trees, one_by_one, river_svm
-from .meters import in_turns, seconds
+from . import forest, watch
+from .detectors import DETECTORS, ENSEMBLE, FOREST, SINGLE, TREES, half_space_trees, one_by_one, river_svm
+from .meters import in_turns
 from .page import table
 
 ROUNDS = 5
-ROWS_FOR_SLOW_PEERS = 10_000
+ROWS_FOR_SLOW_PEERS, ROWS_TO_WARM_UP = 10_000, 2000
 
 
 @cache
 def shuttle() -> tuple[list[dict[str, float]], np.ndarray]:
     records = [record for record, _ in Shuttle()]
     rows = np.array([list(record.values()) for record in records], float)
-    OneClassSVM().fit(rows[:1000])  # loads the engine
+    for detect in DETECTORS.values():  # loads our engine and Java, and lets Java compile its loops
+        detect(rows[:ROWS_TO_WARM_UP], 0)
     return records, rows
 
 
@@ -34,42 +33,37 @@ def rates() -> dict[str, float]:
     return {name: len(rows) / taken[name] for name in taken}
 
 
+def _ratios(rates: dict[str, float], peers: dict[str, float]) -> str:
+    """A row for each of our paths and then for each peer, with a column of ratios for each peer."""
+    rows = (
+        [path, f"{rate:,.0f}", *(f"{rate / theirs:,.1f}×" if path in rates else "" for theirs in peers.values())]
+        for path, rate in (rates | peers).items()
+    )
+    return table(["Path", "Records/s", *(f"Against {peer}" for peer in peers)], rows)
+
+
 def section() -> str:
     records, rows = shuttle()
-    fitted = OneClassSVM().fit(rows)
-    taken = in_turns(
-        {
-            "many": lambda: OneClassSVM().score_learn_many(rows),
-            "one": lambda: one_by_one(OneClassSVM(), records),
-            "trees": lambda: one_by_one(half_space_trees(0), records),
-            "svm": lambda: one_by_one(river_svm(0), records),
-            "fit": lambda: OneClassSVM().fit(rows),
-            "floor": lambda: fitted.score_many(rows),
-        },
-        ROUNDS,
-    )
-    taken["batch"] = seconds(lambda: svm.OneClassSVM().fit(scale(rows)))
-    rate = {name: len(rows) / taken[name] for name in taken}
+    ours = {
+        "`OneClassEnsemble.score_learn_many`": lambda: OneClassEnsemble().score_learn_many(rows),
+        "`OneClassEnsemble`, `score_one` + `learn_one` on dicts": lambda: one_by_one(OneClassEnsemble(), records),
+        "`OneClassSVM.score_learn_many`": lambda: OneClassSVM().score_learn_many(rows),
+        "`OneClassSVM`, `score_one` + `learn_one` on dicts": lambda: one_by_one(OneClassSVM(), records),
+    }
+    peers = {
+        TREES: lambda: one_by_one(half_space_trees(0), records),
+        FOREST: lambda: forest.scores(rows, 0),
+        "river OneClassSVM": lambda: one_by_one(river_svm(0), records),
+    }
+    taken = in_turns(ours | peers, ROUNDS)
+    in_process = _ratios(*({name: len(rows) / taken[name] for name in jobs} for jobs in (ours, peers)))
     process = watch.measure()
-    rate["watch"], rate["script"] = process["watch_rate"], process["peer_rate"]
-    pairs = [
-        ("`score_learn_many`", "many", r"river `MinMaxScaler \| HalfSpaceTrees`", "trees"),
-        ("`score_one` + `learn_one` on dicts", "one", "the same", "trees"),
-        ("the same", "one", r"river `StandardScaler \| OneClassSVM`", "svm"),
-        ("`watch` on a million JSON lines, whole process", "watch", "`json.loads` + HalfSpaceTrees", "script"),
-        (f"`fit` on {len(rows):,} rows", "fit", "scikit-learn `OneClassSVM`, standardised", "batch"),
-    ]
-    ratios = table(
-        ["Path", "Records/s", "Peer", "Records/s", "Ratio"],
-        (
-            [path, f"{rate[ours]:,.0f}", peer, f"{rate[theirs]:,.0f}", f"**{rate[ours] / rate[theirs]:,.1f}×**"]
-            for path, ours, peer, theirs in pairs
-        ),
+    whole = _ratios(
+        {"`watch`": process["watch_rate"], "`watch --algorithm ocsvm`": process["ocsvm_rate"]},
+        {"`json.loads` + HalfSpaceTrees": process["peer_rate"]},
     )
     return (
-        f"{ratios}\n\n"
-        f"The floor is scoring alone, one kernel row a record: `score_many` does {rate['floor']:,.0f} records/s. "
-        f"Scoring and learning takes {taken['many'] / taken['floor']:.1f} times as long.\n\n"
+        f"{in_process}\n\nAs whole processes, on {process['lines']:,} JSON lines:\n\n{whole}\n\n"
         f"A whole run of `watch` on 1,000 lines takes {process['warm_start_seconds']:.1f} s. "
         f"The one-time compile adds {process['cold_compile_seconds']:.0f} s."
     )
@@ -78,7 +72,7 @@ def section() -> str:
 def latency_section() -> str:
     records, _ = shuttle()
     rows = []
-    for name, model in (("stream-ocsvm", OneClassSVM()), ("river HalfSpaceTrees", half_space_trees(0))):
+    for name, model in ((ENSEMBLE, OneClassEnsemble()), (SINGLE, OneClassSVM()), (TREES, half_space_trees(0))):
         taken = np.empty(len(records))
         for index, record in enumerate(records):
             start = time.perf_counter_ns()

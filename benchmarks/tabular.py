@@ -1,4 +1,4 @@
-"""The 14 ADBench sets as streams, and how a detector's scores on them are graded."""
+"""The 17 ADBench sets as streams, and how a detector's scores on them are graded."""
 
 from pathlib import Path
 
@@ -11,7 +11,8 @@ SHUFFLED = (
     "annthyroid", "campaign", "cardio", "mammography", "musk",
     "PageBlocks", "pendigits", "satellite", "satimage-2", "thyroid",
 )  # fmt: skip
-SETS = IN_FILE_ORDER + SHUFFLED
+FIRST_SETS = IN_FILE_ORDER + SHUFFLED  # on which the defaults of OneClassSVM were chosen
+SETS = (*FIRST_SETS, "fault", "skin", "SpamBase")
 SEEDS = (0, 1, 2)
 MOST_SHUFFLED_ROWS = 50_000
 UNGRADED_ROWS = 256

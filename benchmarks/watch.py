@@ -60,14 +60,17 @@ def measure(lines: int = 1_000_000) -> dict[str, float]:
         warm = statistics.median(_seconds(WATCH, short, environment) for _ in range(RUNS))
         ours = statistics.median(_seconds(WATCH, long, environment) for _ in range(RUNS))
         alerts = long.with_suffix(".out").read_bytes().count(b"\n")
+        single = statistics.median(_seconds((*WATCH, "--algorithm", "ocsvm"), long, environment) for _ in range(RUNS))
         _seconds(peer, short, environment)
         theirs = _seconds(peer, long, environment)
     return {
         "lines": lines,
         "alerts": alerts,
         "watch_rate": lines / ours,
+        "ocsvm_rate": lines / single,
         "peer_rate": lines / theirs,
         "ratio": theirs / ours,
+        "ocsvm_ratio": theirs / single,
         "warm_start_seconds": warm,
         "cold_compile_seconds": cold - warm,
     }
