@@ -1,1 +1,5 @@
-"""What a model looks at besides a record's own values."""
+"""What the models see of a stream: its time context, its windows and its categories."""
+
+from .intake import Intake
+
+__all__ = ["Intake"]

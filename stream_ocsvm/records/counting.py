@@ -1,57 +1,91 @@
 """Warns about fields that only count upward, such as a row id: every new value of one is a novelty."""
 
 import logging
-from itertools import zip_longest
+import math
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from stream_ocsvm.engine.runtime.structs import Array
-
-from .batches import Key
-from .schema import Schema, covers
+from .names import any_covers
+from .schema import Schema
+from .table import Key, Table
 
 log = logging.getLogger(__name__)
 
 ROWS_NEEDED = 50
-RISING_SHARE = 0.6
-PATIENCE = 500_000  # rows to wait for the first key to have enough
+MOST_STANDSTILLS = 20  # among those rows
+MOST_WARNINGS = 20
+
+
+@dataclass(slots=True)
+class _Run:
+    """The first rows of a stream or key."""
+
+    rows: int = 0
+    suspects: dict[int, tuple[float, int]] = field(default_factory=dict)  # by column: its last value, and its rises
+
+    def see(self, row: list[float]) -> bool:
+        """Return whether the run is over, leaving as suspects the columns that only count upward."""
+        if not self.rows:
+            self.suspects = {column: (value, 0) for column, value in enumerate(row) if math.isfinite(value)}
+        self.rows += 1
+        for column, (last, rises) in list(self.suspects.items()):
+            self.suspects[column] = (row[column], rises + 1) if row[column] > last else (last, rises)
+            if row[column] < last or self.rows - self.suspects[column][1] > MOST_STANDSTILLS:
+                del self.suspects[column]
+        return self.rows == ROWS_NEEDED or not self.suspects
 
 
 class CountingCheck:
-    """Looks at the stream's first rows, for a row id, and at its first key's, for that key's own counters."""
+    """Looks at the stream's first rows, for a row id, and at each key's, for that key's own counters."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._seen = 0
-        self._key: Key = None
-        self._first_rows: list[list[float]] = []
-        self._key_rows: list[list[float]] = []
-        self._warned: set[str] = set()
+        self._stream: _Run | None = _Run()
+        self._runs: dict[Key, _Run] = {}
+        self._done: set[Key] = set()
+        self._of_stream: set[str] = set()  # fields already warned of for all keys
+        self._warnings = 0
 
-    def see(self, rows: Array, keys: list[Key] | None) -> None:
-        if len(self._first_rows) < ROWS_NEEDED:
-            self._extend(self._first_rows, rows[:ROWS_NEEDED].tolist())
-        if keys and len(self._key_rows) < ROWS_NEEDED and self._seen < PATIENCE:
-            self._key = self._key if self._seen else keys[0]
-            is_own = np.array(keys, object) == self._key
-            self._extend(self._key_rows, rows[is_own][:ROWS_NEEDED].tolist())
-        self._seen += len(rows)
+    def see(self, table: Table) -> None:
+        if self._stream:
+            for row in table.rows[:ROWS_NEEDED].tolist():
+                if self._stream.see(row):
+                    self._of_stream.update(self._warn(self._stream, None))
+                    self._stream = None
+                    break
+        if table.keys and not self._done.issuperset(table.keys):
+            self._see_keys(table, table.keys)
 
-    def _extend(self, sample: list[list[float]], rows: list[list[float]]) -> None:
-        sample += rows[: ROWS_NEEDED - len(sample)]
-        if len(sample) == ROWS_NEEDED:
-            for name, column in zip(self._schema.features, zip_longest(*sample, fillvalue=np.nan), strict=False):
-                values = np.array(column)
-                values = values[np.isfinite(values)]
-                rises, falls = (values[1:] > values[:-1]).sum(), (values[1:] < values[:-1]).sum()
-                if not falls and rises >= RISING_SHARE * ROWS_NEEDED:
-                    self._warn(name)
+    def _see_keys(self, table: Table, keys: list[Key]) -> None:
+        done, runs, most = self._done, self._runs, self._schema.settings.max_keys
+        for row, key in enumerate(keys):
+            if key not in done and (key in runs or len(runs) + len(done) < most):
+                run = runs.get(key) or runs.setdefault(key, _Run())
+                if run.see(table.rows[row].tolist()):
+                    done.add(key)
+                    self._warn(runs.pop(key), key)
 
-    def _warn(self, name: str) -> None:
-        if name not in self._warned and not any(covers(counter, name) for counter in self._schema.settings.counters):
-            self._warned.add(name)
-            log.warning(
-                "The field %.80r only counts upward, so it will always look new. Leave it out with `ignore=%.80s`, "
-                "watch its rate with `counters`, or name it with `time` if it is the time.",
-                name, name,
-            )  # fmt: skip
+    def _warn(self, run: _Run, key: Key) -> list[str]:
+        schema = self._schema
+        names = [schema.features[column] for column in run.suspects]
+        names = [name for name in names if not any_covers(schema.settings.counters, name)]
+        for name in names:
+            if name not in self._of_stream and self._warnings < MOST_WARNINGS:
+                self._warnings += 1
+                last = " No more such warnings follow." if self._warnings == MOST_WARNINGS else ""
+                log.warning("%s%s", self._message(name, key), last)
+        return names
+
+    def _message(self, name: str, key: Key) -> str:
+        opening = f"The field {name!r:.80} only counts upward"
+        if key is None:
+            return (
+                f"{opening}, so it will always look new. Leave it out with `ignore={name:.80}`, "
+                "watch its rate with `counters`, or name it with `time` if it is the time."
+            )
+        schema = self._schema
+        if schema.has_samples or len(schema.features) == 1:
+            remedy = f"Watch its rate by naming the {'series' if schema.has_samples else 'key'} in `counters`"
+            remedy += ", or the field if it is a counter for every key."
+        else:
+            remedy = f"Watch its rate with `counters={name:.80}`, or leave it out with `ignore={name:.80}`."
+        return f"{opening} for the key {key!r:.200}, so it will always look new. {remedy}"

@@ -7,7 +7,7 @@ a series          load{host="web-1"}
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +17,7 @@ _BARE = r'[^\s,={}"]+'
 _WORD = rf'{_BARE}|"(?:[^"\\]|\\.)*"'
 _IS_BARE = re.compile(_BARE).fullmatch
 _PAIR = re.compile(rf"({_WORD})=({_WORD})")
+_PAIRS = re.compile(rf"{_PAIR.pattern}(?:,{_PAIR.pattern})*")
 _SERIES = re.compile(rf"({_WORD})(?:\{{(.*)\}})?", re.DOTALL)
 
 
@@ -43,19 +44,22 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> str:
     return ",".join(f"{_word(name)}={value}" for name, value in sorted(pairs))
 
 
-def fields_key(cells: Mapping[str, Any]) -> Key:
+def fields_key(cells: Iterable[tuple[str, Any]]) -> Key:
     """Return the key of several fields' values. A field that is missing or empty is left out."""
-    return _joined((name, _word(value)) for name, cell in cells.items() if (value := as_name(cell))) or None
+    return _joined((name, _word(value)) for name, cell in cells if (value := as_name(cell))) or None
 
 
 def fields_labels(key: str) -> dict[str, str]:
+    """Nothing if the key is not of several fields."""
+    if not _PAIRS.fullmatch(key):
+        return {}
     return {_unquoted(name): _unquoted(value) for name, value in _PAIR.findall(key)}
 
 
 @lru_cache(maxsize=16_384)
 def series_key(name: str, labels: tuple[tuple[str, str], ...]) -> str:
     """Spell a series as Prometheus does, to which an empty label is no label."""
-    inner = _joined((label, _quoted(value)) for label, value in labels if value != "")
+    inner = _joined((label, _quoted(str(value))) for label, value in labels if value != "")
     return f"{_word(name)}{{{inner}}}" if inner else _word(name)
 
 

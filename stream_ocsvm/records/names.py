@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -25,6 +26,11 @@ def covers(pattern: str, name: str) -> bool:
         return matches(pattern, name) or matches(f"{pattern.strip()}.*", name)
     pattern, name = folded(pattern), folded(name)
     return name == pattern or name.startswith(f"{pattern}.")
+
+
+@lru_cache(maxsize=16_384)
+def any_covers(patterns: tuple[str, ...], name: str) -> bool:
+    return any(covers(pattern, name) for pattern in patterns)
 
 
 def setting_for(name: str, by_pattern: Mapping[str, Value], default: Value) -> Value:

@@ -19,6 +19,14 @@ def values_getter(names: Sequence[Hashable]) -> Callable[[Any], tuple[Any, ...]]
     return itemgetter(*names) if len(names) > 1 else lambda record: (record[first],)
 
 
+def packed_cells(cells: Sequence[Any]) -> Array | None:
+    """Return one field's cells as an array, or None unless every one is a number."""
+    try:
+        return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
+    except NOT_PLAIN:
+        return None
+
+
 def packed(records: Sequence[Mapping[Any, Any]], names: Sequence[Hashable]) -> Array | None:
     """Return a row for each record, or None unless every one holds a number under every name."""
     if not names:
@@ -26,9 +34,9 @@ def packed(records: Sequence[Mapping[Any, Any]], names: Sequence[Hashable]) -> A
     pack = struct.Struct(f"{len(names)}d").pack
     try:
         if len(names) == 1:
-            data = b"".join(map(pack, map(itemgetter(names[0]), records)))
+            data = bytearray().join(map(pack, map(itemgetter(names[0]), records)))
         else:
-            data = b"".join(starmap(pack, map(itemgetter(*names), records)))
+            data = bytearray().join(starmap(pack, map(itemgetter(*names), records)))
     except NOT_PLAIN:
         return None
     return np.frombuffer(data).reshape(len(records), len(names))

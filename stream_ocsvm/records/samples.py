@@ -5,16 +5,17 @@ from typing import Any
 
 from .keys import series_key, series_labels
 
+HISTOGRAM = {"count": "rate", "sum": "mean"}  # its fields, and what is watched of each
+
 
 class Sample(dict[str, Any]):
-    """One reading of a series: its numbers by name, and its time under "timestamp".
+    """One reading of a series: its numbers and its time, by name.
 
     `counters` names the fields that count upward. A histogram or summary has the fields "count" and "sum",
-    which are watched as "rate" and "mean". They count from the series' start, unless `is_delta` says
-    that they, and the counters, cover only the time since its last reading.
+    both counted from the start of the series.
     """
 
-    __slots__ = ("counters", "is_delta", "is_histogram", "key", "name")
+    __slots__ = ("counters", "is_histogram", "key", "name")
 
     def __init__(
         self,
@@ -23,11 +24,10 @@ class Sample(dict[str, Any]):
         labels: Mapping[str, str],
         counters: Collection[str] = (),
         is_histogram: bool = False,
-        is_delta: bool = False,
     ) -> None:
         super().__init__(fields)
         self.name, self.key = name, series_key(name, tuple(labels.items()))
-        self.counters, self.is_histogram, self.is_delta = counters, is_histogram, is_delta
+        self.counters, self.is_histogram = counters, is_histogram
 
     @property
     def labels(self) -> dict[str, str]:

@@ -1,41 +1,40 @@
-"""Decides what each field of a stream is: a feature, the key, the time, or nothing of interest."""
+"""Decides what each field of a stream is: a feature, the key, the time, a category, or nothing of interest."""
 
 import logging
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any
 
-from stream_ocsvm.config.parameters import MAX_FEATURES, suggestion
+from stream_ocsvm.config.parameters import MAX_FEATURES
 from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.errors import InputError
 from stream_ocsvm.snapshots.container import can_hold
 
 from .columns import in_natural_order
-from .names import covers, folded, listed
-from .times import SERIAL_1970, SERIAL_2100, SPREADSHEET
+from .names import covers, folded, listed, matches
+from .times import SERIAL_1970, SERIAL_2100, SPREADSHEET, looks_like_time
 
 log = logging.getLogger(__name__)
 
-# A field's role is its column among the features, or one of these.
-KEY, TIME, TEXT, SKIPPED = -1, -2, -3, -4
+# A field's role is its column among the features, or one of these. KEY_PART is one of several fields of a key.
+KEY, TIME, TEXT, SKIPPED, CATEGORY, KEY_PART = -1, -2, -3, -4, -5, -6
 
 MAX_NAMES = 4 * MAX_FEATURES  # of all roles
+MOST_NEWS = 10  # warnings of new fields
 TIME_NAMES = (
     "timestamp", "@timestamp", "datetime", "date_time", "event_time", "eventtime", "time", "ts",
     "epoch", "unixtime", "unix_time", "timestamp_ms", "time_ms", "ts_ms", "created_at", "date",
+    "time_iso8601", "time_local",
 )  # fmt: skip
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.{0,25})?")
 _BLANKS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "nil"})
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-class NameProblem(NamedTuple):
-    """A field that the settings rely on but no record has had so far."""
+class NeedsColumns(Exception):
+    """A record has more new fields than there are free columns, so it is time to look for fields that have gone."""
 
-    message: str
-    has_suggestion: bool  # a similar name is there, so this is very likely a typo
-    setting: str  # the one that names it, or "model" for a field of the starting model
+    def __init__(self, index: int, wanted: int) -> None:
+        self.index, self.wanted = index, wanted
 
 
 def as_number(value: Any) -> float | None:
@@ -53,28 +52,68 @@ class Schema:
     """Roles are given record by record, so that they do not depend on how records were batched."""
 
     def __init__(
-        self, settings: MonitorSettings, features: Iterable[str] = (), roles: Mapping[str, int] | None = None
+        self, settings: MonitorSettings, features: Iterable[str] = (), saved: Mapping[str, Any] | None = None
     ) -> None:
+        saved = saved or {}
         self.settings = settings
-        self.features = list(features)
-        self.roles = dict(roles or {})
-        self.reads_time = bool(settings.timed() or settings.counters)
-        self._columns = {folded(name): column for column, name in enumerate(self.features)}
-        self._blank_names: set[str] = set()
+        self.features = list(features)  # by column; a free one keeps the name of its last field
+        self.free: list[int] = list(saved.get("free", ()))
+        self.has_samples: bool = saved.get("has_samples", False)  # then `fields` and `ignore` may name series
+        self.roles = self._still_valid(saved.get("roles") or {})
+        self.blank_names: set[str] = set()
+        self.needs_numbers = not (settings.window or settings.categories)
+        self.next_sweep = math.inf  # the index in the batch from which a record may raise `NeedsColumns`
+        self._columns = {folded(self.features[column]): column for column in reversed(self.live_columns())}
         self._news: list[tuple[int, str]] = []  # log levels and messages
+        self._told = 0
         self._is_bare = bool(self.features) and self.features == list(map(str, range(len(self.features))))
+
+    def _still_valid(self, roles: Mapping[str, int]) -> dict[str, int]:
+        """The settings may have changed since these roles were given."""
+        valid = {}
+        for name, role in roles.items():
+            named = self._named_role(name, roles)
+            if role == TIME and not self.settings.time:
+                valid[name] = role
+            elif named is not None:
+                valid[name] = named
+            elif role >= 0 or role == TEXT or (role == SKIPPED and folded(name) in TIME_NAMES):
+                valid[name] = role
+        return valid
+
+    def export(self) -> dict[str, Any]:
+        return {"roles": self.roles, "free": self.free, "has_samples": self.has_samples}
 
     @property
     def time_field(self) -> str | None:
-        return next((name for name, role in self.roles.items() if role == TIME), None)
+        return next(iter(self.named(TIME)), None)
+
+    def named(self, *roles: int) -> list[str]:
+        return [name for name, role in self.roles.items() if role in roles]
+
+    def live_columns(self) -> list[int]:
+        free = set(self.free)
+        return [column for column in range(len(self.features)) if column not in free]
+
+    def column_of(self, name: str) -> int | None:
+        role = self.roles.get(name, SKIPPED)
+        return role if role >= 0 else None
+
+    def release(self, columns: Iterable[int]) -> None:
+        """Free these columns for other fields."""
+        gone = set(columns)
+        self.roles = {name: role for name, role in self.roles.items() if role not in gone}
+        self._columns = {name: column for name, column in self._columns.items() if column not in gone}
+        self.free = sorted(gone.union(self.free))
 
     def bookmark(self) -> Callable[[], None]:
         """Return a function that forgets every field met after now."""
-        count, met = len(self.features), (dict(self.roles), dict(self._columns), set(self._blank_names))
+        features, told = list(self.features), self._told
+        met = dict(self.roles), dict(self._columns), set(self.blank_names), list(self.free)
 
         def go_back() -> None:
-            self.roles, self._columns, self._blank_names = met
-            del self.features[count:], self._news[:]
+            self.roles, self._columns, self.blank_names, self.free = met
+            self.features[:], self._told, self._news = features, told, []
 
         return go_back
 
@@ -85,7 +124,7 @@ class Schema:
 
     def stays_blank(self, name: str, cells: Sequence[Any]) -> bool:
         """Whether a field that has so far been blank, and so has no role, is given none by these cells either."""
-        if name not in self._blank_names:
+        if name not in self.blank_names:
             return False
         if cells.count(None) == len(cells):
             return True
@@ -99,32 +138,40 @@ class Schema:
 
     def rules_out(self, name: str) -> bool:
         """Whether the settings keep a field from being a feature."""
-        return self._named_role(name, {name: 0}) is not None
+        return self._named_role(name, {name, *self.named(KEY, KEY_PART)}) is not None
 
-    def _named_role(self, name: str, record: Mapping[str, Any]) -> int | None:
+    def is_ignored(self, name: str) -> bool:
+        return any(covers(pattern, name) for pattern in self.settings.ignore)
+
+    def _named_role(self, name: str, record: Container[str]) -> int | None:
         settings = self.settings
 
-        def means(named: str | None, matches: bool) -> bool:
+        def among(patterns: Iterable[str | None], fits: Callable[[str, str], bool]) -> bool:
             # Two fields that differ only in letter case are told apart when a record has both.
-            return matches and (named == name or named not in record)
+            return any(named and fits(named, name) and (named == name or named not in record) for named in patterns)
 
-        for named, role in ((settings.key, KEY), (settings.time, TIME)):
-            if named is not None and means(named, folded(named) == folded(name)):
-                return role
-        is_ignored = any(means(named, covers(named, name)) for named in settings.ignore)
-        is_chosen = any(means(named, covers(named, name)) for named in settings.fields)
-        return SKIPPED if is_ignored or (settings.fields and not is_chosen) else None
+        if among([settings.key], lambda named, name: folded(named) == folded(name)):
+            return KEY
+        if among([settings.time], matches):
+            return TIME
+        if among(settings.key_fields(), covers) and name not in (*settings.fields, *settings.categories):
+            return KEY_PART
+        if among(settings.ignore, covers):
+            return SKIPPED
+        if among(settings.categories, covers):
+            return CATEGORY
+        return SKIPPED if settings.fields and not self.has_samples and not among(settings.fields, covers) else None
 
     def _find_time(self, record: Mapping[str, Any], names: list[str]) -> str | None:
-        if self.settings.time or self.time_field:
+        settings = self.settings
+        if settings.time or self.time_field:
             return None
-        named = {folded(name) for name in (*self.settings.fields, *self.features, self.settings.key or "")}
+        named = set(map(folded, (*settings.fields, *self.features, *settings.key_fields(), *settings.categories)))
         free = {folded(name): name for name in names if folded(name) not in named}
         by_name = (free[name] for name in TIME_NAMES if name in free)
-        by_form = (
-            name for name in free.values() if isinstance(record[name], str) and _ISO_TIME.fullmatch(record[name])
-        )
-        return next(by_name, None) or next(by_form, None)
+        by_form = [name for name in free.values() if looks_like_time(record[name])]
+        # A time with its date is longer than a bare clock time, which may also be a duration.
+        return next(by_name, None) or min(by_form, key=lambda name: record[name][2:3] == ":", default=None)
 
     def _role_by_value(self, name: str, record: Mapping[str, Any]) -> int | None:
         """Return a role, `len(features)` for a new feature, or None if the value is blank."""
@@ -139,7 +186,7 @@ class Schema:
             return TEXT
         return None if number is not None and math.isnan(number) else len(self.features)
 
-    def meet(self, record: Mapping[str, Any]) -> None:
+    def meet(self, record: Mapping[str, Any], index: int) -> None:
         """Give roles to a flat record's new fields. A field that was text becomes a feature on a true number."""
         names = [
             name
@@ -158,9 +205,9 @@ class Schema:
                 role = self._role_by_value(name, record) if role is None else role
             if role is not None:
                 roles[name] = role
-            elif len(self._blank_names) < MAX_NAMES:
-                self._blank_names.add(name)
-        self._assign(roles)
+            elif len(self.blank_names) < MAX_NAMES:
+                self.blank_names.add(name)
+        self._assign(roles, record, index)
         for name in names:
             if self.roles.get(name) == TIME:
                 self._doubt_serial_date(name, as_number(record[name]))
@@ -173,65 +220,66 @@ class Schema:
             )
             self._news.append((logging.WARNING, message))
 
-    def _assign(self, roles: dict[str, int]) -> None:
+    def _assign(self, roles: dict[str, int], record: Mapping[str, Any], index: int) -> None:
         if broken := [name for name in roles if not can_hold(name)]:
             raise InputError(f"the name of its field {listed(broken, 1)} is not valid Unicode; correct it")
         known = len(self.features)
         new = [name for name, role in roles.items() if role == known]
-        if known + len(new) > MAX_FEATURES:
-            raise InputError(f"it takes the stream past the limit of {MAX_FEATURES} features; choose with `fields`")
+        if known and len(self.free) < len(new) <= MAX_FEATURES and index >= self.next_sweep:
+            raise NeedsColumns(index, len(new))
+        if known - len(self.free) + len(new) > MAX_FEATURES:
+            if not any(0 <= roles.get(name, self.roles.get(name, SKIPPED)) < known for name in record):
+                raise InputError(f"it takes the stream past the limit of {MAX_FEATURES} features; choose with `fields`")
+            self._tell(f"Leaving out {listed(new, 3)}: the limit is {MAX_FEATURES} features. Choose with `fields`.")
+            roles, new = {name: role for name, role in roles.items() if role != known}, []
         if new and self._is_bare and not any(0 <= role < known for role in (*roles.values(), *self.roles.values())):
             raise InputError(
                 f"it has {listed(new, 3)}, but the model learned from a bare array, so its fields are named "
                 f"'0' to '{known - 1}'; fit it on dicts or a data frame"
             )
-        if not known and not new and not any(role >= 0 for role in roles.values()):
-            self._blank_names.update(list(roles)[: MAX_NAMES - len(self._blank_names)])
+        if self.needs_numbers and not known and not new:
+            self.blank_names.update(list(roles)[: MAX_NAMES - len(self.blank_names)])
             return  # a record with no number says nothing reliable about the stream's fields
-        for column, name in enumerate(new, known):
-            roles[name] = column
-            self._columns.setdefault(folded(name), column)
+        for name in new:
+            roles[name] = self._take_column(name)
         is_first = not self.roles
-        self.features += new
-        self.roles |= {name: role for name, role in roles.items() if role >= TIME or len(self.roles) < MAX_NAMES}
-        if is_first:
+        for name, role in roles.items():
+            if role >= TIME or len(self.roles) < MAX_NAMES * (1 if role in (TEXT, SKIPPED) else 2):
+                self.roles[name] = role
+        if is_first and self.roles:
             self._news.append((logging.INFO, self.describe()))
-        if new and known:
-            message = f"New numeric field {listed(new)}: it counts once enough values have shown its scale."
+        if new and known and not self.has_samples:
+            self._tell(f"New numeric field {listed(new)}: it counts once enough values have shown its scale.")
+
+    def _take_column(self, name: str) -> int:
+        own = [column for column in self.free if self.features[column] == name] or self.free
+        column = own[0] if own else len(self.features)
+        self.free = [other for other in self.free if other != column]
+        self.features[column : column + 1] = [name]
+        self._columns.setdefault(folded(name), column)
+        return column
+
+    def _tell(self, message: str) -> None:
+        self._told += 1
+        if self._told == MOST_NEWS:
+            message += " Further fields come without a warning. If names keep changing, leave them out with `ignore`."
+        if self._told <= MOST_NEWS:
             self._news.append((logging.WARNING, message))
 
     def describe(self) -> str:
-        parts = [f"Watching {listed(self.features)}."]
-        for label, wanted in (("Time", TIME), ("Key", KEY), ("Left out as not numeric", TEXT), ("Ignored", SKIPPED)):
-            if names := [name for name, role in self.roles.items() if role == wanted]:
+        watched = listed(self.features[column] for column in self.live_columns())
+        window = self.settings.window
+        if window:
+            parts = [f"Watching the count of records{f', and {watched},' * bool(watched)} in windows of {window}."]
+        else:
+            parts = [f"Watching {watched or 'no number'}."]
+        for label, names in (
+            ("Categories", self.named(CATEGORY)),
+            ("Time", self.named(TIME)),
+            ("Key", self.named(KEY, KEY_PART)),
+            ("Left out as not numeric", [] if self.has_samples else self.named(TEXT)),
+            ("Ignored", self.named(SKIPPED)),
+        ):
+            if names:
                 parts.append(f"{label}: {listed(names)}.")
         return " ".join(parts)
-
-    def name_problems(self) -> list[NameProblem]:
-        settings, seen = self.settings, [*self.roles, *self._blank_names]
-        named = [
-            (setting, name)
-            for setting in ("fields", "ignore", "counters", "tolerance", "direction")
-            for name in getattr(settings, setting)
-        ] + [(setting, name) for setting in ("key", "time") if (name := getattr(settings, setting))]
-        unclaimed = [name for name in seen if not any(covers(pattern, name) for _, pattern in named)]
-        problems = []
-        for setting, name in named:
-            if not any(covers(name, other) for other in seen):
-                hint = suggestion(name, unclaimed)
-                remedy = hint or f" The records have {listed(seen)}."
-                problems.append(
-                    NameProblem(f"No record has the field {name!r}, named in {setting}.{remedy}", bool(hint), setting)
-                )
-        met = {role for role in self.roles.values() if role >= 0}
-        if absent := [name for column, name in enumerate(self.features) if self.roles and column not in met]:
-            message = f"No record has {listed(absent)}, which the starting model watches. It counts as missing."
-            problems.append(NameProblem(message, False, "model"))
-        if (timed := settings.timed()) and not settings.time and not self.time_field:
-            if settings.can_do_without_time():
-                message = f"No time field was found, so {timed[0]} is idle. If there is one, name it with `time`."
-                problems.append(NameProblem(message, False, "views"))
-            else:
-                message = f"No time field was found, and {timed[0]} needs one. Name it with `time`."
-                problems.append(NameProblem(message, False, "time"))
-        return problems

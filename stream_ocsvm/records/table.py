@@ -1,7 +1,7 @@
 """Rows of numbers with their keys and times: what reading gives and the models take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -12,6 +12,7 @@ from stream_ocsvm.engine.runtime.structs import Array
 Key = str | None
 Problem = tuple[int, str]  # a record's index in its batch, and the cause
 
+READ_BATCH = 4096  # records of a history that are held at a time
 NO_RECORD = -1  # in `Table.used`: the wall clock or the end of the input closed this window
 
 
@@ -31,7 +32,8 @@ class Table:
     freed: Sequence[int] = ()  # columns whose fields have gone, to be forgotten before these rows are judged
     records: list[dict[str, Any]] | None = None  # each window's figures by name
     ids: list[str] | None = None  # tells each window from all others of the stream
-    categories: dict[str, list[str | None]] = field(default_factory=dict)  # each row's value, by field
+    expired: Sequence[Key] = ()  # keys whose windows have been empty for good, to be dropped before these rows
+    categories: dict[str, list[str | None]] | None = None  # each row's value, by field
 
     @classmethod
     def empty(cls, width: int = 0) -> "Table":
@@ -47,38 +49,30 @@ class Table:
         def lists(name: str) -> Any:
             parts = [getattr(table, name) for table in filled]
             wholes = (part or [None] * len(table.used) for part, table in zip(parts, filled, strict=True))
-            return list(chain.from_iterable(wholes)) if any(parts) else None
-
-        def arrays(name: str, default: float) -> Array | None:
-            parts = [(getattr(table, name), len(table.used)) for table in filled]
-            if all(part is None for part, _ in parts):
-                return None
-            return np.concatenate([np.full(count, default) if part is None else part for part, count in parts])
+            return list(chain.from_iterable(wholes)) if any(part is not None for part in parts) else None
 
         return cls(
             np.concatenate([table.used for table in filled]),
             stacked([table.rows for table in filled], max(table.rows.shape[1] for table in tables)),
             lists("keys"),
             lists("times") or [],
-            arrays("seconds", np.nan),
+            concatenated([(table.seconds, len(table.used)) for table in filled], np.nan),
             [problem for table in tables for problem in table.rejected],
             [problem for table in tables for problem in table.flawed],
-            arrays("offsets", 0.0),
+            concatenated([(table.offsets, len(table.used)) for table in filled], 0.0),
             sum(table.consumed for table in tables),
             [column for table in tables for column in table.freed],
             lists("records"),
             lists("ids"),
+            [key for table in tables for key in table.expired],
         )
 
 
-@dataclass
-class History:
-    """All the rows of a stream that is taken to be normal."""
-
-    rows: Array
-    keys: list[Key] | None
-    seconds: Array | None
-    offsets: Array | None
+def concatenated(parts: Sequence[tuple[Array | None, int]], default: float) -> Array | None:
+    """Join arrays, each given with its length, of which some may be missing."""
+    if all(part is None for part, _ in parts):
+        return None
+    return np.concatenate([np.full(count, default) if part is None else part for part, count in parts])
 
 
 def stacked(parts: list[Array], width: int) -> Array:

@@ -1,0 +1,135 @@
+"""Whether a count is further from its usual rate than chance explains.
+
+A window has k events in an exposure n: records in one window, or errors among n records. Earlier windows had K in N.
+If the rate is the same, the signed root of the likelihood ratio for two Poisson counts,
+
+    z = ±√(2 [k ln(k / e) + K ln(K / E)]),   e = n (k + K) / (n + N),   E = k + K − e,
+
+is close to a standard normal even for small counts, and allows for K being 0. Real traffic varies more than that,
+so z is divided by the root of its own mean square, the dispersion.
+"""
+
+import math
+from typing import NamedTuple
+
+from msgspec import Struct
+
+RUN = 3  # windows that are also judged together, for a change too small for one to show
+LEAST_RATIO = 1.5  # to the usual rate, either way; what is subtler is left to the models
+LEAST_PART = 1.5  # the z that a run's last window must have itself
+DISPERSION_MEMORY = 100  # windows
+LAPSE = 10  # times `adapt_after` without a departure, after which earlier ones are forgotten
+
+
+def surprise(k: float, n: float, usual_k: float, usual_n: float) -> float:
+    """Return z, as above."""
+    expected = n * (k + usual_k) / (n + usual_n)
+    deviance = k * math.log(k / expected) if k else 0.0
+    if usual_k > 1e-9:
+        deviance += usual_k * math.log(usual_k * (n + usual_n) / (usual_n * (k + usual_k)))
+    return math.copysign(math.sqrt(2 * deviance), k - expected) if deviance > 0 else 0.0
+
+
+class Seen(Struct, array_like=True):
+    """A window that waits to be learned, since the next ones may show it to be the start of a fault."""
+
+    k: int
+    n: int
+    z: float = 0.0
+    run_z: float = 0.0
+    is_held: bool = False
+    is_plain: bool = True  # neither it nor its run departed, so it tells of the dispersion
+
+
+class Departure(NamedTuple):
+    z: float  # allowing for the dispersion
+    is_gross: bool  # by at least `LEAST_RATIO`
+
+
+class Rate(Struct, array_like=True):
+    """What is usual for one count of one key."""
+
+    k: float = 0.0  # K and N, which fade
+    n: float = 0.0
+    total: int = 0  # all events ever
+    weight: float = 0.0  # of the two sums of squares
+    squares: float = 0.0
+    run_squares: float = 0.0
+    recent: list[Seen] = []
+    held: int = 0  # windows that alerted
+    span: tuple[float, float] | None = None  # of their rates
+    accepted: tuple[float, float] | None = None
+    calm: int = 0  # windows since the last departure
+
+    @property
+    def usual(self) -> float:
+        return self.k / self.n if self.n else 0.0
+
+    def dispersion(self, squares: float, may_be_regular: bool) -> float:
+        """An excess over Poisson counts for more while few windows have shown it. A shortfall counts if it is clear."""
+        if not self.weight:
+            return 1.0
+        mean = squares / self.weight
+        if mean > 1:
+            return mean + (mean - 1) * 20 / self.weight
+        return min(max(3 * mean, 0.1), 1.0) if may_be_regular else 1.0
+
+    def see(self, k: int, n: int, may_be_regular: bool = False) -> Departure:
+        """Take in a window, and return how far it departs, alone or with those just before it."""
+        seen, recent = Seen(k, n), self.recent
+        self.total += k
+        self.calm += 1
+        recent.append(seen)
+        if not self.n:
+            seen.is_plain = False
+            return Departure(0.0, False)
+        run_k = run_n = 0
+        for earlier in recent:
+            run_k, run_n = run_k + earlier.k, run_n + earlier.n
+            seen.is_plain = seen.is_plain and not earlier.is_held
+        seen.z, seen.run_z = surprise(k, n, self.k, self.n), surprise(run_k, run_n, self.k, self.n)
+        z = seen.z / math.sqrt(self.dispersion(self.squares, may_be_regular))
+        if abs(z) < LEAST_PART:
+            return Departure(z, False)
+        run_z = seen.run_z / math.sqrt(self.dispersion(self.run_squares, may_be_regular))
+        is_gross = not self.usual / LEAST_RATIO < k / n < self.usual * LEAST_RATIO
+        return Departure(run_z if run_z / z > 1 else z, is_gross)
+
+    def is_accepted(self) -> bool:
+        latest = self.recent[-1]
+        return self.accepted is not None and self.accepted[0] <= latest.k / latest.n <= self.accepted[1]
+
+    def excuse(self) -> None:
+        """The latest window departed, but as it often does. It moves the usual rate, and not the dispersion."""
+        self.calm = 0
+        for seen in self.recent:
+            seen.is_plain = False
+
+    def hold(self) -> None:
+        """Keep the latest windows from being learned."""
+        rate = self.recent[-1].k / self.recent[-1].n
+        low, high = self.span or (self.usual, self.usual)
+        self.held, self.span, self.calm = self.held + 1, (min(low, rate), max(high, rate)), 0
+        for seen in self.recent:
+            seen.is_held = True
+
+    def accept(self) -> None:
+        """Let the rates that were held, and those between them and the usual one, pass from now on."""
+        if self.span:
+            low, high = self.accepted or self.span
+            self.accepted = min(low, self.span[0] / LEAST_RATIO), max(high, self.span[1] * LEAST_RATIO)
+            self.held, self.span = 0, None
+
+    def learn(self, memory: int, adapt_after: float) -> None:
+        """Learn the window that no later run will include."""
+        if self.calm > LAPSE * adapt_after:
+            self.held, self.span, self.accepted = 0, None, None
+        if len(self.recent) < RUN or (seen := self.recent.pop(0)).is_held:
+            return
+        keep = 1 - 1 / memory
+        self.k, self.n = keep * self.k + seen.k, keep * self.n + seen.n
+        if seen.is_plain:
+            keep = 1 - 1 / DISPERSION_MEMORY
+            self.weight = keep * self.weight + 1
+            self.squares = keep * self.squares + seen.z * seen.z
+            self.run_squares = keep * self.run_squares + seen.run_z * seen.run_z

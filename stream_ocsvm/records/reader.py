@@ -1,0 +1,160 @@
+"""Reads the records of one stream, in order, into tables."""
+
+import logging
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from stream_ocsvm.config.parameters import MAX_FEATURES
+from stream_ocsvm.config.settings import MonitorSettings
+
+from .batches import tabulate
+from .counting import CountingCheck
+from .doubts import Doubts
+from .keys import fields_labels, series_labels
+from .names import listed
+from .rates import Rates
+from .samples import Sample
+from .schema import KEY_PART, NeedsColumns, Schema
+from .series import Opened, Series
+from .shortcut import Shortcut
+from .table import Key, Table
+from .times import TimeReader
+from .uniform import UniformRecords
+from .usage import Usage
+
+log = logging.getLogger(__name__)
+
+SWEEP_EVERY = 256  # records, at most, since each look for fields that have gone cuts a batch in two
+
+
+class Reader:
+    def __init__(
+        self, settings: MonitorSettings, features: Iterable[str] = (), saved: Mapping[str, Any] | None = None
+    ) -> None:
+        saved = saved or {}
+        self.schema = schema = Schema(settings, features, saved)
+        self.clock = TimeReader(settings.time_format, settings.zone())
+        self.clock.order, self.clock.latest = saved.get("date_order"), saved.get("latest_time", math.nan)
+        self.count: int = saved.get("count", 0)  # records read, usable or not
+        self.start = self.count  # the number of the latest batch's first record
+        self.rates = Rates(schema)
+        self.rated: dict[int, Collection[str]] = {}  # the fields of the latest table that are rates, by row
+        self._settings = settings
+        self._is_timed = bool(settings.timed() or settings.counters)
+        self._has_counters = bool(settings.counters)
+        self._swept_at: int = saved.get("swept_at", 0)
+        self._usage = Usage(saved.get("usage", ()))
+        self._series, self._counting, self._doubts = Series(settings), CountingCheck(schema), Doubts(schema)
+        self._shortcut: Shortcut | None = None
+        # `fields` cannot change on stored state, and in a seed's it may have named series.
+        unwanted = Schema(settings.model_copy(update={"fields": ()}), (), {"roles": schema.roles}).rules_out
+        self._freed = [column for column in schema.live_columns() if unwanted(schema.features[column])]
+        schema.release(self._freed)
+
+    def export(self) -> dict[str, Any]:
+        return self.schema.export() | {
+            "count": self.count,
+            "date_order": self.clock.order,
+            "latest_time": self.clock.latest,
+            "swept_at": self._swept_at,
+            "usage": self._usage.export(),
+        }
+
+    def labels(self, key: Key) -> dict[str, str]:
+        """Return the fields and values that make up a key."""
+        if key is None:
+            return {}
+        if name := self._settings.key:
+            return (KEY_PART in self.schema.roles.values() and fields_labels(key)) or {name: key}
+        return series_labels(key) if self.schema.has_samples else {}
+
+    def end(self) -> None:
+        self._doubts.end()
+
+    def read(self, records: Sequence[Any], keys: Sequence[Key] | None = None, strict: bool = False) -> Iterable[Table]:
+        """Give one table, or more if columns pass to other fields on the way.
+
+        With `strict`, the first record with a problem is rejected, and neither it nor those after it leave a trace.
+        """
+        if len(records) == 1 and self._shortcut and (table := self._shortcut.read(records[0], keys)):
+            self._usage.see_full(self.count, table.times[0], len(self.schema.features))
+            return (self._finished(table, records),)
+        return self._read_in_parts(records, None if keys is None else list(keys), strict)
+
+    def _read_in_parts(self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool) -> Iterator[Table]:
+        self._shortcut, self.start, start = None, self.count, 0
+        while True:
+            rest = records[start:] if start else records
+            table, wanted = self._tabulate(rest, keys[start:] if keys else None, strict)
+            self._usage.see(table.rows, self.count + table.used, table.times)
+            self._finished(table, rest)
+            table.freed, self._freed = self._freed, []
+            yield _shifted(table, start)
+            if not wanted:
+                break
+            start += table.consumed
+            self._sweep(wanted)
+        if len(records) == 1:
+            self._shortcut = Shortcut.like(records[0], self.schema, self.clock if self._is_timed else None)
+
+    def _finished(self, table: Table, records: Sequence[Any]) -> Table:
+        if self._has_counters or self.schema.has_samples:
+            self.rated = self.rates.apply(table, records, self.count)
+        self.count += table.consumed
+        self._counting.see(table)
+        self._doubts.see(table, records)
+        return table
+
+    def _tabulate(self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool) -> tuple[Table, int]:
+        """Read as far as a record that needs more columns, if any does. Also return how many it wants."""
+        schema, clock = self.schema, self.clock
+        schema.has_samples = schema.has_samples or _has_sample(records)
+        opened = self._series.open(records, keys) if schema.has_samples else Opened(records, keys, [])
+        schema.next_sweep = self._swept_at + SWEEP_EVERY - self.count
+
+        def up_to(stop: int) -> Table:
+            own_clock = clock if self._is_timed or schema.has_samples else None
+            own = opened.records if stop == len(records) else opened.records[:stop]
+            return tabulate(schema, own_clock, own, opened.keys and opened.keys[:stop], opened.skipped)
+
+        stop, wanted, rejected = len(records), 0, None
+        while True:
+            go_back, placed = schema.bookmark(), (clock.order, clock.latest)
+            try:
+                table = up_to(stop)
+                if not strict or not (problems := table.rejected + table.flawed):
+                    break
+                rejected = min(problems)
+                stop, wanted = rejected[0], 0
+            except NeedsColumns as need:
+                stop, wanted = need.index, need.wanted
+            go_back()
+            clock.order, clock.latest = placed
+        table.rejected += [rejected] if rejected else []
+        schema.announce()
+        return table, wanted
+
+    def _sweep(self, wanted: int) -> None:
+        schema, live = self.schema, self.schema.live_columns()
+        is_crowded = len(live) + wanted > MAX_FEATURES
+        self._swept_at = self.count
+        self._freed = self._usage.gone(live, self._settings.expire_after, is_crowded, self.clock.peek)
+        if self._freed:
+            names = listed((schema.features[column] for column in self._freed), 3)
+            log.info("Dropping %s, which no record has had for long.", names)
+            schema.release(self._freed)
+
+
+def _has_sample(records: Sequence[Any]) -> bool:
+    return not isinstance(records, UniformRecords) and Sample in set(map(type, records))
+
+
+def _shifted(table: Table, start: int) -> Table:
+    """Count a table's indices from the start of the whole batch."""
+    if start:
+        table.used += start
+        table.rejected, table.flawed = (
+            [(start + index, cause) for index, cause in problems] for problems in (table.rejected, table.flawed)
+        )
+    return table
