@@ -124,7 +124,10 @@ class Rate(Struct, array_like=True):
         """Learn the window that no later run will include."""
         if self.calm > LAPSE * adapt_after:
             self.held, self.span, self.accepted = 0, None, None
-        if len(self.recent) < RUN or (seen := self.recent.pop(0)).is_held:
+        if len(self.recent) < RUN:
+            return
+        seen, self.recent = self.recent[-RUN], self.recent[1 - RUN :]
+        if seen.is_held:
             return
         keep = 1 - 1 / memory
         self.k, self.n = keep * self.k + seen.k, keep * self.n + seen.n

@@ -203,7 +203,9 @@ class Intake:
 
     def export(self) -> dict[str, Any]:
         """Everything but the keys' own state."""
-        windows = {"windows": self._windowing.export(), "record_fields": self.schema.features} if self._windowing else {}
+        windows = (
+            {"windows": self._windowing.export(), "record_fields": self.schema.features} if self._windowing else {}
+        )
         return self._reader.export() | windows
 
     def export_key(self, key: Key) -> dict[str, Any] | None:

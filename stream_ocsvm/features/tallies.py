@@ -94,9 +94,9 @@ class Tally(Struct, array_like=True):
     names: dict[str, dict[str, int]] = {}  # by category, how often each value came
 
     def add_numbers(self, field: str, values: list[float]) -> None:
-        if field not in self.numbers:
-            self.numbers[field] = Numbers()
-        self.numbers[field].add(values)
+        numbers = self.numbers.get(field) or Numbers()
+        numbers.add(values)
+        self.numbers[field] = numbers
 
     def add_names(self, field: str, values: list[str | None]) -> None:
         """The values that come first are the ones that are told apart."""

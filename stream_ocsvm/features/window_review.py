@@ -65,7 +65,9 @@ class WindowReviewer:
         if window.size:
             for name, values in window.numbers.items():
                 if name in usual.fields or len(usual.fields) < MAX_FEATURES:
-                    self._test_tail(name, values, usual.fields.get(name) or usual.fields.setdefault(name, Field()), review)
+                    self._test_tail(
+                        name, values, usual.fields.get(name) or usual.fields.setdefault(name, Field()), review
+                    )
             for name in window.names:
                 if name not in usual.categories:
                     usual.categories[name] = Category()

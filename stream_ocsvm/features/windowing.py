@@ -83,7 +83,9 @@ class Windowing:
             forecast = dict(zip(self.rows.fields, expected[row], strict=False)) if expected else {}
             review = self._reviewer.review(window, usual, forecast)
             if row in verdicts.because:
-                causes = [cause for cause in verdicts.because[row] if self._reviewer.stands(cause, window, usual, review)]
+                causes = [
+                    cause for cause in verdicts.because[row] if self._reviewer.stands(cause, window, usual, review)
+                ]
                 if causes:
                     verdicts.because[row] = list(map(self._worded, causes))
                 else:

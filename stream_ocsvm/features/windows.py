@@ -111,6 +111,8 @@ class Windows:
             self.changed.add(key)
             if not track.open:
                 del self.tracks[key]
+            if len(self.changed) > 2 * self._max_keys:  # nobody is asking
+                self.changed.intersection_update(self.tracks)
 
     def _last_time(self) -> float:
         """With nothing after it, a last step forward is trusted unless it is absurd."""
@@ -120,10 +122,11 @@ class Windows:
 
     def _first_open(self) -> float:
         """The first window that some key has a row for."""
-        tracks, closed = self.tracks.values(), self.progress.mark.closed
-        if any(track.last_heard is not None for track in tracks):
-            return closed
-        return min((min(track.open) for track in tracks), default=math.inf)
+        firsts = (
+            min(track.open, default=math.inf) if track.last_heard is None else track.last_heard + 1
+            for track in self.tracks.values()
+        )
+        return max(min(firsts, default=math.inf), self.progress.mark.closed)
 
     def _count(self, table: Table, fields: Sequence[str], start: int, placed: Placed, lots: list[Closed]) -> None:
         """Take the records in groups of one key and window, cut wherever a window closes."""

@@ -31,7 +31,7 @@ class _Run:
             self.suspects[column] = (row[column], rises + 1) if row[column] > last else (last, rises)
             if row[column] < last or self.rows - self.suspects[column][1] > MOST_STANDSTILLS:
                 del self.suspects[column]
-        return self.rows == ROWS_NEEDED or not self.suspects
+        return self.rows >= ROWS_NEEDED or not self.suspects
 
 
 class CountingCheck:

@@ -52,8 +52,7 @@ class Doubts:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._looks = list(LOOKS) if schema.needs_numbers else []
-        self._seen: list[tuple[Any, Key, Any]] = []  # each row's record, key and time
-        self._rows: list[Array] = []
+        self._seen: list[tuple[Any, Key, Any, Array]] = []  # each row's record, key, time and numbers
         self._has_warned_of_key = self._has_warned_of_change = False
 
     def see(self, table: Table, records: Sequence[Any]) -> None:
@@ -62,8 +61,8 @@ class Doubts:
             part = slice(start, start := start + self._looks[0] - len(self._seen))
             used = table.used[part].tolist()
             keys = table.keys[part] if table.keys else [None] * len(used)
-            self._seen += zip(map(records.__getitem__, used), keys, table.times[part], strict=True)
-            self._rows.append(table.rows[part].copy())
+            rows = table.rows[part, None].copy()
+            self._seen += zip(map(records.__getitem__, used), keys, table.times[part], rows, strict=True)
             if len(self._seen) == self._looks[0]:
                 self._look()
 
@@ -75,15 +74,15 @@ class Doubts:
 
     def _look(self) -> None:
         self._looks.pop(0)
-        self._rows = [rows := stacked(self._rows, len(self._schema.features))]
-        records, keys, times = zip(*self._seen, strict=True)
+        records, keys, times, parts = zip(*self._seen, strict=True)
+        rows = stacked(list(parts), len(self._schema.features))
         if not self._has_warned_of_change:
             self._has_warned_of_change = self._doubt_change(rows, keys)
         if not self._has_warned_of_key:
             self._has_warned_of_key = self._doubt_key(rows, records, keys, times)
         may_be_many = any(keys) or self._schema.named(TEXT) or (any(times) and len(set(map(str, times))) < len(times))
         if not (self._looks and may_be_many) or rows.shape[1] * self._looks[0] > MOST_CELLS:
-            self._looks, self._seen, self._rows = [], [], []
+            self._looks, self._seen = [], []
 
     def _doubt_change(self, rows: Array, keys: Sequence[Key]) -> bool:
         if len(keys) < 2 * TURNS * len(set(keys)) or not np.isfinite(rows).any():
@@ -115,10 +114,11 @@ class Doubts:
         places = list(zip(keys, map(str, times), strict=True))
         repeats = None not in times and len(set(places)) < len(places)
         if name := self._series_field(rows, records, keys, places if repeats else None):
+            fault, remedy = (f"the key {key!r:.80} pools them", f"{key},{name}") if key else ("they have no key", name)
             log.warning(
                 "The records look like several series, told apart by %.80r, but %s. "
                 "Give each its own model with `key=%.200s`.",
-                name, f"the key {key!r:.80} pools them" if key else "all share one model", f"{key},{name}" if key else name,
+                name, fault, remedy,
             )  # fmt: skip
         return bool(name)
 

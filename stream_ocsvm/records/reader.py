@@ -84,12 +84,15 @@ class Reader:
 
     def _read_in_parts(self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool) -> Iterator[Table]:
         self._shortcut, self.start, start = None, self.count, 0
+        swept_at = self._swept_at
         while True:
             rest = records[start:] if start else records
             table, wanted = self._tabulate(rest, keys[start:] if keys else None, strict)
             self._usage.see(table.rows, self.count + table.used, table.times)
             self._finished(table, rest)
-            table.freed, self._freed = self._freed, []
+            if not table.consumed and not self._freed:  # a strict read ended at the record that the sweep was for
+                self._swept_at = swept_at
+            table.freed, self._freed, swept_at = self._freed, [], self._swept_at
             yield _shifted(table, start)
             if not wanted:
                 break

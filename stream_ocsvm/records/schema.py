@@ -70,9 +70,11 @@ class Schema:
 
     def _still_valid(self, roles: Mapping[str, int]) -> dict[str, int]:
         """The settings may have changed since these roles were given."""
-        valid = {}
+        settings, valid = self.settings, {}
+        spelt = {*settings.fields, *settings.ignore, *settings.categories, *settings.key_fields(), settings.time or ""}
+        spelt.intersection_update(roles)
         for name, role in roles.items():
-            named = self._named_role(name, roles)
+            named = self._named_role(name, {other for other in spelt if roles[other] != role})
             if role == TIME and not self.settings.time:
                 valid[name] = role
             elif named is not None:

@@ -68,7 +68,11 @@ class Series:
             return record
         takes_all = not self._settings.fields or (series is not None and any_covers(self._settings.fields, series))
         others = {name: value for name, value in flat.items() if any_covers(self._not_watched, name)}
-        chosen = {name: flat[name] for name in flat if name not in others and (takes_all or any_covers(self._settings.fields, name))}
+        chosen = {
+            name: flat[name]
+            for name in flat
+            if name not in others and (takes_all or any_covers(self._settings.fields, name))
+        }
         watched = (value for name, value in chosen.items() if not any_covers(self._settings.ignore, name))
         return others | chosen if any(as_number(value) is not None for value in watched) else {}
 

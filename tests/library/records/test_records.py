@@ -12,6 +12,7 @@ from stream_ocsvm import SVDD, InputError, Monitor, OneClassSVM, SettingsError
 from tests.library.samples import NEW_YEAR, as_dicts, calm, eventful, events_of, gaussian, reloaded, spike, stamped
 
 RECORD_FIELDS = {"schema_version", "type", "id", "source", "key", "time", "alert", "score", "decision", "incident"}
+RECORD_FIELDS |= {"labels"}
 
 
 def nested(depth):
@@ -247,7 +248,7 @@ def test_fit_reports_bad_records_by_their_place_in_a_long_history():
         (lambda monitor: monitor.fit(pd.DataFrame(calm(2))), InputError, "to_dict"),
         (lambda monitor: monitor.fit([{"note": "x"}]), InputError, "no usable record"),
         (lambda monitor: monitor.process(calm(2), keys=["a"]), InputError, "1 keys for 2 records"),
-        (lambda monitor: monitor.process(calm(2), "alert"), SettingsError, "alerts, incidents, all"),
+        (lambda monitor: monitor.process(calm(2), "alert"), SettingsError, "alerts, incidents, updates, all"),
         (lambda monitor: monitor.estimator("absent"), InputError, "no model for key 'absent'"),
     ],
 )
