@@ -47,9 +47,7 @@ class Reader:
         self._usage = Usage(saved.get("usage", ()))
         self._series, self._counting, self._doubts = Series(settings), CountingCheck(schema), Doubts(schema)
         self._shortcut: Shortcut | None = None
-        # `fields` cannot change on stored state, and in a seed's it may have named series.
-        unwanted = Schema(settings.model_copy(update={"fields": ()}), (), {"roles": schema.roles}).rules_out
-        self._freed = [column for column in schema.live_columns() if unwanted(schema.features[column])]
+        self._freed = schema.unwanted_columns()
         schema.release(self._freed)
 
     def export(self) -> dict[str, Any]:

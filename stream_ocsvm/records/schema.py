@@ -75,7 +75,8 @@ class Schema:
         spelt.intersection_update(roles)
         for name, role in roles.items():
             named = self._named_role(name, {other for other in spelt if roles[other] != role})
-            if role == TIME and not self.settings.time:
+            is_still_chosen = role != SKIPPED and named == SKIPPED and not self.is_ignored(name)  # `fields` is fixed
+            if (is_still_chosen and role != TIME) or (role == TIME and not settings.time):
                 valid[name] = role
             elif named is not None:
                 valid[name] = named
@@ -96,6 +97,12 @@ class Schema:
     def live_columns(self) -> list[int]:
         free = set(self.free)
         return [column for column in range(len(self.features)) if column not in free]
+
+    def unwanted_columns(self) -> list[int]:
+        """Those of a saved or starting model whose fields the settings now ignore, or take for something else."""
+        met = set(self.roles.values())
+        unmet = ((column, self.features[column]) for column in self.live_columns() if column not in met)
+        return [column for column, name in unmet if name in self.roles or self.is_ignored(name)]
 
     def column_of(self, name: str) -> int | None:
         role = self.roles.get(name, SKIPPED)
@@ -140,7 +147,7 @@ class Schema:
 
     def rules_out(self, name: str) -> bool:
         """Whether the settings keep a field from being a feature."""
-        return self._named_role(name, {name, *self.named(KEY, KEY_PART)}) is not None
+        return self.column_of(name) is None and self._named_role(name, {name, *self.named(KEY)}) is not None
 
     def is_ignored(self, name: str) -> bool:
         return any(covers(pattern, name) for pattern in self.settings.ignore)
