@@ -47,6 +47,7 @@ class Labels:
 
     def take(self, batch: Batch) -> Array:
         """Return whether each record is labelled anomalous. One without a label counts as normal."""
+        batch.records = list(batch.records)  # held by column, they could not be changed
         cells = [_take(record, self.name) for record in batch.records]
         self.found += len(cells) - cells.count(_ABSENT)
         self._first_records += batch.records[: PATIENCE - len(self._first_records)]
