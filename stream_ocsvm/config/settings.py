@@ -80,7 +80,7 @@ class MonitorSettings(Parameters):
     time_format: Annotated[str | None, OrNone] = Field(
         default=None,
         description="strptime format of the time, if it is neither ISO 8601 nor an epoch. "
-        "'spreadsheet' reads serial dates.",
+        "'day-first' or 'month-first' settles a date's order, and 'spreadsheet' reads serial dates.",
     )
     timezone: Annotated[str | None, OrNone] = Field(
         default=None,
@@ -91,7 +91,7 @@ class MonitorSettings(Parameters):
     )
     lateness: Annotated[str | None, OrNone] = Field(
         default=None,
-        description="How long a window waits for late records, as a duration or 0. Default: half a window.",
+        description="How long a window waits for late records, as a duration or 0. Default: one window, at most 10s.",
     )
     categories: Names = Field(default=(), description="Fields to watch as names, not numbers.")
     views: Names = Field(

@@ -5,7 +5,6 @@ from stream_ocsvm.errors import InputError
 from stream_ocsvm.records import Key
 
 from .incidents import Event
-from .keys import KeyState
 from .state import MonitorState
 
 MOST_LISTED = 5
@@ -22,7 +21,7 @@ def accept(state: MonitorState, key: Key) -> list[Event]:
         state.models.accept(stream, incident.take_evidence())
         state.intake.accept(key)
         stream.latest = incident
-    lines += _closing_lines(state, stream, "accepted")
+    lines += stream.closing_lines(state.intake.seconds_of, "accepted")
     if stream.anomaly:
         stream.anomaly.outcome = "accepted"
     stream.tracker = stream.silence = None
@@ -35,7 +34,7 @@ def reset(state: MonitorState, key: Key) -> list[Event]:
     state.store.changed.add(key)
     state.intake.drop_key(key)
     if stream := state.store.by_key.get(key):
-        lines += _closing_lines(state, stream, "reset")
+        lines += stream.closing_lines(state.intake.seconds_of, "reset")
         # The key stays, untrained. If it went, it would come back with the seed's models.
         blank = state.cold_stream(key)
         blank.last_seen, blank.heard_at = stream.last_seen, stream.heard_at
@@ -43,10 +42,6 @@ def reset(state: MonitorState, key: Key) -> list[Event]:
         state.is_midway = True  # so that silence follows the new stream
         state.store.by_key[key] = blank
     return lines
-
-
-def _closing_lines(state: MonitorState, stream: KeyState, outcome: str) -> list[Event]:
-    return [incident.closed(state.intake.seconds_of, outcome) for incident in stream.incidents()]
 
 
 def _require_known(state: MonitorState, key: Key) -> None:

@@ -55,10 +55,10 @@ class EventBuilder:
         anomalies = [event for stream, own in self._streams_of_note() for event in self._follow(stream, own, lines)]
         silences = list(silence.listen(self.keyed, self.table.seconds, self._whereabouts, self._id)) if silence else []
         departures = [
-            (row, incident.closed(self.read_time, outcome))
+            (row, line)
             for row, gone in self.keyed.departures.items()
             for stream, outcome in gone
-            for incident in stream.incidents()
+            for line in stream.closing_lines(self.read_time, outcome)
         ]
         return sorted(departures + silences + anomalies, key=itemgetter(0))
 

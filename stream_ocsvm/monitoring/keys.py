@@ -15,12 +15,13 @@ from stream_ocsvm.features.context import Context, export_context, restore_conte
 from stream_ocsvm.model.detector import Detector
 from stream_ocsvm.records import Key
 
-from .incidents import Incident
+from .incidents import Event, Incident, ReadTime
 from .tracker import Tracker
 
 log = logging.getLogger(__name__)
 
 _ONE_ROW = np.zeros(1, np.intp)
+_ONE_ROW.flags.writeable = False
 
 
 @dataclass(eq=False, slots=True)
@@ -49,9 +50,9 @@ class KeyState:
         """The one that is open."""
         return self.tracker.incident if self.tracker else None
 
-    def incidents(self) -> list[Incident]:
-        """Those that are open."""
-        return [incident for incident in (self.anomaly, self.silence) if incident]
+    def closing_lines(self, read_time: ReadTime, outcome: str) -> list[Event]:
+        """The lines that would close its open incidents."""
+        return [incident.closed(read_time, outcome) for incident in (self.anomaly, self.silence) if incident]
 
     def export(self) -> dict[str, Any]:
         return {

@@ -241,8 +241,7 @@ class Monitor:
         state = self._state
         with state.lock:
             troubled = [stream for stream in state.store.by_key.values() if stream.tracker or stream.silence]
-            incidents = (incident for stream in troubled for incident in stream.incidents())
-            lines = [incident.closed(state.intake.seconds_of, "open") for incident in incidents]
+            lines = [line for stream in troubled for line in stream.closing_lines(state.intake.seconds_of, "open")]
             return lines + state.outages.still_open()
 
     def latest_incident(self, key: Key = None) -> Event | None:

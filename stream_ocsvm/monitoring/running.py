@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_ocsvm.config import Emit
 from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.records import History, Table
+from stream_ocsvm.records import NO_RECORD, History, Table
 
 from .events import Batch, EventBuilder, RowEvent
 from .expiry import ExpiryClock
@@ -34,6 +34,8 @@ def _judge(state: MonitorState, table: Table, batch: Batch, emit: Emit, bands: b
     state.count += table.consumed
     if table.freed:
         state.forget(table.freed)
+    if table.expired:
+        return _expire(state, table, emit)
     count = len(table.used)
     if not count:
         return Outcome([], [], 0, np.empty(0), np.empty(0), table)
@@ -49,6 +51,20 @@ def _judge(state: MonitorState, table: Table, batch: Batch, emit: Emit, bands: b
         lines = builder.record_lines(with_quiet=emit == "all")
         _fill_in(outcome, list(lines.items()), builder.incident_lines(lines, state.silence), emit)
     return outcome
+
+
+def _expire(state: MonitorState, table: Table, emit: Emit) -> Outcome:
+    """Drop the keys whose windows have been empty for good. A table that names them has no rows."""
+    lines = []
+    for key in table.expired:
+        if key in state.store.by_key:
+            stream, outcome = state.store.expire(key)
+            lines += stream.closing_lines(state.intake.seconds_of, outcome)
+            if state.silence:
+                state.silence.stop_awaiting(stream)
+    emitted = lines if emit in ("incidents", "updates") else []
+    nothing, causes = np.empty(0), [NO_RECORD] * len(lines)
+    return Outcome(list(emitted), causes[: len(emitted)], 0, nothing, nothing, table, nothing, lines, causes)
 
 
 def _assign(state: MonitorState, table: Table) -> KeyedRows:

@@ -30,7 +30,12 @@ class Seed:
     def settings_under(self, given: MonitorSettings) -> MonitorSettings:
         """Return the settings of a monitor that starts from this seed."""
         settings = resuming.resumed(given, self.settings, self.preset, ORIGIN, is_seed=True)
-        chosen, ignoring = Intake(settings), Intake(MonitorSettings(ignore=settings.ignore))
+        chosen, ignoring = (
+            Intake(settings),
+            Intake(MonitorSettings(**settings.model_dump(include={"ignore", "window"}))),
+        )
+        for intake in (chosen, ignoring):
+            intake.start_from(self.intake)
         if lost := [name for name in self.intake.watched if chosen.rules_out(name) and not ignoring.rules_out(name)]:
             raise SettingsMismatch(
                 f"{ORIGIN} watches {lost[0]!r}, which these settings (fields, key or time) leave out. "

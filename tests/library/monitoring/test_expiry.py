@@ -62,3 +62,20 @@ def test_keys_that_come_and_go_give_the_same_lines_however_they_are_batched_or_r
         lines += monitor.process(batch, "incidents").events
         monitor = reloaded(monitor, tmp_path)
     assert lines == expected
+
+
+def test_a_key_whose_windows_stay_empty_expires_too():
+    both = [record | {"host": "ab"[number % 2]} for number, record in enumerate(stamped(calm(6000), step=1))]
+    alone = stamped(calm(2000, host="a"), NEW_YEAR + 6000, step=2)
+    monitor = Monitor(key="host", window="1m", expire_after="30m", adapt_after=None)
+    lines = events_of(monitor, both + alone, "incidents")
+    assert [line.get("outcome") for line in lines if line["key"] == "b"][-2:] == [None, "expired"]
+    assert (monitor.keys, monitor.expirations) == (["a"], 1)
+
+
+def test_a_key_with_an_open_window_and_no_model_yet_is_stored():
+    monitor = Monitor(key="host", window="1m")
+    monitor.process(stamped(calm(5, host="a"), step=1))
+    parts = map(monitor.dump_key, monitor.take_changed_keys())
+    [line] = Monitor.restore(monitor.dump_header(), parts).flush("all").events
+    assert (line["labels"], line["record"]["count"], line["source"]) == ({"host": "a"}, 5, {"line": 5})

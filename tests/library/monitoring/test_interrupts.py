@@ -89,7 +89,7 @@ def test_after_an_interrupt_at_any_line_the_monitor_works_saves_and_loads(name, 
         for survivor in (reloaded(monitor, tmp_path), monitor):
             survivor.process(records[-20:] + later[:-20])
             assert survivor.process([record | {"a": 1e6} for record in later[-20:]]).alerts
-            assert len(survivor.keys) <= 3
+            assert len(survivor.keys) <= 2 * 3  # models and open windows are each bounded by max_keys
             assert {line["key"] for line in survivor.open_incidents()} <= set(survivor.keys)
     assert interrupted > 0.9 * TRIALS
 

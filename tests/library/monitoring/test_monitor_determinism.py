@@ -26,9 +26,10 @@ SETTINGS = {
         "direction": {"b": "down"},
     },
     "time context": {"key": "host", "views": "value,mean:4+spread:5m,change:1", "counters": "sent"},
+    "windows": {"key": "host", "window": "1m", "warmup": 30, "expire_after": "20m", "alert_rate": 0.05},
 }
 
-pytestmark = [pytest.mark.parametrize("name", SETTINGS), pytest.mark.parametrize("emit", ["all", "incidents"])]
+pytestmark = [pytest.mark.parametrize("name", SETTINGS), pytest.mark.parametrize("emit", ["all", "updates"])]
 
 
 def unruly_records(count=2000):
