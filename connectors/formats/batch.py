@@ -19,7 +19,7 @@ class Scrape(NamedTuple):
 
 @dataclass
 class Batch:
-    records: list[Record] = field(default_factory=list)
+    records: Sequence[Record] = ()  # perhaps held by column: copy them into a list before changing one
     lines: Sequence[int] = ()  # the line on which each record starts; several may share one
     bad: list[BadLine] = field(default_factory=list)
     end: int = 0  # every line up to this one is dealt with, in this batch or before it

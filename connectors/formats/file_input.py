@@ -30,14 +30,18 @@ class FileInput:
         return self._source.has_ended
 
     def batches(
-        self, monitor: "Monitor", should_stop: Callable[[], bool] = bool, resumes: bool = False
+        self,
+        monitor: "Monitor",
+        should_stop: Callable[[], bool] = bool,
+        resumes: bool = False,
+        label: str | None = None,
     ) -> Iterator[Batch]:
         chunks, judged, lines_before = self._source.chunks(should_stop), 0, 0
         if resumes:
             self._bookmark = bookmark = Bookmark(self._source, monitor.position)
             chunks, judged, lines_before = bookmark.chunks(should_stop), bookmark.resumes_after, bookmark.lines_before
         may_grow, was_read = resumes and self._source.path is not None, judged > 0
-        reader = Reader(self._source, self._settings, monitor, lines_before, may_grow)
+        reader = Reader(self._source, self._settings, monitor, lines_before, may_grow, label)
         for batch in reader.batches(chunks):
             self.is_table = reader.is_table
             # A log that has just been rotated holds nothing yet, or only its header.

@@ -46,11 +46,16 @@ class Input(Protocol):
         """Whether having no record is in order, as for a log that has not grown since the last run."""
 
     def batches(
-        self, monitor: "Monitor", should_stop: Callable[[], bool] = bool, resumes: bool = False
+        self,
+        monitor: "Monitor",
+        should_stop: Callable[[], bool] = bool,
+        resumes: bool = False,
+        label: str | None = None,
     ) -> Iterator[Batch]:
         """Yield batches, and an empty one during a pause, so that the caller has its turn.
 
         With `resumes`, the lines that `monitor.position` counts as judged are left out.
+        `label` names a field that the caller takes out, so it does not count toward the limit of features.
         """
 
     def advance(self, line: int) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from stream_ocsvm.records import as_number
 
@@ -21,11 +21,15 @@ class LateNumbers:
         self._rows = 0
         self._numbers, self._words = Counter[str](), Counter[str]()
 
-    def promote(self, records: list[Record]) -> None:
+    def promoted(self, records: Sequence[Record]) -> Sequence[Record]:
         """Goes row by row, so that the outcome does not depend on batch sizes."""
-        for record in records[: max(ROWS_EXAMINED - self._rows, 0)]:
+        if self._rows >= ROWS_EXAMINED:
+            return records
+        records = list(records)
+        for record in records[: ROWS_EXAMINED - self._rows]:
             self._undecided = [name for name in self._undecided if not self._decide(name, record)]
         self._rows += len(records)
+        return records
 
     def _decide(self, name: str, record: Record) -> bool:
         number = as_number(record[name])

@@ -41,4 +41,4 @@ class MessageReader:
         (batch,) = line_formats.reader(name, self._selection).read(lines, is_last=True)
         for number, cause in batch.bad:
             raise InputError(f"on its line {number}, {cause}" if len(lines) > 1 else cause)
-        return batch.records
+        return list(batch.records)

@@ -11,6 +11,7 @@ from .batch import BadLine, Batch, Record
 from .json_lines import as_object, parse_objects, parse_value
 from .source import MAX_DOCUMENT, MOST_LINES, damage
 from .telemetry.documents import Documents
+from .uniform_json import parse_uniform
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,9 @@ class ObjectReader:
 
     def read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
         first, self._end = self._end + 1, self._end + len(lines)
-        if not self._texts.open_since and (objects := parse_objects(lines)):
+        if not (self._texts.open_since or self._is_telemetry) and (
+            objects := parse_uniform(lines) or parse_objects(lines)
+        ):
             self._choose(objects[0])
             if not self._is_telemetry:
                 yield Batch(objects, range(first, self._end + 1), [], self._end)

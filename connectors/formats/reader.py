@@ -34,7 +34,13 @@ class Reader:
     """`lines_before` is added to every line's number. With `may_grow`, a header with no rows is no error."""
 
     def __init__(
-        self, source: Source, settings: InputSettings, monitor: "Monitor", lines_before: int = 0, may_grow: bool = False
+        self,
+        source: Source,
+        settings: InputSettings,
+        monitor: "Monitor",
+        lines_before: int = 0,
+        may_grow: bool = False,
+        label: str | None = None,
     ) -> None:
         self._source, self._settings, self._watching = source, settings, monitor.settings
         # A model fitted on a bare array calls its columns 0, 1, 2.
@@ -43,7 +49,7 @@ class Reader:
         self._expects_table = bool(settings.delimiter) or any(name.startswith("column_") for name in named)
         self._selection = Selection(settings.series)
         self._documents = Documents(self._selection, keeps_telegraf_plain=has_own_keys(monitor))
-        self._may_grow = may_grow
+        self._may_grow, self._label = may_grow, label
         self._to_skip = settings.skip_lines
         self._before_head = lines_before
         self._head: list[str] = []  # lines that wait for the format to be chosen
@@ -138,7 +144,7 @@ class Reader:
         if shape is None or not (is_final or (shape.is_convincing and not shape.misfit)):
             return None
         del self._head[: shape.first_line - self._before_head - 1]
-        return TableReader(shape, self._settings.decimal, self._watching, self._counts_from_zero)
+        return TableReader(shape, self._settings.decimal, self._watching, self._counts_from_zero, self._label)
 
     def _no_numbers(self, sample: list[str]) -> InputError:
         for number, line in enumerate(sample, self._before_head + 1):

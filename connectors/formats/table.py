@@ -3,11 +3,9 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from itertools import repeat
 
 from stream_ocsvm import InputError, MonitorSettings
-from stream_ocsvm.config.parameters import MAX_FEATURES
-from stream_ocsvm.records import MAX_NAMES, TIME_NAMES, covers
+from stream_ocsvm.records import MAX_FEATURES, MAX_NAMES, TIME_NAMES, UniformRecords, covers
 
 from .batch import Batch
 from .cells import Row
@@ -79,7 +77,12 @@ def _announce(shape: TableShape) -> None:
 
 class TableReader:
     def __init__(
-        self, shape: TableShape, decimal: str | None, watching: MonitorSettings, counts_from_zero: bool = False
+        self,
+        shape: TableShape,
+        decimal: str | None,
+        watching: MonitorSettings,
+        counts_from_zero: bool,
+        label: str | None,
     ) -> None:
         _refuse_doubt(shape)
         _announce(shape)
@@ -98,7 +101,7 @@ class TableReader:
         self._has_clock_in_header = shape.has_clock_in_header
         verbatim = [*watching.key_fields(), *watching.categories, *watching.ignore]
         columns = [at for at, name in enumerate(self._names) if not any(covers(other, name) for other in verbatim)]
-        measured = {at for at in columns if self._names[at] != watching.time}
+        measured = {at for at in columns if self._names[at] not in (watching.time, label)}
         _refuse_too_many([self._names[at] for at in shape.numeric_columns if at in measured], watching)
         self._units = Units(self._names, [at for at in shape.unit_columns if at in measured], shape.rows)
         self._decimals = Decimals(decimal, columns, says_doubt=shape.dialect.delimiter == ";")
@@ -132,13 +135,13 @@ class TableReader:
         cells = None if needs_care else self._dialect.split_evenly(lines, width)
         if cells is None or not self._odd_starts.isdisjoint(cells[::width]) or not self._decimals.leaves_alone(cells):
             return None
-        rows = zip(*[iter(cells)] * width, strict=True)
+        records = UniformRecords({name: cells[column::width] for column, name in enumerate(self._names)})
         first, self._end = self._end + 1, self._end + len(lines)
-        return Batch(list(map(dict, map(zip, repeat(self._names), rows))), range(first, self._end + 1), [], self._end)
+        return Batch(records, range(first, self._end + 1), [], self._end)
 
     def read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
         batch = self._read_plain(lines) or self._read_with_care(lines, is_last)
-        self._late_numbers.promote(batch.records)
+        batch.records = self._late_numbers.promoted(batch.records)
         yield batch
 
     def _read_with_care(self, lines: list[str], is_last: bool) -> Batch:

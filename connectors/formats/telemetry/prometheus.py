@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from stream_ocsvm import InputError
 
 from ..batch import Batch
@@ -44,6 +42,8 @@ def has_samples(lines: list[str]) -> bool:
 @lru_cache(REMEMBERED_SERIES)
 def _series(text: str) -> Series:
     """The same series come in every scrape, and parsing one takes many times as long as the rest of its line."""
+    from prometheus_client.parser import text_string_to_metric_families  # other formats start sooner without it
+
     if len(text) > LONGEST_SERIES:
         raise InputError(f"its name and labels are longer than {LONGEST_SERIES:,} characters; drop a label")
     (family,) = text_string_to_metric_families(f"{text} 0")

@@ -57,7 +57,11 @@ class ScrapeInput:
         self._times: dict[str, object] = {}  # of each series in the last reply
 
     def batches(
-        self, monitor: "Monitor", should_stop: Callable[[], bool] = bool, resumes: bool = False
+        self,
+        monitor: "Monitor",
+        should_stop: Callable[[], bool] = bool,
+        resumes: bool = False,
+        label: str | None = None,
     ) -> Iterator[Batch]:
         log.info("Scraping %s every %s.", self.name, self._every)
         due = time.monotonic()

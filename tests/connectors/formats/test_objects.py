@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+from stream_ocsvm_connectors.formats import uniform_json
+
 from tests.connectors.samples import SPIKE, json_lines, readings
 
 
@@ -23,3 +26,22 @@ def test_indented_objects_are_records(run):
 
 def test_the_replacement_character_is_text_like_any_other(run):
     assert "1 record" in run("watch", "--strict", stdin='{"cpu": 1, "note": "caf\ufffd"}\n').err
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"load": 2, "cpu": 90, "time": "2024-05-01T06:00:00"},
+        {"time": "2024-05-01T06:00:00", "cpu": 90},
+        {"time": "2024-05-01T06:00:00", "cpu": 90, "load": None},
+        {"time": "2024-05-01T06:00:00", "cpu": 90, "load": {"one": 2}},
+        {"time": "2024-05-01T06:00:00", "cpu": 90, "load": 2, "more": 10**30},
+    ],
+)
+@pytest.mark.parametrize("name", ["cpu", 'the "cpu"\\'])
+def test_decoding_by_column_changes_no_result(run, monkeypatch, odd, name):
+    text = json_lines([*readings(360), odd]).replace('"cpu"', json.dumps(name))
+    by_column = run("watch", "--emit", "all", stdin=text).events
+    monkeypatch.setattr(uniform_json, "FEWEST_LINES", 10**6)
+    assert by_column == run("watch", "--emit", "all", stdin=text).events
+    assert by_column[-1]["alert"]

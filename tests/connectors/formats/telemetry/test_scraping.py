@@ -71,7 +71,7 @@ def test_a_bad_reply_is_a_gap_with_its_cause_and_no_secret(caplog, cause):
     with scripted(BAD_REPLIES[cause]) as server:
         (batch,) = scrapes(server.url.replace("//", f"//ann:{SECRET}@") + f"?token={SECRET}", 1)
     assert cause in batch.scrape.failure
-    assert (batch.records, batch.scrape.target) == ([], server.url)
+    assert (len(batch.records), batch.scrape.target) == (0, server.url)
     assert cause in caplog.text
     assert SECRET not in caplog.text
 
