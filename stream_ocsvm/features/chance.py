@@ -30,7 +30,7 @@ def surprise(k: float, n: float, usual_k: float, usual_n: float) -> float:
     return math.copysign(math.sqrt(2 * deviance), k - expected) if deviance > 0 else 0.0
 
 
-class Seen(Struct, array_like=True):
+class Seen(Struct, array_like=True, gc=False):
     """A window that waits to be learned, since the next ones may show it to be the start of a fault."""
 
     k: int
@@ -91,7 +91,10 @@ class Rate(Struct, array_like=True):
         z = seen.z / math.sqrt(self.dispersion(self.squares, may_be_regular))
         if abs(z) < LEAST_PART:
             return Departure(z, False)
-        run_z = seen.run_z / math.sqrt(self.dispersion(self.run_squares, may_be_regular))
+        if abs(seen.z) < max(abs(earlier.z) for earlier in recent) / 2:  # the end of a fault, rather than more of it
+            run_z = z
+        else:
+            run_z = seen.run_z / math.sqrt(self.dispersion(self.run_squares, may_be_regular))
         is_gross = not self.usual / LEAST_RATIO < k / n < self.usual * LEAST_RATIO
         return Departure(run_z if run_z / z > 1 else z, is_gross)
 

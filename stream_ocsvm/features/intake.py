@@ -132,7 +132,7 @@ class Intake:
     def read_history(self, records: Iterable[Any], on_problem: OnProblem | None = None) -> History:
         """Forget every key, and return the rows of records that are normal, holding a batch of them at a time."""
         history = HistoryBuilder()
-        for table in self._tables_of_history(iter(records), on_problem):
+        for table in self._tables_of_history(iter(records), on_problem or (lambda *_: None)):
             if self._windowing:
                 self._windowing.learn()
             elif self._rare:
@@ -140,7 +140,7 @@ class Intake:
             history.add(table)
         return history.finish(len(self.fields))
 
-    def _tables_of_history(self, records: Iterator[Any], on_problem: OnProblem | None) -> Iterator[Table]:
+    def _tables_of_history(self, records: Iterator[Any], on_problem: OnProblem) -> Iterator[Table]:
         self._seed, count = None, 0
         if self._windowing:
             self._windowing.windows.flush()
@@ -149,7 +149,7 @@ class Intake:
         while batch := list(islice(records, READ_BATCH)):
             for table in self.read(batch):
                 rejected = dict(table.rejected)
-                for index, cause in sorted(table.rejected + table.flawed) if on_problem else ():
+                for index, cause in sorted(table.rejected + table.flawed):
                     on_problem(count + index, cause, index in rejected)
                 yield table
             count += len(batch)

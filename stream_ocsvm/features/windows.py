@@ -134,16 +134,19 @@ class Windows:
         if not len(windows):
             return
         stop, mark = start + len(windows), self.progress.mark
-        keys = table.keys[start:stop] if table.keys else [None] * len(windows)
+        keys: list[Key] = table.keys[start:stop] if table.keys else [None] * len(windows)
         order, bounds = _groups([closed, windows, *([_numbered(keys)] if table.keys else [])])
-        rows = np.clip(table.rows[start:stop][order], -LARGEST_VALUE, LARGEST_VALUE)
-        is_there = np.isfinite(table.rows[start:stop])[order]
+        is_in_order = bool((order[1:] > order[:-1]).all())
+        columns = table.rows[start:stop].T if is_in_order else table.rows[start:stop].T[:, order]
+        is_there, columns = np.isfinite(columns), np.clip(columns, -LARGEST_VALUE, LARGEST_VALUE)
         numbers = [
-            (fields[column], rows[:, column].tolist(), None if is_there[:, column].all() else is_there[:, column])
-            for column in np.flatnonzero(is_there.any(axis=0)).tolist()
+            (fields[column], columns[column].tolist(), None if is_there[column].all() else is_there[column])
+            for column in np.flatnonzero(is_there.any(axis=1)).tolist()
         ]
-        places = (order + start).tolist()
-        names = [(name, list(map(cells.__getitem__, places))) for name, cells in (table.categories or {}).items()]
+        names = [
+            (name, cells[start:stop] if is_in_order else list(map(cells.__getitem__, (order + start).tolist())))
+            for name, cells in (table.categories or {}).items()
+        ]
         for first, low, high in bounds:
             if closed.item(first) > mark.closed:
                 self.progress.offset = 0.0 if table.offsets is None else table.offsets.item(start + first)

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Collection, Iterable, Sequence
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -84,9 +85,10 @@ def _category(cell: Any) -> str | None:
 
 
 def _categories(cells: list[Any]) -> list[str | None]:
-    if set(map(type, cells)) <= _PLAIN_NAMES:
-        return list(map({cell: _category(cell) for cell in set(cells)}.__getitem__, cells))
-    return list(map(_category, cells))
+    if not set(map(type, cells)) <= _PLAIN_NAMES:
+        return list(map(_category, cells))
+    names = {cell: _category(cell) for cell in set(cells)}
+    return cells if all(map(eq, names, names.values())) else list(map(names.__getitem__, cells))
 
 
 def _named_cells(schema: Schema, columns: Cells, role: int) -> dict[str, list[Any]]:

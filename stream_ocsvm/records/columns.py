@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from stream_ocsvm.config.parameters import MAX_FEATURES
+from stream_ocsvm.config.parameters import MAX_FEATURES, suggestion
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.errors import InputError
 
+from .names import folded
 from .packing import packed
 
 Record = Mapping[Any, Any]
@@ -73,13 +74,28 @@ class Columns:
             self.order += in_natural_order(new)
             self._known.update(new)
 
+    def _refuse_strangers(self, names: Collection[Hashable], is_telling: bool) -> None:
+        """Refuse names of which none is known, if that `is_telling` or they are the known ones in other letter case."""
+        if self.is_bare or not self.names or not names or not self._known.isdisjoint(names):
+            return
+        if is_telling or {folded(str(name)) for name in names} == {folded(str(name)) for name in self.names}:
+            new = list(names)[:3]
+            raise InputError(
+                f"This model has the features {self.names[:3]!r}, but none of these, such as {new!r}, is among them."
+                f"{suggestion(str(new[0]), map(str, self.names))} Use the names in feature_names_."
+            )
+
     def in_user_order(self, values: Array) -> Array:
         """Reorder the last axis from the engine's order to `names`."""
         position = {name: index for index, name in enumerate(self.order)}
         return values[..., [position[name] for name in self.names]]
 
-    def read(self, table: Any, learns: bool) -> Array:
-        """Return rows in the engine's order. New features are added if `learns`, and otherwise left out."""
+    def read(self, table: Any, learns: bool, is_warm: bool = False) -> Array:
+        """Return rows in the engine's order. New features are added if `learns`, and otherwise left out.
+
+        Scoring what has no known feature is an error, except for one record that may be sparse: a young model,
+        or one with more features than the record, may just not have met them yet.
+        """
         if hasattr(table, "columns"):
             return self._read_frame(table, learns)
         if isinstance(table, Mapping):
@@ -89,6 +105,10 @@ class Columns:
                 raise InputError(f"Expected an array, a data frame or dicts, but got {table!r:.60}.")
             table = list(table)
             if not table or isinstance(table[0], Mapping):
+                if table and self._known.isdisjoint(table[0]):
+                    names = dict.fromkeys(name for record in table if isinstance(record, Mapping) for name in record)
+                    is_whole = len(table) > 1 or (is_warm and len(names) >= len(self.names))
+                    self._refuse_strangers(names, is_whole and not learns)
                 return self._read_records(table, learns)
         return self._read_array(table, learns)
 
@@ -112,6 +132,7 @@ class Columns:
         names = list(frame.columns)
         if len(set(names)) < len(names):
             raise InputError("The data frame has two columns of the same name. Rename or drop one.")
+        self._refuse_strangers(names, not learns)
         self._meet(names, learns)
         rows = np.full((len(frame), len(self.order)), np.nan)
         for index, name in enumerate(self.order):

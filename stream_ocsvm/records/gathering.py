@@ -14,6 +14,7 @@ from .uniform import UniformRecords
 
 MAX_DEPTH = 16
 FEW_RECORDS = 64
+FEW_FEATURES = 8  # up to so many are packed faster field by field than record by record
 
 Cells = dict[int | str, Any]  # a cell for each record: by role, or by name where several fields share a role
 
@@ -62,7 +63,7 @@ def _gather_names(
         return False
     roles = {name: schema.roles.get(f"{prefix}{name}", SKIPPED) for name in names}
     features = {role: name for name, role in roles.items() if role >= 0 and role not in columns}
-    if (rows := packed(records, list(features.values()))) is not None:
+    if len(features) > FEW_FEATURES and (rows := packed(records, list(features.values()))) is not None:
         columns.update(zip(features, rows.T, strict=True))
         names.difference_update(features.values())
     # A name with no role most likely ends this attempt, so those go first.

@@ -48,7 +48,7 @@ class Shortcut:
         """Return None if the record must go the long way."""
         if type(record) is not dict or len(record) != self._length:
             return None
-        rows = np.empty(self._shape)
+        rows: Any = np.empty(self._shape)
         try:
             values = self._values_of(record)
             self._pack_into(rows, 0, *values)

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from itertools import repeat
-from operator import attrgetter, itemgetter, sub
+from itertools import chain, compress, repeat
+from operator import attrgetter, eq, itemgetter, ne, sub
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,11 @@ def _uniform(times: Sequence[Any]) -> tuple[Array, set[tzinfo | None], list[date
     return None
 
 
+def _has_runs(times: Sequence[Any]) -> bool:
+    first = times[:16]
+    return set(map(type, first)) == {str} and any(map(eq, first, first[1:])) and set(map(type, times)) == {str}
+
+
 class TimeReader:
     """Reads the times of one stream in order, since some can only be placed by those before them."""
 
@@ -95,13 +100,15 @@ class TimeReader:
 
     def read_many(self, times: Sequence[Any], problems: dict[int, str]) -> tuple[Array, Array | None]:
         """The same for each of many. One that is unreadable gives NaN, and its cause is added to `problems`."""
+        if _has_runs(times):
+            return self._read_runs(times, problems)
         uniform = None if self._format else _uniform(times)
         if uniform and not (self._zone and None in uniform[1]):
             seconds, zones, moments = uniform
             self.latest = seconds.item(-1)
             offsets = self._offsets(seconds, zones, moments)
         else:
-            seconds, offsets = np.array(self._read_each(times, problems), float).reshape(-1, 2).T.copy()
+            seconds, offsets = np.array(list(self._read_each(times, problems))).reshape(-1, 2).T.copy()
         return seconds, offsets if offsets is not None and offsets.any() else None
 
     def peek(self, time: Any) -> float:
@@ -114,18 +121,23 @@ class TimeReader:
         moment = datetime.fromtimestamp(min(max(seconds, 0), _LATEST_SECOND), self._zone or UTC)
         return (moment.utcoffset() or timedelta()).total_seconds()
 
-    def _read_each(self, times: Sequence[Any], problems: dict[int, str]) -> list[tuple[float, float]]:
-        readings: list[tuple[float, float]] = []
-        previous = None
+    def _read_runs(self, times: Sequence[str], problems: dict[int, str]) -> tuple[Array, Array | None]:
+        """A busy log has the same time on many lines in a row, and it is read once."""
+        is_first = np.fromiter(chain([True], map(ne, times[1:], times)), bool, len(times))
+        runs = is_first.cumsum() - 1
+        of_runs: dict[int, str] = {}
+        seconds, offsets = self.read_many(list(compress(times, is_first.tolist())), of_runs)
+        for index in np.flatnonzero(np.isin(runs, list(of_runs))).tolist() if of_runs else ():
+            problems.setdefault(index, of_runs[runs.item(index)])
+        return seconds[runs], None if offsets is None else offsets[runs]
+
+    def _read_each(self, times: Sequence[Any], problems: dict[int, str]) -> Iterator[tuple[float, float]]:
         for index, time in enumerate(times):
             try:
-                readings.append(readings[-1] if type(time) is str and time == previous else self.read(time))
-                previous = time if type(time) is str else None
+                yield self.read(time)
             except InputError as error:
                 problems.setdefault(index, str(error))
-                readings.append((math.nan, 0.0))
-                previous = None
-        return readings
+                yield math.nan, 0.0
 
     def _offsets(self, seconds: Array, zones: set[tzinfo | None], moments: list[datetime]) -> Array | None:
         if self._zone:
@@ -135,7 +147,7 @@ class TimeReader:
             return None
         by_zone = {zone: (zone.utcoffset(None) or timedelta()).total_seconds() for zone in zones if zone}
         if len(by_zone) == 1:
-            return np.full(len(seconds), *by_zone.values())
+            return np.full(len(seconds), by_zone.popitem()[1])
         return np.fromiter(map(by_zone.__getitem__, map(attrgetter("tzinfo"), moments)), float)
 
     def _moment(self, time: Any) -> datetime | float:

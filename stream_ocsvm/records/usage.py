@@ -37,7 +37,7 @@ class Usage:
             self.see_full(numbers.item(-1), times[-1], rows.shape[1])
             return
         is_there = np.isfinite(rows)
-        [columns] = is_there.any(axis=0).nonzero()
+        columns = np.flatnonzero(is_there.any(axis=0))
         last_rows = len(rows) - 1 - is_there[::-1, columns].argmax(axis=0)
         for column, row in zip(columns.tolist(), last_rows.tolist(), strict=True):
             self._last[column] = numbers.item(row), times[row]
