@@ -26,7 +26,7 @@ SEASONAL = ("daily", "weekly")  # these may be smoothed, and so take a horizon o
 SURPRISE = "surprise"
 
 # Surprises come in their own units, and it is the forecaster that accepts a new normal.
-SURPRISE_PARAMETERS = {"scale": False, "adapt_after": None}
+SURPRISE_PARAMETERS = {"scale": False, "gamma": 0.01, "adapt_after": None}
 
 
 @dataclass(frozen=True)

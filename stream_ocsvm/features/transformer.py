@@ -1,20 +1,35 @@
 """The monitor's time context as a river transformer."""
 
 import math
+import threading
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from river import base
 
 from stream_ocsvm.config.views import aspects_of
 from stream_ocsvm.errors import InputError, SettingsError
+from stream_ocsvm.records import epoch_seconds
 from stream_ocsvm.records.columns import Columns, Record
-from stream_ocsvm.records.times import epoch_seconds
+from stream_ocsvm.snapshots.context_migrations import context_1_to_2
 
-from .context import Context, ContextMaker
+from .context import Context, ContextMaker, copy_context, export_context, restore_context
 
+ADAPT_AFTER = "4h"  # for surprises, as in the metrics preset
 _FIRST = np.zeros(1, np.intp)
+
+
+@dataclass(frozen=True)
+class _Memory:
+    """It is replaced whole and never changed, so an interrupt cannot leave half a record learned."""
+
+    columns: Columns
+    context: Context
+    record: Record | None = None  # the latest
+    contents: Record | None = None  # what it held then
+    features: dict[Hashable, float] = field(default_factory=dict)
 
 
 class TimeContext(base.Transformer):
@@ -23,10 +38,12 @@ class TimeContext(base.Transformer):
     Parameters
     ----------
     aspects
-        Any of "value", "mean:N", "spread:N", "deviation:N", "settled:N", "change:N", "lag:N", "daily"
-        and "weekly". N is a number of records or, except for lags and changes, a duration such as "5m".
+        Any of "surprise", "value", "mean:N", "spread:N", "deviation:N", "settled:N", "change:N", "lag:N",
+        "daily" and "weekly". N is a number of records or, except for lags and changes, a duration
+        such as "5m".
     time
-        The field that holds each record's time. Durations, "daily" and "weekly" need it.
+        The field that holds each record's time. Durations, "daily" and "weekly" need it. Without it,
+        "surprise" counts records a minute apart.
     counters
         Fields that count upward. Their rate takes their place.
 
@@ -52,35 +69,34 @@ class TimeContext(base.Transformer):
             raise SettingsError(f"aspects cannot be {aspects!r}: {error}") from None
         if time is None and (timed := [aspect.name for aspect in wanted if aspect.needs_time]):
             raise SettingsError(f"{timed[0]!r} needs each record's time. Name its field with time=.")
-        self._maker = ContextMaker(wanted, self.counters or ())
-        self._columns = Columns()
-        self._context = self._maker.widened(None, 0)
-        self._latest: tuple[Record | None, Record, dict[Hashable, float]] = (None, {}, {})
+        self._maker = ContextMaker(wanted, self.counters or (), ADAPT_AFTER)
+        self._lock = threading.Lock()
+        self._memory = _Memory(Columns(), self._maker.widened(None, 0))
 
-    def _step(self, x: Record) -> tuple[Columns, Context, dict[Hashable, float]]:
-        """Return the state after a record, and the record's features. Changes nothing."""
+    def _step(self, x: Record) -> _Memory:
+        """Return the memory as it would be after a record."""
         fields, seconds = dict(x), math.nan
         if self.time is not None:
             if self.time not in fields:
                 raise InputError(f"The record has no time field {self.time!r}. Give every record one.")
             seconds = epoch_seconds(fields.pop(self.time))
-        columns = self._columns.copy()
+        columns = self._memory.columns.copy()
         rows = columns.read([fields], learns=True)
-        context = self._maker.widened(self._context.resized(), rows.shape[1])
+        context = self._maker.widened(copy_context(self._memory.context), rows.shape[1])
         names = [str(name) for name in columns.order]
-        _, [features] = self._maker.apply([context], _FIRST, rows, np.array([seconds]), names)
+        [features] = self._maker.apply([context], _FIRST, rows, np.array([seconds]), None, names).aspects
         named = {
-            aspect.feature_name(field): feature
-            for field, row in zip(columns.order, features.tolist(), strict=True)
+            aspect.feature_name(name): feature
+            for name, row in zip(columns.order, features.tolist(), strict=True)
             for aspect, feature in zip(self._maker.aspects, row, strict=True)
             if math.isfinite(feature)
         }
-        return columns, context, named
+        return _Memory(columns, context, x, dict(x), named)
 
     def learn_one(self, x: Record) -> None:
         """Add a record to the past."""
-        self._columns, self._context, features = self._step(x)
-        self._latest = x, dict(x), features
+        with self._lock:
+            self._memory = self._step(x)
 
     def transform_one(self, x: Record) -> dict[Hashable, float]:
         """Return the aspects that the record would have as the next one. Those not yet known are left out.
@@ -88,14 +104,27 @@ class TimeContext(base.Transformer):
         A pipeline learns a record and then transforms it, so the very dict that was learned last is
         not taken for a new record.
         """
-        record, contents, features = self._latest
-        return dict(features) if x is record and x == contents else self._step(x)[2]
+        with self._lock:
+            memory = self._memory
+            return dict((memory if x is memory.record and x == memory.contents else self._step(x)).features)
 
-    def __getstate__(self) -> tuple[dict[str, Any], Columns, dict[str, Any]]:
-        return self._get_params(), self._columns, self._context.export()
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        """Return a transformer with the same parameters, and with `include_attributes` the same past."""
+        clone: Self = super().clone(new_params)
+        if include_attributes:
+            if (clone._maker.aspects, clone.counters) != (self._maker.aspects, self.counters):
+                raise SettingsError("A trained TimeContext cannot change its aspects or counters. Clone it untrained.")
+            clone._memory = self._memory
+        return clone
+
+    def __getstate__(self) -> tuple[dict[str, Any], Columns, Any]:
+        memory = self._memory
+        return self._get_params(), memory.columns, export_context(memory.context)
 
     def __setstate__(self, saved: tuple[dict[str, Any], Columns, dict[str, Any]]) -> None:
-        parameters, columns, context = saved
+        parameters, columns, stored = saved
         TimeContext.__init__(self, **parameters)
-        self._columns, self._context = columns, Context.restore(context)
-        self._maker.check(self._context, len(columns.order))
+        is_format_1 = "past" not in stored  # a pickle carries no version
+        context = self._maker.widened(restore_context(context_1_to_2(stored) if is_format_1 else stored), 0)
+        self._maker.check(context, len(columns.order))
+        self._memory = _Memory(columns, context)

@@ -2,34 +2,30 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from stream_ocsvm.config.settings import MonitorSettings
-from stream_ocsvm.config.views import aspects_of
+from stream_ocsvm.config.views import SURPRISE, aspects_of
 from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.engine.svm import state
-from stream_ocsvm.features.context import ContextMaker
+from stream_ocsvm.features import forecasts
+from stream_ocsvm.features.context import ContextMaker, Features
+from stream_ocsvm.model import tasks
 from stream_ocsvm.model.detector import Scores, run_rows
-from stream_ocsvm.records.batches import Table
+from stream_ocsvm.records import Table
 
-from .causes import Cause, causes_of, wording
+from .causes import Cause, causes_of
 from .keys import KeyedRows, KeyState
 from .tolerance import Tolerance
+from .view_bands import Bands, bands_of
+from .view_floor import apply_floor, notable_fields
+
+__all__ = ["Bands", "Evidence", "ViewModels", "ViewVerdicts"]
 
 FIT_CELLS = 1 << 15  # values given their context at a time
 FEWEST_TO_FIT = 32
 
 Evidence = list[bytes | None]  # what each view that alerted saw of a record
-
-
-class Bands(NamedTuple):
-    """By row and field, in the fields' own units. NaN where nothing is expected yet."""
-
-    expected: Array
-    low: Array
-    high: Array
 
 
 @dataclass(slots=True)
@@ -58,9 +54,10 @@ def _lowest(by_view: Sequence[Scores]) -> tuple[ViewVerdicts, Array | None]:
 
 class ViewModels:
     def __init__(self, settings: MonitorSettings, fields: list[str]) -> None:
-        self._settings, self._fields = settings, fields  # the schema's list, which grows
+        self._settings, self._fields = settings, fields  # the schema's list, which changes
         self.views = [aspects_of(view) for view in settings.views]
-        self._maker = ContextMaker([aspect for view in self.views for aspect in view], settings.counters)
+        wanted = [aspect for view in self.views for aspect in view]
+        self._maker = ContextMaker(wanted, settings.counters, settings.adapt_after)
         self._positions = [self._maker.positions(view) for view in self.views]
         self._tolerance = Tolerance(settings, fields)
 
@@ -76,74 +73,114 @@ class ViewModels:
             self._maker.check(stream.context, len(self._fields))
 
     def _features(
-        self, streams: list[KeyState], owners: Array, rows: Array, seconds: Array | None
-    ) -> tuple[Array, list[Array]]:
-        """Return the fields' values, with counters as rates, and each view's features."""
+        self, streams: list[KeyState], owners: Array, rows: Array, seconds: Array | None, offsets: Array | None
+    ) -> Features:
         if not self._maker.is_needed:
-            return rows, [rows] * len(self.views)
+            return Features(rows, rows[:, :, None], None, seconds)
         contexts = []
         for stream in streams:
             stream.context = context = self._maker.widened(stream.context, rows.shape[1])
             contexts.append(context)
-        values, aspects = self._maker.apply(contexts, owners, rows, seconds, self._fields)
-        return values, [aspects.take(positions, axis=2).reshape(len(rows), -1) for positions in self._positions]
+        return self._maker.apply(contexts, owners, rows, seconds, offsets, self._fields)
+
+    def _rows_for(self, view: int, features: Features) -> Array:
+        aspects = features.aspects
+        if aspects.shape[2] == len(self._positions[view]) == 1:
+            return aspects[:, :, 0]
+        return aspects.take(self._positions[view], axis=2).reshape(len(aspects), -1)
+
+    def _history_for(
+        self, view: int, stream: KeyState, rows: Array, seconds: Array | None, offsets: Array | None
+    ) -> tuple[Array, Array]:
+        """Give a stream a new context from its rows. Return those in which the view sees anything, and their times."""
+        stream.context = None
+        seen, times = np.empty((len(rows), rows.shape[1] * len(self.views[view]))), np.full(len(rows), np.nan)
+        step, count = max(FIT_CELLS // max(rows.shape[1], 1), 1), 0
+        for start in range(0, len(rows), step):
+            piece = slice(start, start + step)
+            owners = np.zeros(len(rows[piece]), np.intp)
+            when = (None if column is None else column[piece] for column in (seconds, offsets))
+            features = self._features([stream], owners, rows[piece], *when)
+            own = self._rows_for(view, features)
+            [usable] = np.isfinite(own).any(axis=1).nonzero()
+            seen[count : count + len(usable)] = own[usable]
+            if features.seconds is not None:
+                times[count : count + len(usable)] = features.seconds[usable]
+            count += len(usable)
+        return seen[:count], times[:count]
 
     def fit(self, stream: KeyState, rows: Array, seconds: Array | None, offsets: Array | None = None) -> None:
         """Warm-start a new stream. A view with too few rows for that only begins its warm-up."""
-        step = max(FIT_CELLS // max(rows.shape[1], 1), 1)
         for view, detector in enumerate(stream.detectors):
             # The context runs again for each view, so that only one view's features are held at a time.
-            stream.context = None
-            features = np.empty((len(rows), rows.shape[1] * len(self.views[view])))
-            usable = 0
-            for piece in (slice(start, start + step) for start in range(0, len(rows), step)):
-                owners, times = np.zeros(len(rows[piece]), np.intp), None if seconds is None else seconds[piece]
-                own = self._features([stream], owners, rows[piece], times)[1][view]
-                own = own[np.isfinite(own).any(axis=1)]
-                features[usable : usable + len(own)] = own
-                usable += len(own)
-            if usable >= max(min(self._settings.warmup, FEWEST_TO_FIT), 1):
-                detector.fit(features[:usable], seconds)
+            seen, times = self._history_for(view, stream, rows, seconds, offsets)
+            if len(seen) >= max(min(self._settings.warmup, FEWEST_TO_FIT), 1):
+                detector.fit(seen, times)
             else:
-                times = None if seconds is None else seconds[len(rows) - usable :]
-                run_rows([detector], None, features[:usable], state.LEARN, times)
+                run_rows([detector], None, seen, tasks.LEARN, times)
+            del seen
+
+    def _notable(self, view: int, features: Features) -> Array | None:
+        """Which fields of each row may be blamed for an alert, if the view has a rule for that."""
+        if features.forecasts is None or self._settings.views[view] != SURPRISE:
+            return None
+        notable = notable_fields(features.forecasts)
+        return notable & ~self._tolerance.excused(features) if self._tolerance.is_set else notable
+
+    def _score(self, view: int, keyed: KeyedRows, features: Features, explains_all: bool) -> Scores:
+        tolerance = self._tolerance
+        scored = run_rows(
+            [stream.detectors[view] for stream in keyed.streams],
+            keyed.owners,
+            self._rows_for(view, features),
+            tasks.MONITOR_ALL if explains_all else tasks.MONITOR,
+            features.seconds,
+            tolerance.slack(self.views[view], self._positions[view], features) if tolerance.is_set else None,
+        )
+        if (notable := self._notable(view, features)) is not None:
+            apply_floor(scored, notable)
+        return scored
 
     def decide(self, table: Table, keyed: KeyedRows, bands: bool = False) -> ViewVerdicts:
         """Judge and then learn each row."""
-        streams, owners = keyed.streams, keyed.owners
-        values, features = self._features(streams, owners, table.rows, table.seconds)
-        by_view = [
-            run_rows(
-                [stream.detectors[number] for stream in streams],
-                owners,
-                features[number],
-                state.MONITOR,
-                table.seconds,
-                self._tolerance.slack(view) if self._tolerance.is_set else None,
-            )
-            for number, view in enumerate(self.views)
-        ]
+        features = self._features(keyed.streams, keyed.owners, table.rows, table.seconds, table.offsets)
+        explains_all = bands and features.forecasts is None
+        by_view = [self._score(view, keyed, features, explains_all) for view in range(len(self.views))]
         verdicts, deciding = _lowest(by_view)
+        if features.forecasts:
+            verdicts.adapted.update(features.forecasts.has_adopted.nonzero()[0].tolist())
         if bands:
-            verdicts.bands = Bands(*np.full((3, *values.shape), np.nan))
+            verdicts.bands = bands_of(self.views, self._positions, keyed, features, by_view)
         [alerts] = (verdicts.decision < 0).nonzero()
-        if not len(alerts):
-            return verdicts
-        for number, view in enumerate(self.views):
-            rows = alerts if deciding is None else alerts[deciding[alerts] == number]
-            if len(rows):
-                names = [(name, wording(part, self._maker.is_counter(name))) for name in self._fields for part in view]
-                causes = causes_of(rows, view, names, values, features[number], by_view[number])
-                verdicts.because.update(zip(rows.tolist(), causes, strict=True))
-        for row in alerts.tolist():
-            seen = zip(features, by_view, strict=True)
-            verdicts.evidence[row] = [own[row].tobytes() if scored.decision[row] < 0 else None for own, scored in seen]
+        if len(alerts):
+            self._explain(verdicts, alerts, deciding, features, by_view)
         return verdicts
+
+    def _explain(
+        self, verdicts: ViewVerdicts, alerts: Array, deciding: Array | None, features: Features, by_view: list[Scores]
+    ) -> None:
+        fields = [(name, self._maker.is_counter(name)) for name in self._fields]
+        evidence = []
+        for view, scored in enumerate(by_view):
+            seen = self._rows_for(view, features)
+            evidence.append([seen[row].tobytes() if scored.decision[row] < 0 else None for row in alerts.tolist()])
+            rows = alerts if deciding is None else alerts[deciding[alerts] == view]
+            if len(rows):
+                causes = causes_of(
+                    rows, self.views[view], fields, features, seen, scored, self._notable(view, features)
+                )
+                verdicts.because.update(zip(rows.tolist(), causes, strict=True))
+        verdicts.evidence.update(zip(alerts.tolist(), map(list, zip(*evidence, strict=True)), strict=True))
 
     def accept(self, stream: KeyState, evidences: Iterable[Evidence]) -> None:
         """Make the records that left this evidence normal at once."""
-        for detector, seen in zip(stream.detectors, zip(*evidences, strict=True), strict=False):
-            if alerts := [np.frombuffer(features) for features in seen if features]:
+        forecaster = stream.context and stream.context.forecaster
+        is_adopted = forecaster is not None and forecasts.accept(forecaster)
+        by_view = zip(*evidences, strict=True)
+        for view, detector, seen in zip(self._settings.views, stream.detectors, by_view, strict=False):
+            alerts = [np.frombuffer(features) for features in seen if features]
+            # An adopted change is no surprise any more, and the next surprise of its size must still alert.
+            if alerts and not (view == SURPRISE and is_adopted):
                 rows = np.full((len(alerts), max(detector.features, *map(len, alerts))), np.nan)
                 for row, features in zip(rows, alerts, strict=True):
                     row[: len(features)] = features

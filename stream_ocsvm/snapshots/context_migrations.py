@@ -4,4 +4,4 @@ from typing import Any
 
 
 def context_1_to_2(context: dict[str, Any]) -> dict[str, Any]:
-    return context
+    return {"past": context, "forecaster": None}

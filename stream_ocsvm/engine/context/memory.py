@@ -5,7 +5,7 @@ from stream_ocsvm.engine.runtime.structs import Array, Struct, array, integer, n
 VALUE, MEAN, SPREAD, DEVIATION, CHANGE, LAG, SETTLED, DAILY, WEEKLY = range(9)
 
 
-class Context(Struct):
+class Past(Struct):
     width: int = integer()
     cell_count: int = integer()
     latest_time: float = number()
@@ -19,7 +19,7 @@ class Context(Struct):
     cells: Array = array("f8", "width", "cell_count")  # each aspect has a stretch of a field's cells
 
 
-class ContextJob(Struct):
+class AspectJob(Struct):
     room: int = integer()
     width: int = integer()
     aspects: int = integer()
@@ -30,7 +30,8 @@ class ContextJob(Struct):
     is_timed: Array = array("i8", "aspects")
     first_cell: Array = array("i8", "aspects")
     is_counter: Array = array("i8", "width")
-    contexts: Array = array("i8", "room")  # addresses
+    pasts: Array = array("i8", "room")  # addresses
     times: Array = array("f8", "room")
+    offsets: Array = array("f8", "room")  # of local time from UTC
     rows: Array = array("f8", "room", "width")  # counters are turned into rates in place
     features: Array = array("f8", "room", "outputs")

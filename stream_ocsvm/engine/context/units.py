@@ -1,0 +1,127 @@
+"""How wrong a forecast usually is. An error is judged in units of the largest of these:
+
+- its root mean square, for that hour of the day if the hours differ clearly;
+- a third of what it reached near this time on several earlier days, as a scheduled job makes it;
+- a quarter of what it reaches about once a day at any time, as a bursty field makes it;
+- half the field's resolution.
+"""
+
+import math
+
+from stream_ocsvm.engine.runtime.compiler import compiled
+from stream_ocsvm.engine.runtime.vectors import greater, lesser
+
+from .forecaster import (
+    BLOCKS,
+    DAY,
+    DAYS_AGO,
+    EARLIER_DAYS,
+    FAR,
+    HOUR,
+    LAST_WEEK,
+    QUARTERS,
+    SLOT,
+    SLOTS_A_BLOCK,
+    SLOTS_A_DAY,
+    SLOTS_A_QUARTER,
+    SLOTS_AN_HOUR,
+    USUAL,
+    Forecaster,
+    ForecastJob,
+)
+from .ranks import median, sort
+
+ERRORS_AVERAGED = 5000.0  # or a day's, if those are more
+CLIP = 4.0  # units: an error counts for no more in the mean square
+LONGEST_FAR_RUN = 3.0  # records: a run of far errors teaches nothing after these
+YOUTH = 10.0  # errors: a unit from this many is doubled
+HOURS_ALIKE = 1.5  # an hour within this factor of the others has their unit
+DAILY_UNITS, DAILY_RANK = 4.0, 7
+TIMELY = 1.5  # times the reach at this time of day: an error up to that is on schedule
+HABITUAL_CHANGES = 8.0
+COARSEST = 0.01  # of a field's level: its unit while it has hardly changed
+FINEST, TINY = 1e-9, 1e-30
+
+
+@compiled
+def least_unit(f: Forecaster, field: int) -> float:
+    """A change that a gauge or a count keeps making is its resolution. One that it made twice may be an outage."""
+    level, half = abs(f.quick_level[field]), 0.5 * f.resolution[field]
+    if half == 0 or f.small_changes[field] < HABITUAL_CHANGES:
+        half = lesser(half, COARSEST * level) if half else COARSEST * level
+    return float(greater(half, FINEST * level + TINY))
+
+
+@compiled
+def learn_resolution(f: Forecaster, field: int, change: float) -> None:
+    known = f.resolution[field]
+    if change > FINEST * abs(f.quick_level[field]):
+        f.small_changes[field] += change <= 2 * known
+        f.resolution[field] = lesser(change, known) if known else change
+
+
+@compiled
+def noise(f: Forecaster, track: int, slot: int, seen: float) -> float:
+    """The root mean square error, made larger while it rests on few errors."""
+    share = f.hour_share[track][slot // SLOTS_AN_HOUR % 24]
+    share = greater(share / HOURS_ALIKE**2, lesser(share * HOURS_ALIKE**2, 1.0))
+    return math.sqrt(f.square_error[track] * share) * (1.0 + YOUTH / float(seen))
+
+
+@compiled
+def unit_of(f: Forecaster, track: int, is_up: bool, least: float) -> float:
+    side = int(is_up)
+    reach = greater(f.timely_reach[track][side] * (1 / USUAL), f.daily_reach[track][side] * (1 / DAILY_UNITS))
+    return float(greater(least, reach))
+
+
+@compiled
+def learn_error(f: Forecaster, field: int, track: int, error: float, unit: float, limit: float) -> bool:
+    """Take in an error that was judged in `unit`, and say whether it is part of the noise."""
+    size, side, slot = abs(error), int(error > 0), f.slot[field]
+    block = 2 * (slot // SLOTS_A_BLOCK % BLOCKS) + side
+    f.block_peaks[track][block] = greater(f.block_peaks[track][block], size)
+    if size > TIMELY * f.timely_reach[track][side]:
+        quarter = 2 * (slot // SLOTS_A_QUARTER % QUARTERS) + side
+        f.quarter_peaks[track][quarter] = greater(f.quarter_peaks[track][quarter], size)
+
+    run = f.far_run[track]
+    f.far_run[track] = run = lesser(run + 1.0, 2 * LONGEST_FAR_RUN) if size > FAR * unit else greater(run - 1.0, 0.0)
+    if run > LONGEST_FAR_RUN:
+        return False
+    square, an_hour = lesser(size, CLIP * limit) ** 2, greater(HOUR / f.step[field], 1.0)
+    f.errors_seen[track] = seen = lesser(f.errors_seen[track] + 1.0, greater(ERRORS_AVERAGED, an_hour * (DAY / HOUR)))
+    f.square_error[track] += (square - f.square_error[track]) / seen
+    if f.square_error[track] > TINY * TINY:
+        hour, share = slot // SLOTS_AN_HOUR % 24, f.hour_share[track]
+        seen = lesser(f.hour_errors_seen[track][hour] + 1.0, greater(6 * an_hour, 20.0))
+        f.hour_errors_seen[track][hour] = seen
+        share[hour] += (square / f.square_error[track] - share[hour]) / (seen + greater(an_hour, 10.0))
+    return True
+
+
+@compiled
+def recall_timely_reach(job: ForecastJob, f: Forecaster, field: int, track: int) -> None:
+    """Find the error reached near this time on three earlier days, or on this weekday in two earlier weeks."""
+    peaks, now = f.block_peaks[track], f.slot[field] // SLOTS_A_BLOCK
+    near = 1 if f.step[field] < 1.5 * SLOTS_A_BLOCK * SLOT else 2  # so that a job may start a record early or late
+    for side in range(2):
+        first = second = third = 0.0
+        for day in range(EARLIER_DAYS):
+            then, peak = now - DAYS_AGO[day] * (SLOTS_A_DAY // SLOTS_A_BLOCK), 0.0
+            for block in range(then - near, then + near + 1):
+                peak = greater(peak, peaks[2 * (block % BLOCKS) + side])
+            third, second = greater(third, lesser(second, peak)), greater(second, lesser(first, peak))
+            first = greater(first, peak)
+            job.scratch[max(day - LAST_WEEK, 0)] = peak
+        f.timely_reach[track][side] = greater(third, median(job.scratch, EARLIER_DAYS - LAST_WEEK))
+
+
+@compiled
+def recall_daily_reach(job: ForecastJob, f: Forecaster, track: int) -> None:
+    """Find the error that came at no usual time in seven quarters of a day in the last week."""
+    for side in range(2):
+        for quarter in range(QUARTERS):
+            job.scratch[quarter] = f.quarter_peaks[track][2 * quarter + side]
+        sort(job.scratch, QUARTERS)
+        f.daily_reach[track][side] = job.scratch[QUARTERS - DAILY_RANK]
