@@ -25,6 +25,7 @@ class Documents:
 
     def __init__(self, selection: Selection, keeps_telegraf_plain: bool = False) -> None:
         self._selection = selection
+        self._passes_telegraf_on = keeps_telegraf_plain and selection.wants_all  # at the speed of plain JSON
         self._telegraf = partial(telegraf.records, selection=selection, as_series=not keeps_telegraf_plain)
 
     def _recognise(self, document: Any) -> tuple[str, Callable[[], Iterable[Record]]] | None:
@@ -33,7 +34,7 @@ class Documents:
             return "collectd's JSON", partial(collectd.records, several, self._selection)
         if not isinstance(document, dict):
             return None
-        if telegraf.is_metric(document):
+        if telegraf.is_metric(document) and not self._passes_telegraf_on:
             return "Telegraf's JSON", partial(self._telegraf, [document])
         if telegraf.is_batch(document):
             return "Telegraf's JSON", partial(self._telegraf, document["metrics"])

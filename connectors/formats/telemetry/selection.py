@@ -16,6 +16,7 @@ class Selection:
     """`patterns` are metric names with wildcards. Those that start with "!" leave series out."""
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
+        self.wants_all = not patterns
         self._wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
         self._unwanted = [pattern[1:] for pattern in patterns if pattern.startswith("!")]
         self._unmatched = list(self._wanted)
