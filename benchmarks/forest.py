@@ -41,7 +41,7 @@ def scores(rows: np.ndarray, seed: int) -> np.ndarray:
 
 
 def thresholded(rows: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The forest for time series, on shingles of normalised rows. Return its scores, and where it reports an anomaly."""
+    """The forest for time series, on shingles of normalised rows. Return its scores, and where it alerts."""
     library = _library()
     forest = (
         library.parkservices.ThresholdedRandomCutForest.builder()

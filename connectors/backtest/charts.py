@@ -1,100 +1,155 @@
-"""The report's charts, as SVG. Users' names stay out of them: the page sets those as text."""
+"""The numbers behind the report's charts, which report.js draws. Their size is bounded, whatever the input."""
 
 import base64
-import io
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import matplotlib
-import matplotlib.style
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from stream_ocsvm.engine.runtime.structs import Array
+from ..text.messages import printable
+from ..text.wording import counted
+from .history import Array, History
+from .pages import Page, Span
+from .replay import Replay
+from .thinning import Thinner, merged, surroundings
 
-from .thinning import extremes
+MOST_KEYS = 60
+MOST_FIELDS, MOST_SERIES = 32, 240  # for one key, and for all together
+MOST_POINTS = 60_000  # in one chart, which must still pan smoothly
+MOST_BYTES = 3_000_000
 
-COLOURS = {"series": "#27548a", "alert": "#c62828", "incident": "#f9c9bd", "label": "#2e7d32"}
+_LARGEST = 1e30  # well within single precision
+_JUST_PAST = 1.001
+_LONGEST_NAME = 200
 
-_WIDTH, _LEFT = 11.6, 0.9  # inches
-_LARGEST = 1e100  # matplotlib overflows on a wider range
-_NO_THRESHOLD_YET = 1e30
-# For ticks a year, a month, a day, an hour, a minute and a second apart; then for those that start a larger unit.
-_TICKS = ["%Y", "%b %Y", "%b %d", "%H:%M", "%H:%M", "%H:%M:%S"]
-_ROUND_TICKS = ["%Y", "%b %Y", "%b %d", "%b %d", "%H:%M", "%H:%M:%S"]
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "stream-ocsvm",  # the same input gives the same page
-    "font.size": 8.5,
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#8a919c",
-    "xtick.color": "#4d5560",
-    "ytick.color": "#4d5560",
-    "path.simplify": False,  # it could shave a spike
-}
-
-Bands = list[tuple[float, float]]
+Section = dict[str, Any]
 
 
-@dataclass
-class Strips:
-    """Draws charts that share one horizontal axis, and the shading on it."""
+class Zoom(NamedTuple):
+    """What the charts show when a row of a table is picked."""
 
-    x: Array  # sorted; days since 1970, or lines
-    limits: tuple[float, float]
-    is_time: bool
-    incidents: Bands
-    labelled: Bands
-
-    def series(self, values: Array) -> str:
-        with matplotlib.style.context(["default", _STYLE]):
-            axes = self._axes(height=1.25)
-            self._line(axes, np.clip(np.where(np.isfinite(values), values, np.nan), -_LARGEST, _LARGEST))
-            return _as_data_url(axes)
-
-    def decision(self, values: Array) -> str:
-        values = np.where(values < _NO_THRESHOLD_YET, np.maximum(values, -_LARGEST), np.nan)
-        with matplotlib.style.context(["default", _STYLE]):
-            axes = self._axes(height=1.9)
-            usual = np.median(values[values > 0]) if (values > 0).any() else 1.0
-            if (np.abs(values) > 20 * usual).any():  # one far anomaly would flatten all the rest
-                axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(usual)))
-                axes.yaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
-                axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-            x, y = self._line(axes, values)
-            axes.axhline(0, color=COLOURS["alert"], linewidth=0.8, gid="zero")
-            axes.plot(x[y < 0], y[y < 0], ".", color=COLOURS["alert"], markersize=3, gid="alerts")
-            return _as_data_url(axes)
-
-    def _line(self, axes: Axes, values: Array) -> tuple[Array, Array]:
-        x, y = extremes(self.x, values, self.limits)
-        axes.plot(x, y, color=COLOURS["series"], linewidth=0.7, marker="." if len(x) < 50 else "", gid="series")
-        return x, y
-
-    def _axes(self, height: float) -> Axes:
-        figure = Figure(figsize=(_WIDTH, height))
-        axes = figure.add_axes((_LEFT / _WIDTH, 0.26 / height, 1 - (_LEFT + 0.3) / _WIDTH, 1 - 0.38 / height))
-        axes.set_xlim(self.limits)
-        axes.margins(y=0.1)
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        if self.is_time:
-            locator = AutoDateLocator(tz="UTC")  # type: ignore[no-untyped-call]
-            axes.xaxis.set_major_locator(locator)
-            formatter = ConciseDateFormatter(locator, "UTC", _TICKS, zero_formats=_ROUND_TICKS, show_offset=False)  # type: ignore[no-untyped-call]
-            axes.xaxis.set_major_formatter(formatter)
-        else:
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda line, _: f"{line:,.0f}"))
-        for name, bands, extent in (("incident", self.incidents, (0, 1)), ("label", self.labelled, (0, 0.04))):
-            axes.broken_barh(bands, extent, transform=axes.get_xaxis_transform(), color=COLOURS[name], gid=name)
-        return axes
+    section: int
+    start: float
+    end: float
 
 
-def _as_data_url(axes: Axes) -> str:
-    svg = io.BytesIO()
-    axes.figure.figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+def _packed(numbers: Array, kind: str) -> str:
+    return base64.b64encode(numbers.astype(kind).tobytes()).decode()
+
+
+def _single(numbers: Array) -> str:
+    return _packed(np.clip(numbers, -_LARGEST, _LARGEST), "<f4")
+
+
+def _positions(history: History) -> Array:
+    """Each row's time in milliseconds if nearly all have one, or else its line."""
+    if not history.has_times:
+        return history.lines.astype(float)
+    rows = np.arange(len(history.lines))
+    return 1000 * np.interp(rows, rows[history.is_dated], history.seconds[history.is_dated])
+
+
+class Charts:
+    """`listed` is what the reader can zoom into, the most important first."""
+
+    def __init__(self, replay: Replay, listed: Sequence[Span]) -> None:
+        self._replay, self._history = replay, replay.history
+        self._x = _positions(replay.history)
+        self.limits = float(self._x.min()), float(max(self._x.max(), self._x.min() + 1))
+        self._pages: defaultdict[int, list[Page]] = defaultdict(list)
+        for page in replay.pages:
+            self._pages[page.span.owner].append(page)
+        self._listed = listed
+        self.owners = self._noisiest()[:MOST_KEYS]
+        self._has_overview = len(self._history.keys) > 1
+
+    def _noisiest(self) -> list[int]:
+        history = self._history
+        alerts = np.bincount(history.owners[history.alerts], minlength=len(history.keys))
+        return sorted(history.keys.values(), key=lambda owner: (-len(self._pages[owner]), -alerts[owner]))
+
+    def _on_axis(self, span: Span) -> tuple[float, float]:
+        start, end = sorted(self._x[self._history.by_key[span.owner][[span.first, span.last]]].tolist())
+        return start, end
+
+    def _shaded(self, page: Page) -> tuple[float, float]:
+        start, end = self._on_axis(page.span)
+        is_unheard_since = page.incident["cause"] == "silence" and page.span.first == page.span.last
+        return start, self.limits[1] if is_unheard_since else end
+
+    def zoom(self, span: Span) -> Zoom:
+        """A key that has no charts of its own is shown among all keys."""
+        owner, first, last = span
+        start, end = self._on_axis(Span(owner, *surroundings(first, last, len(self._history.by_key[owner]))))
+        section = self.owners.index(owner) + self._has_overview if owner in self.owners else 0
+        return Zoom(section, start, end) if start < end else Zoom(section, *self.limits)
+
+    def _shading(self, owners: Sequence[int], most: int) -> Section:
+        truth = self._replay.truth
+        spans = {
+            "incidents": [self._shaded(page) for owner in owners for page in self._pages[owner]],
+            "events": [self._on_axis(span) for owner in owners for span in truth.events.of_key(owner)] if truth else [],
+        }
+        pairs = {name: np.array(own, float).reshape(-1, 2) for name, own in spans.items()}
+        return {name: _packed(merged(own[:, 0], own[:, 1], most), "<f8") for name, own in pairs.items()}
+
+    def _telling_fields(self, owner: int, most: int) -> tuple[list[str], int]:
+        """The fields most often blamed, in their own order, and how many others there are."""
+        fields = self._replay.values.fields(self._history.by_key[owner])
+        blame = Counter(cause["feature"] for page in self._pages[owner] for cause in page.incident["because"])
+        chosen = set(sorted(fields, key=lambda field: -blame[field])[:most])
+        return [field for field in fields if field in chosen], len(fields) - len(chosen)
+
+    def _series(self, field: str, rows: Array, order: Array, thinner: Thinner) -> Section:
+        series = self._replay.values.series(field, rows)[:, order]
+        series = np.clip(np.where(np.isfinite(series), series, np.nan), -_LARGEST, _LARGEST)
+        offset = float(np.nanmedian(series[0]))  # single precision would lose a small move on a large value
+        value, low, high = series - offset
+        low, high = thinner.envelope(low, high)
+        lines = {"value": thinner.extremes(value), "low": low, "high": high}
+        return {"name": printable(field[:_LONGEST_NAME]), "offset": offset} | {
+            name: _single(line) for name, line in lines.items()
+        }
+
+    def _section(
+        self, rows: Array, owners: Sequence[int], fields: list[str], details: list[Span], size: int
+    ) -> Section:
+        history = self._history
+        # A point has its place, its excess, a share of the shading, and three numbers for each field.
+        points = min(size // (8 + 4 + 4 + 12 * len(fields)), MOST_POINTS)
+        order = np.argsort(self._x[rows], kind="stable")
+        x = self._x[rows[order]]
+        zooms = map(self.zoom, details)
+        spans = [(int(x.searchsorted(start)), int(x.searchsorted(end, "right")) - 1) for _, start, end in zooms]
+        thinner = Thinner(x, spans, points)
+        # A tolerance can excuse a row past the threshold, and a category can alert short of it.
+        excess = np.where(
+            history.alerts[rows], np.fmax(history.excess[rows], _JUST_PAST), history.excess[rows].clip(max=1)
+        )
+        return {
+            "x": _packed(thinner.x, "<f8"),
+            "isWhole": thinner.is_whole,
+            "excess": _single(thinner.extremes(excess[order])),
+            "fields": [self._series(field, rows, order, thinner) for field in fields],
+            **self._shading(owners, points // 8),
+        }
+
+    def key_name(self, owner: int) -> str:
+        key = list(self._history.keys)[owner]
+        return "Records without a key" if key is None else printable(key[:_LONGEST_NAME])
+
+    def sections(self) -> list[Section]:
+        """One for each key that can be picked, after one for all keys if there are several."""
+        history, sections = self._history, []
+        size = MOST_BYTES // (len(self.owners) + self._has_overview)
+        if self._has_overview:
+            overview = self._section(np.arange(len(self._x)), range(len(history.keys)), [], [], size)
+            sections.append(overview | {"title": "All keys", "fieldsLeftOut": 0})
+        for owner in self.owners:
+            fields, left_out = self._telling_fields(owner, min(MOST_FIELDS, MOST_SERIES // len(self.owners)))
+            title = f"{self.key_name(owner)}: {counted(len(self._pages[owner]), 'page')}"
+            details = [span for span in self._listed if span.owner == owner]
+            section = self._section(history.by_key[owner], [owner], fields, details, size)
+            sections.append(section | {"title": title, "fieldsLeftOut": left_out})
+        return sections

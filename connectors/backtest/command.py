@@ -2,59 +2,68 @@
 
 import logging
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 from stream_ocsvm import SettingsError, StreamOcsvmError
 
-from ..formats.source import Source
+from ..formats.inputs import Input
 from ..pipeline.settings import Settings
 from ..sinks.output import Output
 from ..text.wording import counted, recap
-from . import summary
-from .replay import Replay, replay
+from . import spool, summary
+from .replay import Replay, replay, swept
 
 log = logging.getLogger(__name__)
 
 _LABEL_NAMES = ("label", "anomaly", "is_anomaly", "outlier")
 
 
-def _check_destination(report: Path, source: Source, *inputs: Path | None) -> None:
+def _check_destination(report: Path, source: Input, *inputs: Path | None) -> None:
     """A long replay should not end in an error that could have come first."""
     read = [source.status, *(path.stat() for path in inputs if path and path.exists())]
-    if report.is_file() and any(os.path.samestat(report.stat(), status) for status in read):
+    if report.is_file() and any(os.path.samestat(report.stat(), status) for status in read if status):
         raise SettingsError(f"The report would overwrite {report}, which this run reads. Choose another name.")
     if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):
         raise SettingsError(f"Cannot write the report to {report}. Name a file in a folder you can write to.")
 
 
-def _write_report(result: Replay, report: Path) -> None:
-    from .report import page
+def _write_report(result: Replay, sweeps: summary.Sweeps, report: Path) -> None:
+    from .report import html
 
     try:
-        report.write_text(page(result), encoding="utf-8", errors="backslashreplace")
+        report.write_text(html(result, sweeps), encoding="utf-8", errors="backslashreplace")
     except OSError as error:
         raise StreamOcsvmError(f"Cannot write {report}: {error.strerror}. Make room, or choose another path.") from None
     log.info("The report is in %s.", report)
 
 
-def run(source: Source, settings: Settings, label: str | None, report: Path | None) -> None:
-    if report:
-        _check_destination(report, source, settings.model, settings.config)
-    # A configuration shared with watch may name a state, which a replay must neither start from nor change.
-    result = replay(source, settings.model_copy(update={"state": None}), label, is_for_report=report is not None)
-    result.feed.summarise()
+def _remark_on(result: Replay) -> None:
     if result.labels and result.labels.blank:
         log.info("%s without a label counted as normal.", counted(result.labels.blank, "record"))
     for field in result.feed.monitor.fields:
         if field.casefold() in _LABEL_NAMES:
             log.warning("The model saw the field %r. If that is a label, name it with --label or --ignore.", field)
 
-    output = Output(settings.style)
-    if output.is_text:
-        output.lines(map(recap, result.incidents))
-        figures = summary.counts(result) + (summary.graded(result.grades) if result.grades else [])
-        output.lines(f"{name:<24}{value}" for name, value in figures)
-    else:
-        output.events([*result.incidents, summary.as_event(result)])
+
+def run(source: Input, settings: Settings, label: str | None, report: Path | None, sweep: bool | None = None) -> None:
     if report:
-        _write_report(result, report)
+        _check_destination(report, source, settings.model, settings.config)
+    # A configuration shared with watch may name a state, which a replay must neither start from nor change.
+    settings = settings.model_copy(update={"state": None})
+    is_swept = report is not None if sweep is None else sweep
+    with spool.temporary() if is_swept else nullcontext() as kept:
+        result = replay(source, settings, label, report is not None, kept)
+        result.feed.summarise(*source.summary())
+        _remark_on(result)
+        sweeps = swept(result, settings, kept)
+
+    output, incidents = Output(settings.style), [page.incident for page in result.pages]
+    if output.is_text:
+        output.lines(map(recap, incidents))
+        output.lines(f"{name:<24}{value}" for name, value in summary.counts(result) + summary.graded(result))
+        output.lines(summary.sweep_lines(result, sweeps) if is_swept else ())
+    else:
+        output.events([*incidents, summary.as_event(result, sweeps)])
+    if report:
+        _write_report(result, sweeps if is_swept else {}, report)

@@ -1,30 +1,33 @@
-"""How well scores and alerts agree with the labels. A figure that the labels cannot give is None."""
+"""How well scores, alerts and pages agree with the labels. A figure that the labels cannot give is None."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from stream_ocsvm.engine.runtime.structs import Array
+from .history import Array, History
+from .pages import Events, Page
 
-from .history import History
+Tally = dict[str, Any]  # the figures by which replays with different settings are compared
 
 
 @dataclass
 class Grades:
-    graded: int  # records; warm-up is left out
+    graded: int  # rows; warm-up is left out
     anomalies: int
     auc: float | None
     average_precision: float | None
     precision: float | None
     recall: float | None
     false_alarm_rate: float | None
-    episodes: int  # unbroken runs of one key's anomalous records
-    episodes_detected: int
-    delay_records: float | None  # the median, from an episode's start to its first alert
+    episodes: int  # labelled events
+    episodes_detected: int  # those with an alert, whether or not it paged
+    delay_records: float | None  # the median, from an event's start to its first alert
     delay_seconds: float | None
 
 
-def ratio(part: float, whole: float) -> float | None:
+def ratio(part: float, whole: float | None) -> float | None:
     return float(part / whole) if whole else None
 
 
@@ -45,33 +48,62 @@ def _median(values: Array) -> float | None:
     return float(np.median(known)) if len(known) else None
 
 
-def _delays(history: History, labels: Array) -> tuple[int, Array, Array]:
-    """Return the number of episodes, and the delay in records and in seconds of each that was detected."""
-    judged = np.flatnonzero(history.is_judged)
-    order = judged[np.argsort(history.owners[judged], kind="stable")]
-    labels, owners, seconds = labels[order], history.owners[order], history.seconds[order]
-    is_start = labels.copy()
-    is_start[1:] &= ~labels[:-1] | (owners[1:] != owners[:-1])
-    hits = np.flatnonzero(labels & history.alerts[order])
-    episodes, first = np.unique(np.cumsum(is_start)[hits] - 1, return_index=True)
-    starts = np.flatnonzero(is_start)[episodes]
-    return int(is_start.sum()), hits[first] - starts, seconds[hits[first]] - seconds[starts]
+def _delays(history: History, events: Events) -> tuple[Array, Array]:
+    """Return the delay in rows and in seconds of each event that has an alert."""
+    records, seconds = [], []
+    for rows, starts, ends in zip(history.by_key, events.starts, events.ends, strict=True):
+        alerts = np.append(np.flatnonzero(history.alerts[rows]), len(rows))
+        hits = alerts[np.searchsorted(alerts, starts)]
+        starts, hits = starts[hits <= ends], hits[hits <= ends]
+        records.append(hits - starts)
+        seconds.append(history.seconds[rows[hits]] - history.seconds[rows[starts]])
+    return np.concatenate(records), np.concatenate(seconds)
 
 
-def grade(history: History, all_labels: Array) -> Grades:
-    judged = history.is_judged
-    labels, alerts = all_labels[judged], history.alerts[judged]
-    anomalies, hits = int(labels.sum()), int((labels & alerts).sum())
-    episodes, records, seconds = _delays(history, all_labels)
-    return Grades(
-        len(labels),
-        anomalies,
-        *ranking(history.score[judged], labels),
-        precision=ratio(hits, alerts.sum()),
-        recall=ratio(hits, anomalies),
-        false_alarm_rate=ratio(alerts.sum() - hits, len(labels) - anomalies),
-        episodes=episodes,
-        episodes_detected=len(records),
-        delay_records=_median(records),
-        delay_seconds=_median(seconds),
-    )
+def _f1(precision: float | None, recall: float | None) -> float | None:
+    if recall is None:
+        return None
+    return 2 * precision * recall / (precision + recall) if precision and recall else 0.0
+
+
+class Truth:
+    """The labels of a history's rows."""
+
+    def __init__(self, history: History, labels: Array) -> None:
+        self._history, self._labels = history, labels & history.is_judged
+        self.events = Events.of(history, labels)
+
+    def grades(self) -> Grades:
+        history = self._history
+        labels, alerts = self._labels[history.is_judged], history.alerts[history.is_judged]
+        anomalies, hits = int(labels.sum()), int((labels & alerts).sum())
+        records, seconds = _delays(history, self.events)
+        return Grades(
+            len(labels),
+            anomalies,
+            *ranking(history.score[history.is_judged], labels),
+            precision=ratio(hits, alerts.sum()),
+            recall=ratio(hits, anomalies),
+            false_alarm_rate=ratio(alerts.sum() - hits, len(labels) - anomalies),
+            episodes=len(self.events),
+            episodes_detected=len(records),
+            delay_records=_median(records),
+            delay_seconds=_median(seconds),
+        )
+
+    def tally(self, alerts: Array, pages: Sequence[Page]) -> Tally:
+        hits, found = self._labels[alerts].sum(), len(self.events) - len(self.events.missed_by(pages))
+        false = sum(map(self.events.is_false, pages))
+        return {
+            "precision": ratio(hits, alerts.sum()),
+            "recall": ratio(hits, self._labels.sum()),
+            "events_found": found,
+            "false_pages": false,
+            "false_pages_per_day": ratio(false, self._history.days),
+            "page_f1": _f1(ratio(len(pages) - false, len(pages)), ratio(found, len(self.events))),
+        }
+
+
+def tally(history: History, truth: Truth | None, alerts: Array, pages: Sequence[Page]) -> Tally:
+    counts = {"alerts": int(alerts.sum()), "incidents": len(pages), "pages_per_day": ratio(len(pages), history.days)}
+    return counts | (truth.tally(alerts, pages) if truth else {})

@@ -1,79 +1,94 @@
-"""What a replay keeps of each usable record."""
+"""What a replay keeps of each row that was judged: a record, or a window."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_ocsvm import InputError
-from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.monitoring.monitor import Outcome
-from stream_ocsvm.records.batches import Key, Table
-from stream_ocsvm.records.times import epoch_seconds
+from stream_ocsvm import InputError, MonitorSettings, Outcome
+from stream_ocsvm.records import Key, Table, TimeReader
 
-from ..formats.batch import Batch
+from ..text.dates import CALENDAR
+
+Array = NDArray[Any]
+
+DAY = 86_400
+_STRAY_SHARE = 0.005
+_TIMES_TO_TRY = 32
 
 
 @dataclass
 class History:
-    """Every array has an entry for each record."""
+    """Every array has an entry for each row."""
 
-    lines: Array
+    lines: Array  # of the record, or of the one that closed the window
     seconds: Array  # NaN where the time is unknown
     owners: Array  # indices into `keys`
-    keys: list[Key]
-    values: Array  # a column for each field
+    keys: dict[Key, int]
     score: Array
-    decision: Array
-    labels: Array | None
+    excess: Array  # 0 for a typical score, 1 at the threshold
+    alerts: Array
+    is_judged: Array  # False during warm-up
+
+    @cached_property
+    def by_key(self) -> list[Array]:
+        """The rows of each owner, in order."""
+        return np.split(np.argsort(self.owners, kind="stable"), np.cumsum(np.bincount(self.owners))[:-1])
+
+    @cached_property
+    def is_dated(self) -> Array:
+        """Whether a row's time is a date among the others. One from a broken clock would stretch the whole history."""
+        is_date = (self.seconds > CALENDAR[0]) & (self.seconds < CALENDAR[1])
+        if not is_date.any():
+            return is_date
+        early = np.quantile(self.seconds[is_date], _STRAY_SHARE, method="higher")
+        late = np.quantile(self.seconds[is_date], 1 - _STRAY_SHARE, method="lower")
+        return is_date & (self.seconds >= 2 * early - late) & (self.seconds <= 2 * late - early)
 
     @property
-    def alerts(self) -> Array:
-        return self.decision < 0
+    def has_times(self) -> bool:
+        return bool(self.is_dated.mean() >= 0.9 and np.ptp(self.seconds[self.is_dated]) > 0)
 
-    @property
-    def is_judged(self) -> Array:
-        """False during warm-up."""
-        return (self.decision != 0) | (self.score != 0)
+    @cached_property
+    def days(self) -> float | None:
+        """For how long something could page: from the end of the first warm-up."""
+        seconds = self.seconds[self.is_dated & self.is_judged]
+        return float(np.ptp(seconds)) / DAY or None if self.has_times and len(seconds) else None
 
 
 class Recorder:
-    def __init__(self, time_format: str | None, keeps_values: bool) -> None:
-        self._time_format, self._keeps_values = time_format, keeps_values
-        self._can_read_times = True
-        self._owners: dict[Key, int] = {}
+    def __init__(self, settings: MonitorSettings) -> None:
+        self._clock = TimeReader(settings.time_format, settings.zone())
+        self._keys: dict[Key, int] = {}
         self._parts: list[tuple[Array, ...]] = []
-        self._values: list[Array] = []
-        self._labels: list[Array] = []
 
     def _seconds(self, table: Table) -> Array:
+        """No verdict depends on the time unless a setting says so. If it is unreadable, the backtest goes by line."""
         if table.seconds is not None:
             return table.seconds
-        if self._can_read_times and table.times.count(None) < len(table.times):
-            try:
-                return np.array([epoch_seconds(time, self._time_format) for time in table.times])
-            except InputError:  # no verdict depends on the time, and the report can go by line instead
-                self._can_read_times = False
-        return np.full(len(table.used), np.nan)
+        # Failing is slow, so the first few times speak for the batch.
+        first = self._clock.read_many(table.times[:_TIMES_TO_TRY], {})[0]
+        rest = table.times[_TIMES_TO_TRY:]
+        is_worth_reading = rest and np.isfinite(first).any()
+        return np.append(first, self._clock.read_many(rest, {})[0] if is_worth_reading else np.full(len(rest), np.nan))
 
-    def add(self, batch: Batch, outcome: Outcome, labels: Array | None) -> None:
-        table = outcome.table
-        if not len(table.used):
+    def add(self, lines: Array, outcome: Outcome) -> None:
+        """`lines` has an entry for each row of the outcome."""
+        if not len(lines):
             return
-        owners = [self._owners.setdefault(key, len(self._owners)) for key in table.keys or [None]]
-        lines = np.asarray(batch.lines)[table.used]
-        self._parts.append(
-            (lines, self._seconds(table), np.broadcast_to(owners, len(lines)), outcome.score, outcome.decision)
+        table = outcome.table
+        owners = np.broadcast_to(
+            [self._keys.setdefault(key, len(self._keys)) for key in table.keys or [None]], len(lines)
         )
-        self._values.append(table.rows if self._keeps_values else np.empty((len(lines), 0)))
-        if labels is not None:
-            self._labels.append(labels[table.used])
+        has_model = table.rows.shape[1] > 0  # categories alone have no score, and no warm-up that shows
+        alerts = outcome.decision < 0
+        is_judged = ~np.isnan(outcome.excess) | alerts | (not has_model)
+        self._parts.append((lines, self._seconds(table), owners, outcome.score, outcome.excess, alerts, is_judged))
 
     def history(self) -> History:
-        lines, seconds, owners, score, decision = map(np.concatenate, zip(*self._parts, strict=True))
-        values = np.full((len(lines), self._values[-1].shape[1]), np.nan)
-        start = 0
-        for part in self._values:  # fields that came later are missing before
-            values[start : start + len(part), : part.shape[1]] = part
-            start += len(part)
-        labels = np.concatenate(self._labels) if self._labels else None
-        return History(lines, seconds, owners, list(self._owners), values, score, decision, labels)
+        if not self._parts:
+            raise InputError("No record gave a row to judge. A counter needs two readings; give a longer history.")
+        lines, seconds, owners, *verdicts = map(np.concatenate, zip(*self._parts, strict=True))
+        return History(lines, seconds, owners, self._keys, *verdicts)

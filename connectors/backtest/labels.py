@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from stream_ocsvm import InputError, Monitor, SettingsError
-from stream_ocsvm.config.parameters import suggestion
-from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.records.batches import flatten
-from stream_ocsvm.records.schema import as_number, covers
+from stream_ocsvm.config import suggestion
+from stream_ocsvm.records import as_number, covers, flatten
 
 from ..formats.batch import Batch, Record
 from ..pipeline.field_names import PATIENCE
+from .history import Array
 
 _ABSENT = object()
 _WORDS = dict.fromkeys(("yes", "y", "anomaly", "anomalous", "abnormal", "outlier", "attack", "fault"), 1.0)
@@ -35,9 +34,14 @@ def _take(record: Record, name: str) -> Any:
 class Labels:
     def __init__(self, name: str, monitor: Monitor) -> None:
         settings = monitor.settings
-        for setting in ("fields", "key", "time"):
-            given = getattr(settings, setting)
-            if name.casefold() in [one.casefold() for one in (given if setting == "fields" else [given or ""])]:
+        uses = {
+            "fields": settings.fields,
+            "categories": settings.categories,
+            "key": settings.key_fields(),
+            "time": [settings.time or ""],
+        }
+        for setting, names in uses.items():
+            if name.casefold() in map(str.casefold, names):
                 raise SettingsError(f"{name!r} is the label, so it cannot also be in {setting}. Keep it in one.")
         if any(covers(name, field) for field in monitor.fields):
             raise SettingsError(f"The saved model has learned the label {name!r}. Fit it again with --ignore {name}.")
@@ -51,7 +55,7 @@ class Labels:
         cells = [_take(record, self.name) for record in batch.records]
         self.found += len(cells) - cells.count(_ABSENT)
         self._first_records += batch.records[: PATIENCE - len(self._first_records)]
-        values = np.array([self._value(cell, line) for cell, line in zip(cells, batch.lines, strict=True)])
+        values = np.array([self._value(cell, line) for cell, line in zip(cells, batch.lines, strict=True)], float)
         self.blank += int(np.isnan(values).sum())
         return values > 0
 

@@ -1,33 +1,47 @@
 """A backtest's figures, for programs and for people."""
 
+import shlex
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from typing import Any
 
-from stream_ocsvm.monitoring.incidents import SCHEMA_VERSION, Event
+from stream_ocsvm.monitoring import SCHEMA_VERSION, Event
 
+from ..text.messages import printable
 from ..text.wording import counted, duration
-from .grading import Grades, ratio
+from .grading import Grades, Tally
 from .replay import Replay
+from .sweeps import spelt
 
 Figure = tuple[str, str]  # its name, and its value in words
+Sweeps = dict[str, list[Tally]]
 
 
 def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{100 * share:.3g}%"
 
 
-def rates(replay: Replay) -> list[Event]:
-    """A row for each alert_rate that was replayed, the highest first."""
-    rows = []
-    for trial in sorted([replay.trial, *replay.other_trials], key=lambda trial: -trial.magnitude):
-        row: Event = {"alert_rate": trial.alert_rate, "alerts": trial.alerts, "incidents": trial.incidents}
-        if replay.grades:
-            row["precision"] = ratio(trial.true_alerts, trial.alerts)
-            row["recall"] = ratio(trial.true_alerts, replay.grades.anomalies)
-        rows.append(row)
-    return rows
+def _rate(rate: float | None) -> str:
+    return "n/a" if rate is None else f"{rate:,.0f}" if rate >= 100 else f"{rate:.2g}" if rate < 1 else f"{rate:.1f}"
 
 
-def as_event(replay: Replay) -> Event:
+def _score(score: float | None) -> str:
+    return "n/a" if score is None else f"{score:.3f}"
+
+
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "alerts": ("Alerts", "{:,}".format),
+    "incidents": ("Pages", "{:,}".format),
+    "pages_per_day": ("Pages a day", _rate),
+    "events_found": ("Events found", "{:,}".format),
+    "false_pages": ("False pages", "{:,}".format),
+    "page_f1": ("Page F1", _score),
+    "precision": ("Precision", percent),
+    "recall": ("Recall", percent),
+}
+
+
+def as_event(replay: Replay, sweeps: Sweeps) -> Event:
     monitor = replay.feed.monitor
     return {
         "schema_version": SCHEMA_VERSION,
@@ -35,42 +49,99 @@ def as_event(replay: Replay) -> Event:
         "id": f"{monitor.identity}-{monitor.count}.backtest",
         "fields": monitor.fields,
         "records": replay.feed.records,
-        "bad_lines": replay.feed.bad_lines.skipped,
-        "alerts": replay.feed.alerts,
-        "incidents": len(replay.incidents),
+        **({"windows": len(replay.history.lines)} if monitor.settings.window else {}),
+        "bad_lines": replay.feed.bad_records.skipped,
+        "days": replay.history.days,
+        **replay.tally,
         **(asdict(replay.grades) if replay.grades else {}),
-        "alert_rates": rates(replay),
+        **{f"{setting}s": rows for setting, rows in sweeps.items()},
     }
 
 
+def row_noun(replay: Replay) -> str:
+    return "window" if replay.feed.monitor.settings.window else "record"
+
+
 def counts(replay: Replay) -> list[Figure]:
-    feed = replay.feed
-    figures = [
-        ("Records", f"{feed.records:,}"),
-        ("Alerts", f"{feed.alerts:,} ({percent(feed.alerts / feed.records)})"),
-        ("Incidents", f"{len(replay.incidents):,}"),
-    ]
-    if feed.monitor.settings.key:
+    feed, tally, rows = replay.feed, replay.tally, len(replay.history.lines)
+    figures = [("Records", f"{feed.records:,}")]
+    if feed.monitor.settings.window:
+        figures.append(("Windows", f"{rows:,}"))
+    if list(replay.history.keys) != [None]:
         figures.append(("Keys", f"{len(replay.history.keys):,}"))
-    if feed.bad_lines.skipped:
-        figures.append(("Bad lines skipped", f"{feed.bad_lines.skipped:,}"))
+    if feed.bad_records.skipped:
+        figures.append(("Bad lines skipped", f"{feed.bad_records.skipped:,}"))
+    figures.append(("Alerts", f"{tally['alerts']:,} ({percent(tally['alerts'] / rows)})"))
+    figures.append(("Incidents", f"{tally['incidents']:,}"))
+    if replay.history.days:
+        figures.append(("Pages a day", _rate(tally["pages_per_day"])))
+    if replay.grades:
+        figures.append(("Events found", f"{tally['events_found']:,} of {replay.grades.episodes:,}"))
+        a_day = f" ({_rate(tally['false_pages_per_day'])} a day)" if replay.history.days else ""
+        figures.append(("False pages", f"{tally['false_pages']:,}{a_day}"))
     return figures
 
 
-def _delay(grades: Grades) -> str:
+def _delay(grades: Grades, noun: str) -> str:
     if grades.delay_records is None:
         return "n/a"
-    records = counted(round(grades.delay_records), "record")
-    return f"{duration(grades.delay_seconds)} ({records})" if grades.delay_seconds else records
+    rows = counted(round(grades.delay_records), noun)
+    return f"{duration(grades.delay_seconds)} ({rows})" if grades.delay_seconds else rows
 
 
-def graded(grades: Grades) -> list[Figure]:
+def graded(replay: Replay) -> list[Figure]:
+    """Of single alerts, whether or not they paged."""
+    if not (grades := replay.grades):
+        return []
     return [
-        ("AUC", "n/a" if grades.auc is None else f"{grades.auc:.3f}"),
-        ("Average precision", "n/a" if grades.average_precision is None else f"{grades.average_precision:.3f}"),
+        ("AUC", _score(grades.auc)),
+        ("Average precision", _score(grades.average_precision)),
         ("Precision", percent(grades.precision)),
         ("Recall", percent(grades.recall)),
         ("False alarms", percent(grades.false_alarm_rate)),
         ("Episodes detected", f"{grades.episodes_detected:,} of {grades.episodes:,}"),
-        ("Median detection delay", _delay(grades)),
+        ("Median detection delay", _delay(grades, row_noun(replay))),
     ]
+
+
+def _flag(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
+
+
+def sweep_table(replay: Replay, setting: str, rows: list[Tally]) -> tuple[list[str], list[tuple[bool, list[str]]]]:
+    """Return the headings, and each row's cells with whether they are this run's."""
+    own = getattr(replay.feed.monitor.settings, setting)
+    columns = {name: column for name, column in _COLUMNS.items() if any(row.get(name) is not None for row in rows)}
+    body = []
+    for row in rows:
+        is_own = row[setting] == own
+        value = spelt(row[setting]) + " (this run)" * is_own
+        body.append((is_own, [value, *(show(row[name]) for name, (_, show) in columns.items())]))
+    return [_flag(setting), *(heading for heading, _ in columns.values())], body
+
+
+def advice(replay: Replay, sweeps: Sweeps) -> str | None:
+    """The one change that agrees best with the labels."""
+    if replay.tally.get("page_f1") is None:
+        return None
+    tried = [(setting, row) for setting, rows in sweeps.items() for row in rows]
+    setting, best = max(tried, key=lambda pair: (pair[1]["page_f1"], -pair[1]["incidents"]))
+    if best["page_f1"] <= replay.tally["page_f1"]:
+        return "None of the other values has a better page F1 than this run."
+    return (
+        f"The best single change is {_flag(setting)} {shlex.quote(spelt(best[setting]))}: "
+        f"it finds {counted(best['events_found'], 'event')} with {counted(best['false_pages'], 'false page')}, "
+        f"where this run finds {replay.tally['events_found']:,} with {replay.tally['false_pages']:,}."
+    )
+
+
+def sweep_lines(replay: Replay, sweeps: Sweeps) -> Iterator[str]:
+    for setting, rows in sweeps.items():
+        headings, body = sweep_table(replay, setting, rows)
+        table = [list(map(printable, cells)) for cells in (headings, *(cells for _, cells in body))]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        yield ""
+        for value, *figures in table:
+            yield "  ".join([value.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+    if best := advice(replay, sweeps):
+        yield from ("", printable(best))

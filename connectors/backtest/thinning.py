@@ -1,38 +1,70 @@
-"""Cuts a long series down to what a chart can show, without losing a spike."""
+"""Cuts a long series down to a number of points, without losing a spike, and keeps the most detail near incidents."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from stream_ocsvm.engine.runtime.structs import Array
+from .history import Array
 
-COLUMNS = 1100  # about one for each pixel
-
-
-def _columns(x: Array, limits: tuple[float, float]) -> Array:
-    left, right = limits
-    return np.clip(((x - left) / (right - left) * COLUMNS).astype(np.intp), 0, COLUMNS - 1)
+_MARGIN = 60  # rows on each side of an incident, at the least
+_FEWEST_FOR_DETAIL = 200  # points; with fewer for each incident, zooming in would show little more
 
 
-def extremes(x: Array, y: Array, limits: tuple[float, float]) -> tuple[Array, Array]:
-    """Keep the lowest and the highest point in each column of the chart. `x` must be sorted."""
-    known = np.isfinite(y)
-    x, y = x[known], y[known]
-    if len(x) <= 2 * COLUMNS:
-        return x, y
-    starts = np.flatnonzero(np.diff(_columns(x, limits))) + 1
-    kept = np.unique(
-        [
-            start + index
-            for start, part in zip([0, *starts], np.split(y, starts), strict=True)
-            for index in (part.argmin(), part.argmax())
-        ]
-    )
-    return x[kept], y[kept]
+def surroundings(first: int, last: int, count: int) -> tuple[int, int]:
+    """The first and last of `count` rows to show when zooming in on some of them."""
+    margin = max(_MARGIN, last - first)
+    return max(first - margin, 0), min(last + margin, count - 1)
 
 
-def bands(starts: Array, ends: Array, limits: tuple[float, float]) -> list[tuple[float, float]]:
-    """Merge spans into bands of whole columns, each as its left edge and its width. None is too thin to see."""
-    opened = np.bincount(_columns(np.minimum(starts, ends), limits), minlength=COLUMNS + 1)
-    closed = np.bincount(_columns(np.maximum(starts, ends), limits) + 1, minlength=COLUMNS + 1)
-    edges = np.flatnonzero(np.diff(np.cumsum(opened - closed) > 0, prepend=False))
-    step = (limits[1] - limits[0]) / COLUMNS
-    return [(limits[0] + left * step, (right - left) * step) for left, right in edges.reshape(-1, 2).tolist()]
+class Thinner:
+    """Splits rows into buckets, of which each keeps its lowest and highest value, in their order.
+
+    `x` is sorted. `details` are spans of rows, the most important first, which share half of the points.
+    """
+
+    def __init__(self, x: Array, details: Sequence[tuple[int, int]], points: int) -> None:
+        self._starts = np.arange(len(x)) if len(x) <= points else _bucket_starts(x, details, points)
+        self._sizes = np.diff(self._starts, append=len(x))
+        self._is_kept = np.column_stack([self._sizes > 0, self._sizes > 1]).ravel()  # a lone row is one point
+        self.is_whole = len(x) <= points
+        self.x = self._paired(x[self._starts], x[self._starts + self._sizes - 1])
+
+    def _paired(self, first: Array, second: Array) -> Array:
+        return np.column_stack([first, second]).ravel()[self._is_kept]
+
+    def _first_with(self, values: Array, wanted: Array) -> Array:
+        rows = np.where(values == np.repeat(wanted, self._sizes), np.arange(len(values)), len(values))
+        return np.minimum.reduceat(rows, self._starts)
+
+    def extremes(self, values: Array) -> Array:
+        lowest, highest = np.fmin.reduceat(values, self._starts), np.fmax.reduceat(values, self._starts)
+        is_rising = self._first_with(values, lowest) <= self._first_with(values, highest)
+        return self._paired(np.where(is_rising, lowest, highest), np.where(is_rising, highest, lowest))
+
+    def envelope(self, low: Array, high: Array) -> tuple[Array, Array]:
+        lowest, highest = np.fmin.reduceat(low, self._starts), np.fmax.reduceat(high, self._starts)
+        return self._paired(lowest, lowest), self._paired(highest, highest)
+
+
+def _bucket_starts(x: Array, details: Sequence[tuple[int, int]], points: int) -> Array:
+    for_details = points // 2 if details else 0
+    starts = [np.searchsorted(x, np.linspace(x[0], x[-1], (points - for_details) // 2, endpoint=False))]
+    details = details[: max(for_details // _FEWEST_FOR_DETAIL, 1)]
+    for first, last in details:
+        share = for_details // len(details)
+        buckets = last + 1 - first if last + 1 - first < share else share // 2 - 1
+        starts.append(np.linspace(first, last + 1, buckets + 1).round().astype(np.intp))
+    edges = np.unique(np.concatenate(starts))
+    return edges[edges < len(x)]
+
+
+def merged(starts: Array, ends: Array, most: int) -> Array:
+    """Return at most so many spans as pairs, by joining those that overlap and then those that are closest."""
+    if not len(starts):
+        return np.empty((0, 2))
+    order = np.argsort(starts)
+    starts, ends = starts[order], np.maximum.accumulate(ends[order])
+    gaps = starts[1:] - ends[:-1]
+    widest = np.argsort(-gaps, kind="stable")[: most - 1]
+    breaks = np.sort(widest[gaps[widest] > 0])
+    return np.column_stack([starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)]])

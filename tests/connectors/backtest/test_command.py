@@ -1,5 +1,8 @@
 """A backtest's figures are those of a real watch, and the label takes no part in them."""
 
+import json
+
+import numpy as np
 import pytest
 from sklearn import metrics
 
@@ -86,9 +89,148 @@ def test_each_other_rate_gives_what_watch_gives_with_it(run, rate):
         assert row["alerts"] == len(run("watch", history, "--alert-rate", row["alert_rate"]).events)
 
 
-def test_the_state_of_a_shared_configuration_is_left_alone(run, folder):
-    run("backtest", "-", "--config", written("my.toml", 'state = "state"'), stdin=table(RECORDS))
+def opened(run, *flags):
+    return sum(event["type"] == "incident_opened" for event in run("watch", *flags, "--emit", "incidents").events)
+
+
+def test_each_other_confirm_and_tolerance_gives_the_pages_of_watch(run):
+    flags = (written("in", table(RECORDS)), "--alert-rate", "0.02")
+    summary = run("backtest", *flags, "--sweep").events[-1]
+    assert [row["confirm"] for row in summary["confirms"]] == ["1/1", "2/3", "3/5", "5/10"]
+    assert [row["tolerance"].get("*") for row in summary["tolerances"]] == [None, "5%", "10%", "25%"]
+    for row in summary["confirms"]:
+        assert row["incidents"] == opened(run, *flags, "--confirm", row["confirm"])
+    for row in summary["tolerances"][1:]:
+        assert row["incidents"] == opened(run, *flags, "--tolerance", f"*={row['tolerance']['*']}")
+    assert summary["confirms"][0]["incidents"] > summary["confirms"][-1]["incidents"]
+    assert summary["tolerances"][0]["alerts"] > summary["tolerances"][-1]["alerts"]
+
+
+def test_a_swept_value_overrides_the_preset_and_the_model(run):
+    history = written("in", table(RECORDS))
+    run("fit", written("normal", table(readings(400, ()))), "--preset", "metrics", "-o", "model")
+    flags = (history, "--preset", "metrics", "--model", "model")
+    rows = run("backtest", *flags, "--sweep").events[-1]["alert_rates"]
+    for row in (rows[0], rows[-1]):
+        assert row["alerts"] == len(run("watch", *flags, "--alert-rate", row["alert_rate"]).events)
+    assert rows[0]["alerts"] != rows[-1]["alerts"]
+
+
+def test_a_tolerance_that_is_given_is_halved_and_doubled(run):
+    summary = run("backtest", "-", "--tolerance", "cpu=3,load=10%", "--sweep", stdin=table(RECORDS)).events[-1]
+    assert [row["tolerance"] for row in summary["tolerances"]] == [
+        {},
+        {"cpu": 1.5, "load": "5%"},
+        {"cpu": 3, "load": "10%"},
+        {"cpu": 6, "load": "20%"},
+    ]
+
+
+@pytest.mark.parametrize("flags", [(), ("--report", "page", "--no-sweep")])
+def test_without_a_sweep_only_the_settings_in_use_are_listed(run, flags):
+    summary = run("backtest", "-", *flags, stdin=table(RECORDS)).events[-1]
+    assert [len(summary[name]) for name in ("alert_rates", "confirms", "tolerances")] == [1, 1, 1]
+
+
+def test_pages_are_counted_by_the_day_and_against_the_events(run):
+    records = readings(1200, {*range(400, 404), *range(600, 620), *range(908, 912)})
+    records[700]["time"] = "2099-01-01T00:00:00"
+    rows = [record | {"truth": label} for record, label in zip(records, LABELS, strict=True)]
+    summary = run("backtest", "-", "--label", "truth", "--confirm", "3/3", stdin=table(rows)).events[-1]
+    assert summary["days"] == pytest.approx((1199 - 256) / 1440)
+    assert summary["pages_per_day"] == pytest.approx(3 / summary["days"])
+    # The page at 908 is a little late for its event, so it finds it with no alert inside it.
+    assert (summary["events_found"], summary["episodes_detected"], summary["episodes"]) == (2, 1, 3)
+    assert summary["false_pages"] == 1
+    assert summary["page_f1"] == pytest.approx(2 / 3)
+
+
+def test_without_times_there_are_no_days(run):
+    summary = run("backtest", "-", stdin="x\n" + "1\n2\n" * 200 + "99\n").events[-1]
+    assert (summary["incidents"], summary["days"], summary["pages_per_day"]) == (1, None, None)
+
+
+def test_a_page_finds_only_the_events_of_its_own_key(run):
+    rows = [
+        record | {"zone": "eu", "truth": record["host"] == "b" and 350 <= number < 360}
+        for number, pair in enumerate(
+            zip(readings(400, range(350, 360), host="a"), readings(400, (), host="b"), strict=True), 1
+        )
+        for record in pair
+    ]
+    flags = ("--key", "zone,host", "--label", "truth", "--confirm", "3/3")
+    incident, summary = run("backtest", "-", *flags, stdin=table(rows)).events
+    assert incident["labels"] == {"zone": "eu", "host": "a"}
+    assert (summary["events_found"], summary["episodes"], summary["false_pages"]) == (0, 1, 1)
+
+
+def test_a_silence_finds_the_event_that_it_interrupts(run):
+    rows = [
+        record | {"truth": record["host"] == "b" and 345 <= number < 350}
+        for number, pair in enumerate(zip(readings(450, (), host="a"), readings(450, (), host="b"), strict=True), 1)
+        for record in pair[: 1 if 350 <= number < 400 else 2]
+    ]
+    flags = ("--key", "host", "--label", "truth", "--confirm", "3/3", "--silence-after", "10m", "--report", "page")
+    incident, summary = run("backtest", "-", *flags, "--no-sweep", stdin=table(rows)).events
+    assert (incident["cause"], summary["events_found"], summary["false_pages"]) == ("silence", 1, 0)
+
+
+def test_labels_apply_to_windows_and_the_last_window_counts(run):
+    random = np.random.default_rng(0)
+    rows = [
+        {"time": 1714521600 + second, "site": site, "ms": random.normal(50, 3), "status": 200, "bad": 0}
+        for second in range(4000)
+        for site in "ab"
+    ]
+    for row in rows:
+        if row["site"] == "b" and 3505 <= row["time"] - 1714521600 < 3545:
+            row |= {"status": 500, "bad": 1}
+    flags = (
+        written("in", table(rows)),
+        "--window",
+        "10s",
+        "--key",
+        "site",
+        "--categories",
+        "status",
+        "--confirm",
+        "2/3",
+    )
+    *incidents, summary = run("backtest", *flags, "--label", "bad", "--report", "page").events
+    assert (summary["records"], summary["windows"], summary["anomalies"]) == (8000, 800, 5)
+    assert (summary["events_found"], summary["episodes"]) == (1, 1)
+    assert summary["false_pages"] == len(incidents) - 1
+    assert len(incidents) == opened(run, *flags, "--ignore", "bad")
+
+
+def test_a_prometheus_query_is_replayed_series_by_series(run):
+    def series(host, spikes):
+        values = [[1714521600 + 60 * at, str(record["cpu"])] for at, record in enumerate(readings(500, spikes))]
+        return {"metric": {"__name__": "load", "host": host}, "values": values}
+
+    data = {"resultType": "matrix", "result": [series("a", range(400, 410)), series("b", range(300, 310))]}
+    history = written("in.json", json.dumps({"status": "success", "data": data}))
+    *incidents, summary = run("backtest", history, "--confirm", "3/3", "--report", "page").events
+    assert [incident["labels"]["host"] for incident in incidents] == ["b", "a"]
+    assert (summary["records"], summary["days"]) == (1000, pytest.approx((499 - 256) / 1440))
+    assert summary["confirms"][0]["alerts"] == summary["alerts"] >= 20
+
+
+def test_a_shared_configuration_pages_nobody_and_its_state_is_left_alone(run, folder, hook):
+    config = f'state = "state"\nwebhook = "{hook.url}"\nalertmanager = "{hook.url}"'
+    assert run("backtest", "-", "--config", written("my.toml", config), stdin=table(RECORDS)).events[-1]["incidents"]
     assert not (folder / "state").exists()
+    assert hook.requests == []
+
+
+def test_readable_output_compares_settings_and_names_the_best(run):
+    flags = ("--label", "truth", "--alert-rate", "0.02", "--sweep", "--style", "text")
+    lines = run("backtest", "-", *flags, stdin=table(labelled())).out.splitlines()
+    heading = next(at for at, line in enumerate(lines) if line.startswith("--confirm"))
+    assert "Pages a day  Events found  False pages" in lines[heading]
+    assert lines[heading + 1].startswith("1/1 (this run)")
+    assert lines[-1].startswith("The best single change is --")
+    assert "it finds 2 events with 0 false pages" in lines[-1]
 
 
 def test_readable_output_gives_each_incident_from_its_start(run):
@@ -96,3 +238,4 @@ def test_readable_output_gives_each_incident_from_its_start(run):
     text = run("backtest", "-", "--label", "truth", "--confirm", "3/3", "--style", "text", stdin=table(records)).out
     assert text.startswith("INCIDENT 2024-05-01T10:01:00Z (line 603)  recovered after 17 min and 18 alerts; cpu is ")
     assert "Episodes detected       2 of 3" in text
+    assert "Events found            2 of 3\nFalse pages             0 (0 a day)" in text
