@@ -1,9 +1,10 @@
 """Reads the JSON with which Prometheus answers /api/v1/query_range and /api/v1/query."""
 
 import heapq
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -33,19 +34,28 @@ def is_answer(document: Record) -> bool:
     return (isinstance(data, dict) and "resultType" in data) or {"status", "errorType", "error"} == document.keys()
 
 
-def _columns(result: _Result) -> Iterator[tuple[Series, list[tuple[float, float]]]]:
+class _Column(NamedTuple):
+    series: Series
+    times: list[float]
+    values: Sequence[float]
+
+
+def _columns(entry: Any) -> Iterator[_Column]:
+    result = msgspec.convert(entry, _Result, strict=False)
     name = result.metric.pop("__name__", "")  # functions such as rate() drop it
-    points: list[Any] = [result.value] if result.value else result.values
-    yield Series.of(name, result.metric), [(time, float(value)) for time, value in points]
-    for part in ("count", "sum") if result.histograms else ():
-        yield Series.of(f"{name}_{part}", result.metric), [(at, getattr(one, part)) for at, one in result.histograms]
+    points = [result.value] if result.value else result.values
+    values = array("d", (float(value) for _, value in points))
+    yield _Column(Series.of(name, result.metric), [time for time, _ in points], values)
+    if native := result.histograms:
+        times = [time for time, _ in native]
+        yield _Column(Series.of(f"{name}_count", result.metric), times, [each.count for _, each in native])
+        yield _Column(Series.of(f"{name}_sum", result.metric), times, [each.sum for _, each in native])
 
 
-def _in_time_order(columns: list[tuple[Series, list[tuple[float, float]]]], selection: Selection) -> Iterator[Record]:
+def _in_time_order(columns: list[_Column], selection: Selection) -> Iterator[Record]:
     families = Families(selection)
-    columns.sort(key=lambda column: column[0])
-    merged = heapq.merge(*(zip(points, repeat(series)) for series, points in columns), key=lambda each: each[0][0])
-    for (time, value), series in merged:
+    # Samples of one time come in the order of their names, which puts a count next to its sum.
+    for time, series, value in heapq.merge(*(zip(one.times, repeat(one.series), one.values) for one in columns)):
         families.add(0, series, value, time)
         yield from (record for _, record in families.take())
     families.end_family()
@@ -56,7 +66,7 @@ def records(document: Record, selection: Selection) -> Iterator[Record]:
     """An answer lists one series after another. Its records come in time order, as they would have live."""
     if "data" not in document:
         raise InputError(f"it is an error from Prometheus, {document['error']!r:.200}; correct the query")
-    results = msgspec.convert(document["data"].get("result"), list[_Result], strict=False)
+    results = msgspec.convert(document["data"].get("result"), list[Any])
     if not results:
         raise InputError("it is an answer from Prometheus with no series; check the query and its time range")
     return _in_time_order([column for result in results for column in _columns(result)], selection)
