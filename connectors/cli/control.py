@@ -6,13 +6,10 @@ from pathlib import Path
 
 from stream_ocsvm import InputError, SettingsError, SnapshotError, StreamOcsvmError
 
-from ..control.commands import UNWRITTEN, Action, Command, Reply, apply
+from ..control.commands import Action, Command, Reply
 from ..control.sockets import ask, socket_path
-from ..pipeline import storage
 from ..pipeline.settings import Settings
 from ..sinks.output import Output
-from ..sinks.pager import Pager
-from ..text.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -50,32 +47,12 @@ def _deliver(command: Command, state: Path, settings: Settings, timeout: float) 
             ) from None
         if not state.exists():
             raise SnapshotError(f"There is no state {state}. Name the file that watch has as its --state.")
-        try:
-            with storage.sole_writer(state):
-                return _apply_to_stored(command, state, settings)
-        except storage.InUse:
-            time.sleep(SECONDS_BETWEEN_TRIES)
+        from .control_stored import apply_unless_in_use  # this needs the engine, which is slow to import
+
+        if reply := apply_unless_in_use(command, state, settings):
+            return reply
+        time.sleep(SECONDS_BETWEEN_TRIES)
     raise StreamOcsvmError(
         f"The process that holds {state} did not answer within {timeout:g} s, though it may yet apply the command. "
         "Check that something reads its stdout, or raise --timeout."
     )
-
-
-def _apply_to_stored(command: Command, state: Path, settings: Settings) -> Reply:
-    monitor = storage.load(state)
-    with Pager(settings) as pager:
-        reply = apply(command, monitor)
-        if reply.is_refused:
-            return reply
-        unwritten = monitor.position[UNWRITTEN] = [*monitor.position.get(UNWRITTEN, ()), *reply.lines]
-        outbox = pager.outbox(monitor, lines=unwritten)
-        outbox.store()
-        storage.save(monitor, state)
-        log.info("No watch is running, so this changes the stored state.")
-        outbox.send()
-        if undelivered := pager.drain(settings.drain_timeout):
-            log.warning("%s could not be delivered. The next watch sends them.", counted(undelivered, "page"))
-        if outbox.is_unsaved:
-            outbox.store()
-            storage.save(monitor, state)
-    return reply

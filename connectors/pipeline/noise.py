@@ -53,10 +53,19 @@ class NoiseEstimate:
 
     def _tell(self, keys: int, step: float) -> None:
         settings, self._keys_told = self._monitor.settings, max(keys, 1)
-        if not (a_day := false_incidents_per_day(settings, keys, step)):
+        # False alerts that come in runs, as they do on a smooth stream, get past any --confirm.
+        most = false_incidents_per_day(settings.overridden(confirm="1/1"), keys, step)
+        fewest = false_incidents_per_day(settings, keys, step)
+        if not most or fewest is None:
             return
-        rate = f"about {a_day:,.0f}" if a_day >= 10 else f"about {a_day:.2g}" if a_day >= 0.01 else "under 0.01"
         pace = f"a {'window' if settings.window else 'record'} every {duration(step)}"
-        remedy = " For fewer, use --confirm 2/3 or a lower --alert-rate." if a_day >= MANY_A_DAY else ""
         stream = f"{counted(keys, 'key')}, each with {pace}" if keys > 1 else pace
-        log.info("%s", self._origin.about(f"With {stream}, chance alone gives {rate} false incidents a day.{remedy}"))
+        estimate = f"{_roughly(most)} false incidents a day"
+        if fewest < most:
+            estimate = f"at most {estimate} ({_roughly(fewest)} if false alerts come one at a time)"
+        remedy = " For fewer, lower --alert-rate, which holds for each key." if most >= MANY_A_DAY else ""
+        log.info("%s", self._origin.about(f"With {stream}, expect {estimate}.{remedy}"))
+
+
+def _roughly(count: float) -> str:
+    return f"about {count:,.0f}" if count >= 10 else f"about {count:.2g}" if count >= 0.01 else "under 0.01"

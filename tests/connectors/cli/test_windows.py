@@ -16,12 +16,13 @@ def counts(events):
 
 
 def test_the_last_window_is_judged_at_the_end_unless_a_state_goes_on_with_it(run):
-    flags = ("--window", "10s", "--emit", "all")
+    flags = ("--window", "10s", "--lateness", "8s", "--emit", "all")
     whole = run("watch", *flags, stdin=requests(100)).events
     assert counts(whole) == [10] * 10
-    first = run("watch", *flags, "--state", "state", stdin=requests(45)).events
-    second = run("watch", *flags, "--state", "state", stdin=requests(55, first=45)).events
-    assert counts(first + second) == [10] * 9
+    first = run("watch", *flags, "--state", "state", stdin=requests(42)).events
+    second = run("watch", *flags, "--state", "state", stdin=requests(58, first=42)).events
+    assert (len(first), len(second)) == (3, 6)  # the latest windows wait for late records
+    assert first + second == whole[:9]
 
 
 def test_the_wall_clock_closes_windows_when_a_live_stream_stops(start):

@@ -16,14 +16,21 @@ def fleet(hosts, rounds, first=0):
 
 
 def estimates(told):
-    found = re.findall(r"With ([\d,]+) keys, each with a record every 15 s, .* about ([\d,.]+) false", told)
+    found = re.findall(r"With ([\d,]+) keys, each with a record every 15 s, expect about ([\d,.]+) false", told)
     return [tuple(float(number.replace(",", "")) for number in pair) for pair in found]
 
 
 def test_the_rates_of_many_keys_add_up(run):
     told = run("watch", "--key", "host", "--alert-rate", 0.0001, stdin=json_lines(fleet(300, 5))).err
     assert estimates(told) == [(300, pytest.approx(300 * 0.0001 * 86_400 / 15, rel=0.02))]
-    assert "--confirm" in told
+    assert "--alert-rate" in told
+
+
+def test_confirm_is_not_trusted_to_remove_false_alerts_that_come_in_runs(run):
+    told = run("watch", "--key", "host", "--confirm", "2/2", stdin=json_lines(fleet(100, 5))).err
+    most, fewest = re.search(r"at most about (\S+) false incidents a day \(about (\S+) if", told).groups()
+    records_a_day = 100 * 86_400 / 15
+    assert (float(most), float(fewest)) == pytest.approx((records_a_day * 0.001, records_a_day * 0.001**2), rel=0.05)
 
 
 def test_it_is_told_again_when_the_keys_have_grown_tenfold(run):

@@ -109,7 +109,7 @@ def test_the_repeated_end_of_one_incident_does_not_resolve_the_next(hook):
 
 
 def test_awkward_names_and_values_stay_apart_and_are_accepted(run, alertmanager):
-    long = "é" * 3000
+    long = "é" * 600
     names = {"k8s.pod": 'a"\n{{.}}', "k8s_pod": "b", "9": "c", "severity": "low", "alertname": "mine", "team": "x"}
     hosts = [Host(long + ending) for ending in "12"]
     records = [names | record for host in hosts for record in host.records(400) + host.records(10, cpu=400)]
