@@ -99,17 +99,19 @@ def backtest(
     label: Annotated[
         str | None, Parameter(help="Field that marks the true anomalies; never given to the model.")
     ] = None,
-    report: Annotated[Path | None, Parameter(help="HTML page to write, with charts and other alert rates.")] = None,
+    report: Annotated[Path | None, Parameter(help="HTML page to write, with charts to zoom into.")] = None,
+    sweep: Annotated[
+        bool | None,
+        Parameter(help="Also replay with other values of --alert-rate, --confirm and --tolerance. On with --report."),
+    ] = None,
     flags: BacktestFlags = None,
 ) -> None:
     """Replay history, and tell what would have alerted."""
     settings = _for_history(flags)
-    from ..formats import source as lines
-
-    with lines.opened(file, settings.encoding) as source:
+    with opened(file, settings) as source:
         from ..backtest.command import run
 
-        run(source, settings, label, report)
+        run(source, settings, label, report, sweep)
 
 
 @app.command(sort_key=5)

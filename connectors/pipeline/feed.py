@@ -31,7 +31,7 @@ class Feed:
     ) -> None:
         self.monitor = monitor
         self.names = NameCheck(monitor, origin)
-        self.bad_records = self.bad_lines = BadRecords(is_strict, origin, fate)
+        self.bad_records = BadRecords(is_strict, origin, fate)
         self.records = self.alerts = 0
         self._emit, self._origin = emit, origin
         self._warm_up = WarmUp(monitor, origin)
@@ -109,8 +109,6 @@ class Feed:
         """Count and log the bad records. In a strict run this raises, so it comes after the results are out."""
         for bad in self.bad_records_in(batch, outcome):
             self.bad_records.note(bad)
-
-    report_bad_lines = report
 
     def is_worth_storing(self) -> bool:
         """False while the input may be the wrong one, or the settings are yet to meet a record."""

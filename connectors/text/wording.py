@@ -4,7 +4,7 @@ from typing import Any
 
 from stream_ocsvm.monitoring import Event
 
-from .dates import CALENDAR, moment  # noqa: F401
+from .dates import moment
 from .messages import printable
 
 LONGEST_KEY = 200
