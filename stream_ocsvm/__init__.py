@@ -7,8 +7,10 @@ from .errors import InputError, SettingsError, SettingsMismatch, SnapshotError, 
 from .lazy import attribute
 
 if TYPE_CHECKING:
+    from .compilation import compile_engine
     from .config.settings import MonitorSettings
     from .features.transformer import TimeContext
+    from .model.ensemble import OneClassEnsemble
     from .model.estimators import SVDD, OneClassSVM, Verdicts
     from .monitoring.loading import load
     from .monitoring.monitor import Monitor
@@ -19,6 +21,8 @@ __version__ = "0.1.0"
 moved.install()
 
 _HOMES = {
+    "compile_engine": "compilation",
+    "OneClassEnsemble": "model.ensemble",
     "OneClassSVM": "model.estimators",
     "SVDD": "model.estimators",
     "Verdicts": "model.estimators",
@@ -34,6 +38,7 @@ __all__ = [
     "InputError",
     "Monitor",
     "MonitorSettings",
+    "OneClassEnsemble",
     "OneClassSVM",
     "Outcome",
     "SettingsError",
@@ -42,6 +47,7 @@ __all__ = [
     "StreamOcsvmError",
     "TimeContext",
     "Verdicts",
+    "compile_engine",
     "load",
 ]
 

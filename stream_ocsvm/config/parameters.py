@@ -67,7 +67,7 @@ def describe(error: ValidationError, known: Iterable[str]) -> str:
         if problem["type"] == "extra_forbidden":
             sentences.append(f"There is no setting {name!r}.{suggestion(name, known)}")
         else:
-            sentences.append(f"{name} cannot be {problem['input']!r}: {cause}." if name else f"{cause}.")
+            sentences.append(f"{name} cannot be {problem['input']!r}: {cause}." if name else f"{cause.rstrip('.')}.")
     return " ".join(sentences)
 
 
@@ -113,3 +113,21 @@ class Parameters(BaseModel):
 
 
 DEFAULTS = Parameters.model_construct()
+
+# These describe a single machine. An ensemble chooses them for each of its members.
+OF_ONE_MACHINE = ("nu", "kernel", "gamma", "degree", "coef0", "scale")
+
+
+def require_ensemble(parameters: Parameters) -> None:
+    """Raise `SettingsError` unless an ensemble can have these parameters."""
+    for name in OF_ONE_MACHINE:
+        if (value := getattr(parameters, name)) != getattr(DEFAULTS, name):
+            raise SettingsError(
+                f"{name} cannot be {value!r} in an ensemble, whose members choose their own. "
+                "Leave it out, or use OneClassSVM or `algorithm=ocsvm`."
+            )
+    if parameters.alert_rate is None:
+        raise SettingsError(
+            "alert_rate cannot be none in an ensemble, which has no textbook offset. "
+            "Give a rate, or use OneClassSVM or `algorithm=ocsvm`."
+        )

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from . import durations, zones
-from .parameters import OrNone, Parameters, Span
+from .parameters import OF_ONE_MACHINE, require_ensemble, OrNone, Parameters, Span
 from .views import SURPRISE, aspects_of, own_parameters
 
 Emit = Literal["alerts", "incidents", "updates", "all"]
@@ -64,7 +64,10 @@ Tolerance = Annotated[float | str, BeforeValidator(_amount_or_percentage)]
 
 
 class MonitorSettings(Parameters):
-    algorithm: Literal["ocsvm", "svdd"] = Field(default="ocsvm", description="The one-class SVM or SVDD.")
+    algorithm: Literal["ensemble", "ocsvm", "svdd"] = Field(
+        default="ensemble",
+        description="Three one-class SVMs, one, or SVDD. Giving nu, kernel, gamma or the like makes the default ocsvm.",
+    )
     fields: Names = Field(default=(), description="Fields to watch, nested ones by dotted name. Default: all numeric.")
     ignore: Names = Field(default=(), description="Fields to leave out.")
     key: Annotated[str | None, OrNone] = Field(
@@ -148,6 +151,15 @@ class MonitorSettings(Parameters):
         if not match or not 1 <= int(match[1]) <= int(match[2]) <= 10_000:
             raise ValueError("write it as k/n, such as 3/5, with 1 ≤ k ≤ n ≤ 10000")
         return f"{match[1]}/{match[2]}"
+
+    @model_validator(mode="after")
+    def _algorithm_fits(self) -> Self:
+        is_one_machine = self.alert_rate is None or self.model_fields_set.intersection(OF_ONE_MACHINE)
+        if is_one_machine and "algorithm" not in self.model_fields_set:
+            vars(self)["algorithm"] = "ocsvm"  # still as a default, which stored state overrides
+        elif self.algorithm == "ensemble":
+            require_ensemble(self)
+        return self
 
     @model_validator(mode="after")
     def _no_contradiction(self) -> Self:

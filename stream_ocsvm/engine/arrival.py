@@ -1,166 +1,143 @@
-"""One record's way through a model: score, decide, explain, hold back or learn."""
+"""One record's way through a model: score, decide, explain, then hold back or learn."""
 
 import math
 
-from .runtime.clock import advance_clock
+from . import state, tasks
+from .admission import HELD, LEARNED, admit, sample, tick
+from .explanation import explain
+from .forgiveness import forgive
+from .geometry.taming import note_extremes
+from .geometry.whitening import learn_moments
+from .members import locate, member, place_points
+from .refresh import place_thresholds, rescale, reset_unit, rewhiten, schedule_refresh
 from .runtime.compiler import compiled
 from .runtime.lowering import opener
 from .runtime.structs import Array
-from .runtime.vectors import lesser
-from .svm import state
-from .svm.explanation import explain, forgiven_score
+from .runtime.vectors import HUGE, greater
+from .state import DECISION, EXCESS, INTERVAL, SCORE, Job, Model
 from .svm.kernels import build_gram
-from .svm.sampling import offer
-from .svm.scaling import rescale
-from .svm.scoring import decision_value, locate, query_score
 from .svm.solver import recompute_gradient, solve
-from .svm.state import Job, Model
-from .svm.summary import learn_query, settle
-from .threshold.calibration import observe, place_threshold
-from .threshold.holding import SUSPICIOUS, calibrate_on, follow_episode, may_leave_trace, should_hold, watch_for_surge
+from .svm.summary import learn_query
+from .threshold.calibration import full_generation, observe
+from .verdict import combined_score, decision_value, excess
 
-SHORTEST_REFRESH, LONGEST_REFRESH = 64, 1024
-REFRESH_PER_POINT = 8  # a rebuild costs a kernel row for each point, so this bounds its share of the time
 HEAVIEST_UNIT = 1e6
-INTERVALS_AVERAGED = 10_000
 
 open_job, open_model = opener(Job), opener(Model)
 
 
 @compiled
-def _tick(m: Model, time: float) -> float:
-    """Count a record, and return the seconds since the one before."""
-    interval = advance_clock(m, time)
-    if m.intervals >= INTERVALS_AVERAGED:
-        m.intervals *= 0.5
-        m.elapsed *= 0.5
-    m.intervals += 1
-    m.elapsed += interval
-    m.records += 1
-    return interval
+def _write_verdict(job: Job, index: int, m: Model) -> None:
+    highest = -HUGE
+    for number in range(m.members):
+        highest = greater(highest, excess(member(m, number)))
+    job.results[SCORE][index] = combined_score(m)
+    job.results[DECISION][index] = decision_value(m)
+    job.results[EXCESS][index] = highest
 
 
 @compiled
-def _sample(m: Model, row: Array, is_held: bool) -> None:
-    """Offer a row to the sample for the next scale, which during warm-up keeps every row."""
-    known = 0
-    for feature in range(m.features):
-        known += math.isfinite(row[feature])
-    # A lone anomaly cannot move a scale, and a feature that is mostly constant has nothing else to show.
-    if known == 0 or (is_held and m.suspicion >= SUSPICIOUS):
-        return
-    offer(m, row, m.sample, m.sample_room, m.sampled, m.sampled)
-    m.sampled += 1
-    if m.size == 0 and m.sampled >= m.warmup:
-        m.request = state.WARM_START
-    elif m.size == 0 and m.sampled >= m.sample_room:
-        m.request = state.MORE_SAMPLE
+def _learn(m: Model, row: Array, weight: float) -> None:
+    for number in range(m.members):
+        machine = member(m, number).machine
+        learn_query(machine, weight)
+        if machine.size == machine.capacity < machine.budget:
+            m.request = state.MORE_POINTS
+    if m.members > 1:
+        learn_moments(m.ensemble.shape, row, m.unit)
+    m.is_warm = True
 
 
 @compiled
-def _rebuild(m: Model) -> None:
-    build_gram(m)
-    recompute_gradient(m)
-    solve(m)
-    # A young model changes fast, so it is refreshed each time it grows by a quarter.
-    scores = m.young_count + m.old_count
-    age = lesser(m.total_weight, scores) if scores else m.total_weight
-    longest = max(LONGEST_REFRESH, REFRESH_PER_POINT * m.size)
-    m.refresh_period = min(max(int(age / 4), SHORTEST_REFRESH, m.size // 4), longest)
-    m.sampled = 0
+def _calibrate_afresh(job: Job, m: Model) -> None:
+    for number in range(m.members):
+        calibration = member(m, number).calibration
+        calibration.young_count = calibration.old_count = calibration.seen = calibration.stride = 0
+        calibration.generation, calibration.tail_floor = full_generation(calibration.rate), HUGE
+        calibration.run = calibration.surge = 0.0
+        calibration.waiting = math.nan
+        for index in range(job.count):
+            observe(calibration, job.member_scores[number][index])
 
 
 @compiled
-def _write_verdict(job: Job, index: int, m: Model, task: int) -> float:
-    """Write the located row's verdict, and return its score before any slack."""
-    row, expected, share = job.rows[index], job.expected[index], job.share[index]
-    score = reported = query_score(m)
-    is_alert = decision_value(m, score) < 0
-    if task == state.EXPLAIN or (is_alert and task == state.MONITOR):
-        explain(m, row, expected, share)
-        if job.is_forgiving:
-            reported = lesser(score, forgiven_score(m, job, index))
-    job.score[index] = reported
-    job.decision[index] = decision_value(m, reported)
-    job.excess[index] = (reported - m.typical_score) / max(m.threshold - m.typical_score, 1e-9)
-    return score
-
-
-@compiled
-def _admit(m: Model, row: Array, score: float, interval: float) -> bool:
-    """Take note of a scored record, and say whether the summary should learn it."""
-    is_held = should_hold(m, score, decision_value(m, score))
-    is_learned = not is_held or may_leave_trace(m, score)
-    calibrate_on(m, score, is_held)
-    follow_episode(m, row, is_held, interval)
-    if m.adapt_after > 0 and m.is_calibrated:
-        watch_for_surge(m, score)
-    if is_learned:
-        # However long a gap in time, it forgets no more than one half-life does.
-        m.unit *= math.pow(2.0, lesser(interval / m.half_life, 1.0)) if m.half_life_timed else m.growth
-    return is_learned
-
-
-@compiled
-def _do_chore(job: Job, m: Model, task: int) -> None:
-    """One step of a warm start or a reload."""
-    if task == state.RESCALE:
+def _maintain(job: Job, m: Model, task: int) -> None:
+    """Do one of Python's steps, or after a row of any other task the refresh that is due."""
+    is_streaming = tasks.LEARN <= task <= tasks.MONITOR_ALL
+    rebuilds = is_streaming or task == tasks.FIT or task == tasks.REBUILD
+    if rebuilds:
+        reset_unit(m)
+    if is_streaming or task == tasks.RESCALE:
         rescale(m)
-    elif task == state.REBUILD:
-        settle(m)
-        _rebuild(m)
-    elif task == state.RESTORE:
-        build_gram(m)
-    else:
-        if task == state.CALIBRATE:
-            m.young_count = m.old_count = 0
-            place_threshold(m)
-            for index in range(job.count):
-                observe(m, job.score[index])
-        place_threshold(m)
+    if rebuilds or task == tasks.RESCALE:
+        rewhiten(m)
+    for number in range(m.members if rebuilds or task == tasks.RESTORE else 0):
+        machine = member(m, number).machine
+        place_points(m, number)
+        build_gram(machine)
+        if rebuilds:
+            recompute_gradient(machine)
+            solve(machine)
+    if task == tasks.CALIBRATE:
+        _calibrate_afresh(job, m)
+    if is_streaming or task == tasks.RECONSIDER:
+        place_thresholds(m)
+    if rebuilds:
+        schedule_refresh(m)
 
 
-def run(address: int, task: int, real: float) -> float:
-    """Work through a job and return its last score. `real` only carries the models' precision.
+def run(address: int, task: int, start: int, real: float) -> float:
+    """Work through a job from the row `start`, and return its last score. `real` only carries the precision.
 
-    If a model has a request for Python, stop with the cursor on that row and return NaN.
-    The steps are called from here, not through one another: Numba optimises a function again for
-    every level of calls above it.
+    If a model has a request for Python, stop and return NaN. No row is given to such a model, so a
+    request that Python was interrupted in serving is made again.
     """
     job = open_job(address, real)
-    if task >= state.RESCALE:
-        _do_chore(job, open_model(job.models[0], real), task)
-        return 0.0
-    is_streaming = task == state.LEARN or task == state.MONITOR
-    for index in range(job.cursor, job.count):
-        job.cursor = index
+    is_streaming = tasks.LEARN <= task <= tasks.MONITOR_ALL
+    for index in range(start, job.count if task <= tasks.FIT else 1):
         m, row = open_model(job.models[index], real), job.rows[index]
-        if m.features < job.width:
-            m.request = state.MORE_FEATURES
-            return math.nan
+        is_due = task > tasks.FIT
+        if not is_due:
+            job.cursor = job.asking = index
+            if not m.request and m.features < job.width:
+                m.request = state.MORE_FEATURES
+            if m.request:
+                return math.nan
 
-        job.score[index] = job.decision[index] = 0.0
-        job.excess[index] = math.nan
-        is_located = (m.size > 0 or task == state.FIT) and locate(m, row)
-        score = _write_verdict(job, index, m, task) if is_located and m.size else 0.0
+            job.results[SCORE][index] = job.results[DECISION][index] = 0.0
+            job.results[EXCESS][index] = math.nan
+            is_located = m.is_warm or task == tasks.FIT
+            for number in range(m.members):
+                is_located = is_located and locate(m, number, row)
+                job.member_scores[number][index] = member(m, number).score
+            if is_located and m.is_warm:
+                _write_verdict(job, index, m)
+                is_alert = job.results[DECISION][index] < 0
+                if task == tasks.EXPLAIN or task == tasks.MONITOR_ALL or (is_alert and task == tasks.MONITOR):
+                    explainer = explain(m, row, job.expected[index], job.share[index])
+                    if job.slack_rows and is_alert:
+                        forgive(m, job, index, explainer)
+                        _write_verdict(job, index, m)
+                        for number in range(m.members):  # the record is learned or held as it really was
+                            locate(m, number, row)
 
-        is_learned = is_located and task == state.FIT
-        if is_streaming:
-            job.interval[index] = interval = _tick(m, job.times[index])
-            is_learned = is_located and _admit(m, row, score, interval)
-            _sample(m, row, is_located and not is_learned)
-        elif is_learned:
-            m.sampled += 1
-        if is_learned:
-            learn_query(m)
-
-        if m.size and (m.sampled >= m.refresh_period or m.unit > HEAVIEST_UNIT):
-            settle(m)
+            is_learned = is_located and task == tasks.FIT
             if is_streaming:
-                rescale(m)
-                place_threshold(m)
-            _rebuild(m)
-        if m.request:
+                job.results[INTERVAL][index] = interval = tick(m, job.times[index])
+                fate = admit(m, row, interval) if is_located else LEARNED
+                is_learned = is_located and fate == LEARNED
+                if fate != HELD:
+                    sample(m, row)
+                if is_learned and m.members > 1:
+                    note_extremes(m.ensemble.shape, m.bulk.machine.values)
+            elif is_learned:
+                m.scales.sampled += 1
+            if is_learned:
+                _learn(m, row, m.unit if is_streaming else m.unit * job.weight)
+            is_due = m.is_warm and task >= tasks.LEARN and (m.scales.sampled >= m.refresh_period or m.unit > HEAVIEST_UNIT)
+        if is_due:
+            _maintain(job, m, task)
+        if m.request and task <= tasks.FIT:
+            job.cursor = index + 1
             return math.nan
-    job.cursor = 0
-    return job.score[job.count - 1]
+    return job.results[SCORE][max(job.count - 1, 0)]

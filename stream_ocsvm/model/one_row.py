@@ -5,12 +5,12 @@ import struct
 from functools import partial
 from typing import Any
 
-from stream_ocsvm.engine.svm.state import Job
+from stream_ocsvm.engine.state import DECISION, SCORE, Model
 from stream_ocsvm.records.columns import Columns, Record
 from stream_ocsvm.records.packing import NOT_PLAIN, values_getter
 
-from .detector import Detector, finish
-from .driver import engine
+from .detector import Detector
+from .driver import OpenJob, engine
 
 
 class OneRow:
@@ -18,13 +18,14 @@ class OneRow:
 
     def __init__(self, detector: Detector, columns: Columns) -> None:
         self.detector, self.names, self.width = detector, dict.fromkeys(columns.order), len(columns.order)
-        self.job = job = Job(room=1, width=self.width)
-        job.count, job.models[0], job.times[0] = 1, detector.model.address, math.nan
-        self.address = job.address
+        self.opened = opened = OpenJob(1, self.width)
+        opened.times[0] = math.nan
+        self.address = opened.address
+        self.model: Model | None = None  # the one whose address is in the job, kept alive by this
         self.run, self.marker = engine(detector.model.real)
-        self.time: Any = job.times.data
-        self.decision: Any = job.decision.data
-        self.fill = partial(struct.Struct(f"{self.width}d").pack_into, job.rows.data, 0)
+        self.time: Any = opened.times.data
+        self.decision: Any = opened.results[DECISION].data
+        self.fill = partial(struct.Struct(f"{self.width}d").pack_into, opened.rows.data, 0)
         self.values_of = values_getter(columns.order)
 
     def score(self, record: Record, task: int) -> float | None:
@@ -37,11 +38,20 @@ class OneRow:
         except NOT_PLAIN:
             if not self._fill_with_gaps(record):
                 return None
-        score = self.run(self.address, task, self.marker)
-        if score != score:  # NaN: the model has a request
-            finish(self.job, task, [self.detector], None)
-            return float(self.job.score[0])
-        return score
+        model = self.detector.model
+        if model is not self.model:
+            self.model = None
+            self.opened.models[0] = model.address
+            self.model = model
+        score = self.run(self.address, task, 0, self.marker)
+        if score == score:
+            return score
+        # NaN: the model has a request, which came either after the row or before it.
+        is_done, self.model = self.opened.job.cursor, None
+        self.detector.serve(self.width)
+        if not is_done:
+            self.opened.run(task, [self.detector], None)
+        return float(self.opened.results[SCORE, 0])
 
     def _fill_with_gaps(self, record: dict[Any, Any]) -> bool:
         values = self.names | record

@@ -2,7 +2,7 @@
 
 from stream_ocsvm.config import MonitorSettings, resuming
 from stream_ocsvm.errors import InputError
-from stream_ocsvm.model.estimators import Estimator, Parts, estimator_from, parts_of
+from stream_ocsvm.model.kinds import Estimator, Parts, estimator_from, parts_of
 from stream_ocsvm.records import Key
 
 from .keys import KeyState

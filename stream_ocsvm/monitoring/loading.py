@@ -1,7 +1,7 @@
 """Opens a saved estimator."""
 
 from stream_ocsvm.errors import SnapshotError
-from stream_ocsvm.model.estimators import Estimator, from_snapshot
+from stream_ocsvm.model.kinds import Estimator, from_snapshot
 from stream_ocsvm.snapshots import container, files
 
 from .monitor import Monitor

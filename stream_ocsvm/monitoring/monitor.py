@@ -5,7 +5,7 @@ from typing import Any, Self, get_args
 
 from stream_ocsvm.config import Emit, MonitorSettings, resuming
 from stream_ocsvm.errors import InputError, SettingsError
-from stream_ocsvm.model.estimators import Estimator
+from stream_ocsvm.model.kinds import Estimator
 from stream_ocsvm.records import Key, NameProblem, Table
 from stream_ocsvm.snapshots import container, files
 

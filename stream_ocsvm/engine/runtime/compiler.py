@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -9,13 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
 
-# Nothing compiled allocates or raises, so it needs neither Numba's runtime nor checks on division.
+CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
+
+# Nothing compiled allocates, so it needs neither Numba's runtime nor checks on division.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
@@ -30,14 +33,14 @@ def compiled_sum(function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, fastmath=flags, **_OPTIONS))
 
 
-@cache
 def _source_digest(is_context: bool) -> str:
+    """Of the runtime and of one of the two programs that stand on it: the time context, or the model."""
     runtime = Path(__file__).parent
-    sources = sorted(
+    sources = [
         path
-        for path in runtime.parent.rglob("*.py")
+        for path in sorted(runtime.parent.rglob("*.py"))
         if path.parent == runtime or (path.parent.name == "context") == is_context
-    )
+    ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
@@ -53,21 +56,18 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
-class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
-    """Loads machine code without first importing all that Numba needs to compile, a third of a start."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 @cache
 def entry_point(function: Callable[..., Any], signature: str) -> Callable[..., Any]:
     """Return the machine code for a function that Python calls, from the cache on disk if it is there."""
     # Numba checks only the function's own file for changes, not the files of what it calls.
-    function.__qualname__ = f"{function.__name__}_{_source_digest('.context.' in function.__module__)}"
+    digest = _source_digest(".context." in function.__module__)
+    function.__qualname__ = f"{function.__name__}_{digest}{'_checked' * CHECKS_BOUNDS}"
     dispatcher = numba.njit(function, fastmath={"contract"}, **_OPTIONS)
     with suppress(RuntimeError):  # no folder is writable, so every start compiles
-        dispatcher._cache = _QuickCache(function)
+        dispatcher.enable_caching()
     with event.install_listener("numba:compile", _Announcer()):
-        return cast(Callable[..., Any], dispatcher.compile(signature))
+        try:
+            return cast(Callable[..., Any], dispatcher.compile(signature))
+        except (EOFError, pickle.UnpicklingError):  # a cache file was cut short
+            dispatcher.recompile()  # empties the cache
+            return cast(Callable[..., Any], dispatcher.compile(signature))

@@ -79,3 +79,14 @@ def nearest(distance: Array, size: int) -> int:
     for i in range(size):
         found = max(found, i if distance[i] == least else 0)
     return found
+
+
+@compiled
+def clamp(value: float, low: float, high: float) -> float:
+    return greater(low, lesser(value, high))
+
+
+@compiled
+def add_multiple(target: Array, factor: float, source: Array, size: int) -> None:
+    for i in range(size):
+        target[i] += factor * source[i]

@@ -13,27 +13,17 @@ from stream_ocsvm.engine.runtime.compiler import compiled
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.engine.runtime.vectors import FAR, NO_SHIFT, decay, nearest
 
-from .state import LAPLACIAN, LINEAR, RBF, Model
+from .state import LAPLACIAN, LINEAR, Machine
 
 
 @compiled
-def scaled_value(m: Model, feature: int, value: float) -> float:
-    """Place a value in the kernel's space. Past `reach` it grows by its logarithm, so never overflows."""
-    z = (value - m.origin[feature]) * m.stretch[feature]
-    if abs(z) > m.reach:
-        excess = math.log(abs(value - m.origin[feature])) + math.log(m.stretch[feature] / m.reach)
-        z = math.copysign(m.reach * (1.0 + excess), z)
-    return z
-
-
-@compiled
-def measure_distances(m: Model, point: Array, distance: Array) -> None:
+def measure_distances(m: Machine, point: Array, distance: Array) -> None:
     """L1 distances for the Laplacian kernel and squared Euclidean ones otherwise, over known features."""
     size = m.size
     for i in range(size):
         distance[i] = 0
     for feature in range(m.features):
-        z, coordinates = point[feature], m.scaled[feature]
+        z, coordinates = point[feature], m.placed[feature]
         if math.isnan(z):
             continue
         if m.kernel == LAPLACIAN:
@@ -45,7 +35,7 @@ def measure_distances(m: Model, point: Array, distance: Array) -> None:
 
 
 @compiled
-def _from_product(m: Model, product: float) -> float:
+def _from_product(m: Machine, product: float) -> float:
     if m.kernel == LINEAR:
         return product
     power = 1.0
@@ -55,8 +45,8 @@ def _from_product(m: Model, product: float) -> float:
 
 
 @compiled
-def self_kernel(m: Model, point: Array) -> float:
-    if m.kernel <= RBF:
+def self_kernel(m: Machine, point: Array) -> float:
+    if m.is_radial:
         return 1.0
     square = 0.0
     for feature in range(m.features):
@@ -65,10 +55,10 @@ def self_kernel(m: Model, point: Array) -> float:
 
 
 @compiled
-def kernel_row(m: Model, point: Array, distance: Array, row: Array) -> None:
+def kernel_row(m: Machine, point: Array, distance: Array, row: Array) -> None:
     """Write the dual's kernel between `point` and each point of the summary, given their distances."""
     size = m.size
-    if m.kernel <= RBF:
+    if m.is_radial:
         decay(distance, NO_SHIFT, row, size)
     elif m.kernel == LINEAR and m.is_ball:
         for i in range(size):
@@ -78,15 +68,15 @@ def kernel_row(m: Model, point: Array, distance: Array, row: Array) -> None:
         for i in range(size):
             product = 0.0
             for feature in range(m.features):
-                product += m.scaled[feature][i] * point[feature]
+                product += m.placed[feature][i] * point[feature]
             row[i] = _from_product(m, product) - 0.5 * m.is_ball * (own + m.self_kernel[i])
 
 
 @compiled
-def nearest_other(m: Model, index: int) -> int:
+def nearest_other(m: Machine, index: int) -> int:
     """Return a point's nearest neighbour and update its gap. Leaves its distances in `spare`."""
     for feature in range(m.features):
-        m.probe[feature] = m.scaled[feature][index]
+        m.probe[feature] = m.placed[feature][index]
     measure_distances(m, m.probe, m.spare)
     m.spare[index] = FAR
     neighbour = nearest(m.spare, m.size)
@@ -96,12 +86,13 @@ def nearest_other(m: Model, index: int) -> int:
 
 
 @compiled
-def build_gram(m: Model) -> None:
-    """Scale every point afresh, and recompute the Gram matrix and the gaps."""
-    for i in range(m.size):
+def build_gram(m: Machine) -> None:
+    """Recompute the gaps and the Gram matrix, after the points have been placed afresh."""
+    for i in range(min(m.size, m.gram_room)):
         for feature in range(m.features):
-            m.scaled[feature][i] = m.probe[feature] = scaled_value(m, feature, m.points[feature][i])
+            m.probe[feature] = m.placed[feature][i]
         m.self_kernel[i] = self_kernel(m, m.probe)
     for i in range(m.size):
         nearest_other(m, i)
-        kernel_row(m, m.probe, m.spare, m.gram[i])
+        if m.gram_room:
+            kernel_row(m, m.probe, m.spare, m.gram[i])

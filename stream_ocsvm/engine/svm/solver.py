@@ -12,7 +12,7 @@ point that can take. Each step moves α between the two that break this most.
 from stream_ocsvm.engine.runtime.compiler import compiled
 from stream_ocsvm.engine.runtime.vectors import HUGE, dot, greater, lesser
 
-from .state import RBF, Model
+from .state import Machine
 
 MOST_STEPS = 200_000  # a stop for degenerate problems; the next arrival carries on from there
 ROUNDING = 1e-11  # of the mass: α this near a bound is on it
@@ -21,7 +21,7 @@ LEAST_LEVEL = 1e-3
 
 
 @compiled
-def _moved_alpha(m: Model, index: int, change: float) -> float:
+def _moved_alpha(m: Machine, index: int, change: float) -> float:
     alpha, bound = m.alpha[index] + change, m.weight[index] * m.bound_per_weight
     if change > 0 and alpha > bound - ROUNDING * m.mass:
         return bound
@@ -31,17 +31,19 @@ def _moved_alpha(m: Model, index: int, change: float) -> float:
 
 
 @compiled
-def change_pair(m: Model, first: int, first_change: float, second: int, second_change: float) -> None:
+def change_pair(m: Machine, first: int, first_change: float, second: int, second_change: float) -> None:
     """Change two α and keep the gradient in step."""
     m.alpha[first] = _moved_alpha(m, first, first_change)
     m.alpha[second] = _moved_alpha(m, second, second_change)
+    if not m.gram_room:
+        return
     gradient, first_row, second_row = m.gradient, m.gram[first], m.gram[second]
     for i in range(m.size):
         gradient[i] += first_change * first_row[i] + second_change * second_row[i]
 
 
 @compiled
-def _gradient_range(m: Model) -> tuple[float, float]:
+def _gradient_range(m: Machine) -> tuple[float, float]:
     """Return the lowest gradient among points that can take α, and the highest among those that can give."""
     alpha, weight, gradient, bound_per_weight = m.alpha, m.weight, m.gradient, m.bound_per_weight
     lowest, highest = HUGE, -HUGE
@@ -53,7 +55,7 @@ def _gradient_range(m: Model) -> tuple[float, float]:
 
 
 @compiled
-def _working_set(m: Model, lowest: float, highest: float) -> tuple[int, int]:
+def _working_set(m: Machine, lowest: float, highest: float) -> tuple[int, int]:
     alpha, weight, gradient, bound_per_weight = m.alpha, m.weight, m.gradient, m.bound_per_weight
     taker = giver = 0
     for i in range(m.size):
@@ -63,23 +65,23 @@ def _working_set(m: Model, lowest: float, highest: float) -> tuple[int, int]:
 
 
 @compiled
-def square_radius(m: Model) -> float:
+def square_radius(m: Machine) -> float:
     """R² of a ball with a linear or polynomial kernel."""
     return (dot(m.alpha, m.gradient, m.size) / m.mass - 2.0 * m.level) / m.mass
 
 
 @compiled
-def _tolerance(m: Model) -> float:
+def _tolerance(m: Machine) -> float:
     """`tol` is relative to ρ or R². A linear machine's can be 0, so it has a floor."""
-    if m.is_ball and m.kernel > RBF:
+    if m.is_ball and not m.is_radial:
         return m.tol * greater(0.5 * square_radius(m) * m.mass, LEAST_LEVEL * abs(m.level))
     return m.tol * greater(abs(m.level), LEAST_LEVEL * m.mass * m.gram[m.pivot][m.pivot])
 
 
 @compiled
-def solve(m: Model) -> None:
+def solve(m: Machine) -> None:
     """Step until the KKT conditions hold within the tolerance, and set the boundary's level."""
-    for _ in range(MOST_STEPS):
+    for _ in range(MOST_STEPS if m.gram_room else 0):
         lowest, highest = _gradient_range(m)
         # Free vectors pin both ends together. With none this is the middle, or at ν = 1 the finite end.
         m.level = highest if lowest == HUGE else 0.5 * (lowest + highest)
@@ -94,7 +96,7 @@ def solve(m: Model) -> None:
 
 
 @compiled
-def add_weight(m: Model, index: int, weight: float) -> None:
+def add_weight(m: Machine, index: int, weight: float) -> None:
     """Give a point more weight, add ν times as much α, and solve again.
 
     A point on a bound most likely belongs there. So it stays there, and the pivot makes up the
@@ -117,6 +119,6 @@ def add_weight(m: Model, index: int, weight: float) -> None:
 
 
 @compiled
-def recompute_gradient(m: Model) -> None:
-    for i in range(m.size):
+def recompute_gradient(m: Machine) -> None:
+    for i in range(min(m.size, m.gram_room)):
         m.gradient[i] = dot(m.alpha, m.gram[i], m.size)

@@ -1,0 +1,111 @@
+"""Why a record is odd: the value expected of each feature, and each feature's share of the anomaly."""
+
+import math
+
+from .geometry.scaling import scaled_value
+from .geometry.taming import tame, untame
+from .geometry.whitening import imply, residual, whiten
+from .members import member
+from .runtime.compiler import compiled
+from .runtime.structs import Array
+from .runtime.vectors import FAR, decay, dot, greater, lesser
+from .state import BULK, DENSITY, RELATIONS, Model
+from .svm.scoring import nearest_normal_point
+from .verdict import excess
+
+SHARPNESS = 2.0  # the kernel is raised to this power, so that separate clusters do not blend
+MOST_CULPRITS = 3  # of a broken relation
+
+
+@compiled
+def is_judged(m: Model, row: Array, feature: int) -> bool:
+    return m.scales.scale[feature] > 0 and math.isfinite(row[feature])
+
+
+@compiled
+def normalise(share: Array, features: int) -> None:
+    total = 0.0
+    for feature in range(features):
+        total += share[feature]
+    for feature in range(features):
+        share[feature] = share[feature] / total if total > 0 else 0.0
+
+
+@compiled
+def _explain_by_neighbours(m: Model, number: int, row: Array, expected: Array, share: Array) -> None:
+    """Expect what the normal points near the record have. A share is a part of the squared distance from that."""
+    machine = member(m, number).machine
+    closest = nearest_normal_point(machine)
+    say, size = machine.spare, machine.size
+    least = say[closest]
+    for i in range(size):
+        say[i] = lesser(SHARPNESS * (say[i] - least), FAR)
+    decay(say, say[closest], say, size)
+    total = 0.0
+    for i in range(size):
+        say[i] = say[i] * machine.weight[i] if say[i] > 1e-30 else 0.0
+        total += say[i]
+    for feature in range(m.features):
+        is_known = m.scales.scale[feature] > 0 and total > 0
+        expected[feature] = dot(machine.points[feature], say, size) / total if is_known else math.nan
+        offset = 0.0
+        if is_known and math.isfinite(row[feature]) and number == BULK:
+            offset = scaled_value(m.scales, feature, machine.values[feature])
+            offset -= scaled_value(m.scales, feature, expected[feature])
+        elif is_known and math.isfinite(row[feature]):
+            shape = m.ensemble.shape
+            offset = machine.query[feature] - shape.per_mode[feature] * tame(shape, feature, expected[feature])
+        share[feature] = offset * offset
+
+
+@compiled
+def _explain_by_relations(m: Model, row: Array, expected: Array, share: Array) -> bool:
+    """Expect of each feature what the others imply. False if putting a few features right does not mend the record.
+
+    The worst feature is put right before the next is judged, or it would make its partners look wrong too.
+    Features that would mend the record equally well, as the two of a pair do, split the blame by likelihood.
+    """
+    shape, features = m.ensemble.shape, m.features
+    length = dot(shape.whitened, shape.whitened, features)
+    for feature in range(features):
+        share[feature], expected[feature] = 0.0, math.nan
+    for step in range(MOST_CULPRITS + 1):
+        worst, gains = 0, shape.spare
+        for feature in range(features):
+            gains[feature] = residual(shape, feature)[1] if is_judged(m, row, feature) else 0.0
+            worst = feature if gains[feature] > gains[worst] else worst
+        odds = 0.0
+        for feature in range(features):
+            odds += math.exp(0.5 * (gains[feature] - gains[worst]))
+        for feature in range(features):
+            blame = gains[feature] * math.exp(0.5 * (gains[feature] - gains[worst])) / odds
+            if shape.per_scale[feature] > 0 and (blame > share[feature] or step == 0 or share[feature] < 1):
+                expected[feature] = untame(shape, feature, shape.tamed[feature] - residual(shape, feature)[0])
+            share[feature] += blame
+        if step < MOST_CULPRITS and gains[worst] > 0:
+            imply(shape, worst)
+    left = dot(shape.whitened, shape.whitened, features)
+    for feature in range(features):  # the record is still to be learned
+        shape.tamed[feature] = tame(shape, feature, m.ensemble.relations.machine.values[feature])
+    whiten(shape)
+    return left - shape.usual_length <= 0.5 * greater(length - shape.usual_length, 0.0)
+
+
+@compiled
+def explain(m: Model, row: Array, expected: Array, share: Array) -> int:
+    """Explain the located record, and return the member that did.
+
+    The bulk's reasons are the plainest, so it speaks if it objects, unless the relations object far more.
+    """
+    number = BULK
+    if m.members > 1:
+        bulk, relations, density = excess(m.bulk), excess(m.ensemble.relations), excess(m.ensemble.density)
+        if relations > (2 * bulk if bulk > 1 else greater(bulk, lesser(density, 1.0))):
+            if _explain_by_relations(m, row, expected, share):
+                number = RELATIONS
+        if number == BULK and bulk <= 1 < density:
+            number = DENSITY
+    if number != RELATIONS:
+        _explain_by_neighbours(m, number, row, expected, share)
+    normalise(share, m.features)
+    return number

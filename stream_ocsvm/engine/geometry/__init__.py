@@ -1,0 +1,1 @@
+"""The spaces that the kernel machines work in, learned from the stream."""

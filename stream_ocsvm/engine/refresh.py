@@ -1,0 +1,104 @@
+"""Scales, spaces and thresholds stay fixed between refreshes. These are the steps of one."""
+
+import math
+
+from .geometry.scaling import fix_space, fold_in, gather, update_scale
+from .geometry.taming import fix_taming, fold_in_bulk, measure_bulk
+from .geometry.whitening import fix_whitening, follow_scales
+from .members import member
+from .runtime.compiler import compiled
+from .runtime.vectors import clamp, greater, lesser
+from .state import BULK, Model
+from .svm.solver import square_radius
+from .svm.summary import divide_weights
+from .threshold.calibration import place_threshold
+from .threshold.disturbance import follow_surge
+
+SHORTEST_REFRESH, LONGEST_REFRESH = 64, 1024
+REFRESH_PER_POINT = 8  # a rebuild costs a kernel row for each point, so this bounds its share of the time
+DENSITY_BANDWIDTH = 14.0  # γ times the number of features that vary
+LOWEST_RATE, HIGHEST_TIMED_RATE = 1e-12, 0.1
+SOLVER_JITTER, SCALE_JITTER = 3.0, 2.0  # in tolerances, and in standard errors of the space
+ROUNDING = 1e-4  # of a score's logarithm in float32
+
+
+@compiled
+def reset_unit(m: Model) -> None:
+    """Make a new record weigh 1 again."""
+    for feature in range(m.features):
+        m.scales.evidence[feature] /= m.unit
+        m.holding.step[feature] /= m.unit
+    for number in range(m.members):
+        divide_weights(member(m, number).machine, m.unit)
+    if m.members > 1:
+        shape = m.ensemble.shape
+        shape.weight /= m.unit
+        for feature in range(m.features):
+            for i in range(shape.block_size):
+                shape.moments[feature][i] /= m.unit
+    m.unit = 1.0
+
+
+@compiled
+def rescale(m: Model) -> None:
+    """Fold the sample into the scales."""
+    scales = m.scales
+    for feature in range(m.features):
+        count, was_in_use = gather(scales, feature), scales.scale[feature] > 0
+        if count:
+            bulk = (0.0, 0.0, 0.0)
+            if m.members > 1:
+                bulk = measure_bulk(m.ensemble.shape, scales, count)
+            share = fold_in(scales, feature, count)
+            if m.members > 1:
+                fold_in_bulk(m.ensemble.shape, scales, feature, bulk, share)
+        update_scale(scales, feature, m.bulk.machine.total_weight)
+        if scales.scale[feature] > 0 and not was_in_use:
+            for number in range(m.members):
+                machine = member(m, number).machine
+                for i in range(machine.size):
+                    machine.points[feature][i] = scales.centre[feature]
+    fix_space(scales, m.bulk.machine)
+    if m.members > 1:
+        density = m.ensemble.density.machine
+        density.gamma = DENSITY_BANDWIDTH / max(scales.varying, 1)
+        follow_scales(m.ensemble.shape, scales)
+        fix_taming(m.ensemble.shape, scales, density.gamma)
+
+
+@compiled
+def rewhiten(m: Model) -> None:
+    if m.members > 1:
+        fix_whitening(m.ensemble.shape)
+        m.ensemble.relations.machine.gamma = 1.0 / m.ensemble.shape.usual_length
+
+
+@compiled
+def place_thresholds(m: Model) -> None:
+    m.rate = m.placed_for = m.alert_rate
+    if m.rate_timed:
+        m.rate = lesser(m.alert_rate * m.clock.elapsed / greater(m.clock.intervals, 1.0), HIGHEST_TIMED_RATE)
+    m.rate = greater(m.rate, LOWEST_RATE)
+    # Members that find the same records odd alert together, so each may use more than its even share.
+    rate = m.rate * clamp(m.ensemble.overlap, 1.0, m.members) / m.members if m.members > 1 else m.rate
+    for number in range(m.members):
+        own = member(m, number)
+        machine = own.machine
+        solver_error = SOLVER_JITTER * machine.tol
+        scale_error = SCALE_JITTER / math.sqrt(machine.total_weight * max(m.scales.varying, 1))
+        jitter = solver_error + ROUNDING + (number != BULK) * scale_error
+        if not machine.is_radial:
+            scale_error = (solver_error + scale_error) * machine.is_ball  # a plane has no plateau
+            jitter = scale_error * square_radius(machine) + 1e-9 * abs(machine.level) / machine.mass
+        place_threshold(own.calibration, rate, jitter, scale_error)
+        follow_surge(own.calibration)
+
+
+@compiled
+def schedule_refresh(m: Model) -> None:
+    """A young model changes fast, so it is refreshed each time it grows by a quarter."""
+    machine, scores = m.bulk.machine, m.bulk.calibration.seen
+    age = lesser(machine.total_weight, scores) if scores else machine.total_weight
+    longest = max(LONGEST_REFRESH, REFRESH_PER_POINT * machine.size)
+    m.refresh_period = min(max(int(age / 4), SHORTEST_REFRESH, machine.size // 4), longest)
+    m.scales.sampled = 0

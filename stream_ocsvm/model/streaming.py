@@ -1,0 +1,269 @@
+"""What all the estimators do: read records, take turns between threads, and save themselves."""
+
+import copy
+import math
+import threading
+import warnings
+from collections.abc import Hashable, Iterable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from river import base
+
+from stream_ocsvm.config.parameters import DEFAULTS, Parameters
+from stream_ocsvm.config.settings import STRUCTURAL
+from stream_ocsvm.engine import tasks
+from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.errors import InputError, SettingsMismatch
+from stream_ocsvm.records.columns import Columns, Record, as_record
+from stream_ocsvm.records.times import epoch_seconds, uniform_seconds
+from stream_ocsvm.snapshots import container, files, migrations
+
+from .detector import Detector, Scores, run_rows
+from .fitted import FittedAttributes
+from .one_row import OneRow
+
+KINDS = {"ocsvm": "OneClassSVM", "svdd": "SVDD", "ensemble": "OneClassEnsemble"}  # as snapshots name them
+
+
+class Verdicts(NamedTuple):
+    """For each row, its score and decision value from just before it was learned."""
+
+    score: Array
+    decision: Array
+
+
+class Parts(NamedTuple):
+    """What an estimator and one model of a monitor have in common."""
+
+    algorithm: str
+    parameters: Parameters
+    detector: Detector
+    features: list[Any]  # in the detector's order
+    names: list[Any] | None = None  # in the user's, if that is another
+
+
+def _hashable(name: Any) -> Hashable:
+    return tuple(map(_hashable, name)) if isinstance(name, list) else name
+
+
+class StreamingMachine(FittedAttributes, base.AnomalyDetector):
+    _algorithm: ClassVar[str]
+    _parameters: Parameters
+    _timed: list[str]
+    _one_row: OneRow | None
+
+    def __init__(
+        self,
+        nu: float = DEFAULTS.nu,
+        kernel: str = DEFAULTS.kernel,
+        gamma: float | None = DEFAULTS.gamma,
+        degree: int = DEFAULTS.degree,
+        coef0: float = DEFAULTS.coef0,
+        budget: int = DEFAULTS.budget,
+        half_life: float | str | None = DEFAULTS.half_life,
+        alert_rate: float | str | None = DEFAULTS.alert_rate,
+        adapt_after: float | str | None = DEFAULTS.adapt_after,
+        warmup: int = DEFAULTS.warmup,
+        scale: bool = DEFAULTS.scale,
+        tol: float = DEFAULTS.tol,
+    ) -> None:
+        self.nu, self.kernel, self.gamma, self.degree, self.coef0 = nu, kernel, gamma, degree, coef0
+        self.budget, self.half_life, self.alert_rate, self.adapt_after = budget, half_life, alert_rate, adapt_after
+        self.warmup, self.scale, self.tol = warmup, scale, tol
+        self._turn = threading.RLock()
+        parameters = self._checked(**self._get_params())
+        self._adopt(parameters, Detector.untrained(parameters, self._algorithm), Columns())
+
+    def _checked(self, **values: Any) -> Parameters:
+        return Parameters.checked(**values)
+
+    def _adopt(self, parameters: Parameters, detector: Detector, columns: Columns) -> None:
+        # In one step, so that no interrupt leaves a model with another's features.
+        vars(self).update(
+            _parameters=parameters, _timed=parameters.timed(), _detector=detector, _columns=columns, _one_row=None
+        )
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return set(Parameters.model_fields).difference(STRUCTURAL)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A parameter that is assigned takes effect or is refused: it is never silently ignored."""
+        if name in Parameters.model_fields and hasattr(self, "_detector"):
+            with self._turn:
+                parameters = self._checked(**self._get_params() | {name: value})
+                if name in STRUCTURAL and parameters != self._parameters:
+                    raise SettingsMismatch(
+                        f"{name} shapes what is learned, so it cannot change. "
+                        f"Start afresh with clone({{{name!r}: ...}})."
+                    )
+                self._adopt(parameters, self._detector.copy(parameters), self._columns)
+        super().__setattr__(name, value)
+
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        """Return an untrained estimator with the same parameters, or with `include_attributes` a trained copy."""
+        if not include_attributes:
+            return super().clone(new_params)
+        twin = copy.deepcopy(self)
+        for name, value in (self._get_params() | (new_params or {})).items():
+            setattr(twin, name, value)
+        return twin
+
+    def _times(self, times: Any, count: int) -> Array | None:
+        if times is None and self._timed:
+            raise InputError(
+                f"{self._timed[0]} counts in time, so learning needs each record's time. "
+                "Pass t= to learn_one, or times= with many records. A river pipeline does not hand t on."
+            )
+        if times is None:
+            return None
+        if isinstance(times, str) or not isinstance(times, Iterable):
+            raise InputError(f"times must hold a time for each record, but is {times!r:.60}. Pass a list or an array.")
+        times = times.tolist() if isinstance(times, np.ndarray) and times.dtype.kind != "M" else list(times)
+        if len(times) != count:
+            raise InputError(f"Got {len(times)} times for {count} records. Give one for each.")
+        seconds = uniform_seconds(times)
+        return np.array([epoch_seconds(time) for time in times]) if seconds is None else seconds
+
+    def _run(self, table: Any, task: int, times: Any = None) -> Scores:
+        learns = task == tasks.LEARN
+        with self._turn:
+            columns = self._columns.copy() if learns else self._columns  # so that bad input leaves no trace
+            rows = columns.read(table, learns)
+            seconds = self._times(times, len(rows)) if learns else None
+            if len(columns.order) > len(self._columns.order):
+                self._adopt(self._parameters, self._detector, columns)
+            self._detector.widen(rows.shape[1])
+            return run_rows([self._detector], None, rows, task, seconds)
+
+    def _run_one(self, x: Record, task: int, t: Any = None) -> Scores:
+        """The general way for one record, which also prepares the short one."""
+        scores = self._run([as_record(x)], task, None if t is None else [t])
+        if self._one_row is None and self._columns.names:
+            self._one_row = OneRow(self._detector, self._columns)
+        return scores
+
+    def fit(self, X: Any, times: Any = None) -> Self:
+        """Forget everything and warm-start on an array, a data frame or dicts, calibration included."""
+        if times is not None and not self._timed:
+            message = "fit takes times, not labels, as its second argument, and no parameter counts in time. Call fit(X)."
+            warnings.warn(message, stacklevel=2)
+        columns = Columns()
+        rows = columns.read(X, learns=True)
+        seconds = self._times(times, len(rows))
+        has_value = np.isfinite(rows).any(axis=1)
+        if not has_value.any():
+            raise InputError("There is no row with a finite value to fit on. Pass at least one.")
+        if not has_value.all():
+            rows, seconds = rows[has_value], None if seconds is None else seconds[has_value]
+        with self._turn:
+            detector = Detector.untrained(self._parameters, self._algorithm)
+            detector.fit(rows, seconds)
+            self._adopt(self._parameters, detector, columns)
+        return self
+
+    def learn_one(self, x: Record, t: Any = None) -> None:
+        """Learn a record. Its time `t` matters only if a parameter is a duration or a rate in time."""
+        with self._turn:
+            short = self._one_row
+            if t is None and self._timed:
+                short = None  # the general way reports the lack of a time
+            elif short is not None:
+                short.time[0] = math.nan if t is None else epoch_seconds(t)
+            if short is None or short.score(x, tasks.LEARN) is None:
+                self._run_one(x, tasks.LEARN, t)
+
+    def score_one(self, x: Record) -> float:
+        """Return a finite, unbounded score that is high for an anomaly, or 0.0 during warm-up."""
+        with self._turn:
+            short = self._one_row
+            score = None if short is None else short.score(x, tasks.SCORE)
+            return self._run_one(x, tasks.SCORE).score.item() if score is None else score
+
+    def decision_one(self, x: Record) -> float:
+        """Return a value that is negative for an alert, or 0.0 during warm-up."""
+        with self._turn:
+            short = self._one_row
+            if short is not None and short.score(x, tasks.SCORE) is not None:
+                return short.decision[0]
+            return self._run_one(x, tasks.SCORE).decision.item()
+
+    def explain_one(self, x: Record) -> dict[Hashable, dict[str, float]]:
+        """Return each feature's `value`, `expected` value and `share` of the anomaly, largest share first.
+
+        The shares add up to 1. Missing features are left out, and during warm-up all are.
+        """
+        records = [as_record(x)]
+        with self._turn:
+            scores = self._run(records, tasks.EXPLAIN)
+            [values] = self._columns.read(records, learns=False).tolist()
+            names, is_in_use = self._columns.order, self._detector.scales > 0
+        expected, share = scores.expected[0].tolist(), scores.share[0].tolist()
+        return {
+            names[i]: {"value": values[i], "expected": expected[i], "share": share[i]}
+            for i in sorted(np.flatnonzero(np.isfinite(values) & is_in_use).tolist(), key=lambda i: -share[i])
+        }
+
+    def learn_many(self, X: Any, times: Any = None) -> None:
+        """Learn each row in turn, on top of what is already known."""
+        self._run(X, tasks.LEARN, times)
+
+    def score_many(self, X: Any) -> Array:
+        """Return `score_one` of each row, learning nothing."""
+        return self._run(X, tasks.SCORE).score
+
+    def decision_many(self, X: Any) -> Array:
+        """Return `decision_one` of each row, learning nothing."""
+        return self._run(X, tasks.SCORE).decision
+
+    def score_learn_many(self, X: Any, times: Any = None) -> Verdicts:
+        """Score and then learn each row in turn, at the speed of compiled code."""
+        scores = self._run(X, tasks.LEARN, times)
+        return Verdicts(scores.score, scores.decision)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._turn:
+            return {
+                "kind": KINDS[self._algorithm],
+                "format": migrations.FORMAT_VERSION,
+                "parameters": self._parameters.model_dump(),
+                "names": self._columns.names,
+                "order": self._columns.order,
+                "is_bare": self._columns.is_bare,
+                "model": self._detector.export(),
+            }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        saved = migrations.upgraded(saved)
+        StreamingMachine.__init__(self, **saved["parameters"])
+        columns = Columns(map(_hashable, saved["names"]), map(_hashable, saved["order"]), saved["is_bare"])
+        detector = Detector.restore(saved["model"], self._parameters, self._algorithm)
+        if detector.features > len(columns.order):
+            raise ValueError("it has more features than names")
+        self._adopt(self._parameters, detector, columns)
+
+    def save(self, path: files.PathLike) -> None:
+        """Write a snapshot atomically. `stream_ocsvm.load` continues from it bit for bit."""
+        saved = self.__getstate__()
+        for key in ("names", "order"):
+            saved[key] = [name.item() if isinstance(name, np.generic) else name for name in saved[key]]
+        try:
+            data = container.encode(saved)
+        except TypeError as error:
+            raise InputError(f"Only text, numbers and tuples of them can be saved as feature names: {error}") from None
+        files.write(path, data)
+
+
+def parts_of(estimator: StreamingMachine) -> Parts:
+    with estimator._turn:
+        columns = estimator._columns
+        return Parts(estimator._algorithm, estimator._parameters, estimator._detector.copy(), columns.order, columns.names)
+
+
+def assemble(estimator: StreamingMachine, parts: Parts) -> None:
+    """Make a bare estimator into one around a copy of the detector."""
+    detector = parts.detector.copy()
+    detector.widen(len(parts.features))
+    StreamingMachine.__init__(estimator, **parts.parameters.model_dump())
+    estimator._adopt(parts.parameters, detector, Columns(parts.names or parts.features, parts.features))

@@ -1,0 +1,98 @@
+"""Fits a model to a batch of rows, and calibrates it on their scores."""
+
+import numpy as np
+
+from stream_ocsvm.engine import state, tasks
+from stream_ocsvm.engine.geometry.state import EXTREMES
+from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.engine.runtime.vectors import HUGE
+from stream_ocsvm.engine.state import Model
+from stream_ocsvm.engine.threshold.calibration import FEWEST_SCORES, MOST_SCORES
+from stream_ocsvm.engine.threshold.state import UNUSED
+
+from .driver import CELLS_PER_JOB, GrowingModel, maintain, member_scores, members_of
+
+SAMPLE_ROOM = 128
+SCALING_ROWS = 4096
+TAIL_SHARE = 0.02  # of the scores, which are left out of the first estimate of their body
+UNSCORED_ROWS = 1024  # or a quarter of the rows: the first ones meet a model that knows too little
+
+
+def shuffled(count: int) -> Array:
+    return np.random.RandomState(0).permutation(count)  # the one generator whose stream NumPy keeps fixed
+
+
+def bounded(rows: Array) -> Array:
+    return np.where(np.isfinite(rows), rows.clip(-HUGE, HUGE), np.nan)
+
+
+def are_glitches(scores: Array, rate: float) -> Array:
+    """Mark the few highest scores if a wide gap sets them apart, for any member: history is rarely spotless."""
+    marks = np.zeros(scores.shape[1], bool)
+    for own in scores if len(marks) >= 20 else ():
+        ranked = np.sort(own)[::-1]
+        heights = ranked[: len(ranked) // 10] - ranked[len(ranked) // 2]
+        few = np.arange(len(heights) - 1) < max(2, rate * len(own) / 2)
+        is_gap = (heights[:-1] > np.where(few, 3, 1000) * heights[1:]) & (heights[:-1] > 1e-3)
+        if is_gap.any():
+            marks |= own >= ranked[np.flatnonzero(is_gap)[-1]]
+    return marks
+
+
+def note_extremes(model: Model, rows: Array) -> None:
+    """Let the tails be tamed before these rows are learned, and not only after."""
+    if model.members == 1:
+        return
+    shape, distance = model.ensemble.shape, np.nan_to_num(rows - model.scales.centre)
+    by_side = zip((-distance, distance), shape.extremes.reshape(2, EXTREMES, -1), strict=True)
+    shape.extremes = np.vstack([-np.sort(-np.vstack(side), axis=0)[:EXTREMES] for side in by_side])
+
+
+def calibrate(model: Model, scores: Array, arrival: Array | None = None) -> None:
+    """Start the calibration afresh from each member's scores.
+
+    `arrival` gives the order in which their records came. Without it, the scores are taken to follow
+    one another as closely as the earlier ones did.
+    """
+    calibrations = [member.calibration for member in members_of(model)]
+    steadiness = [each.jump / each.spread if each.spread else 0.0 for each in calibrations]
+    maintain(model, tasks.RECONSIDER)
+    maintain(model, tasks.CALIBRATE, scores)
+    if scores.shape[1] >= FEWEST_SCORES:
+        floors = np.sort(scores)[:, [-1 - max(int(TAIL_SHARE * scores.shape[1]), 3)]]
+        for calibration, body, ratio in zip(calibrations, np.minimum(scores, floors), steadiness, strict=True):
+            calibration.typical_score = body.mean()
+            calibration.spread = np.abs(body - body.mean()).mean()
+            calibration.jump = ratio * calibration.spread if arrival is None else np.abs(np.diff(body[arrival])).mean()
+        if model.members > 1 and (high := (scores > floors).sum(axis=0)).any():
+            model.ensemble.overlap, model.ensemble.high_records = high[high > 0].mean(), min(high.sum(), FEWEST_SCORES)
+    maintain(model, tasks.RECONSIDER)
+    maintain(model, tasks.REBUILD)
+
+
+def warm_started(untrained: Model, rows: Array) -> Model:
+    """Return a model that has learned the rows, each of which has a value."""
+    # In random order, each row's score before it is learned is an out-of-sample score.
+    order = shuffled(len(rows))
+    sample = bounded(rows[order[:SCALING_ROWS]])
+    model = untrained.resized(sample_room=max(len(sample), SAMPLE_ROOM), held_room=SAMPLE_ROOM)
+    model.request, model.holding.pattern_of = state.NOTHING, UNUSED
+    model.scales.sample = np.nan
+    model.scales.sample[: len(sample)], model.scales.sampled = sample, len(sample)
+    maintain(model, tasks.RESCALE)
+    model.scales.evidence *= len(rows) / len(sample)
+    model.scales.sampled, model.refresh_period = 0, SAMPLE_ROOM // 2
+    note_extremes(model, sample)
+    maintain(model, tasks.RESCALE)
+
+    capacity = min(model.bulk.machine.budget, state.FIRST_CAPACITY)
+    draft = GrowingModel(model.resized(sample_room=SAMPLE_ROOM, capacity=capacity))
+    first_scored = max(min(len(rows) // 4, UNSCORED_ROWS) + 1, len(rows) - MOST_SCORES)
+    parts, room = [], max(CELLS_PER_JOB // rows.shape[1], 64)
+    for start in range(0, len(rows), room):
+        scores = member_scores(draft, rows[order[start : start + room]], tasks.FIT)
+        parts.append(scores[:, max(first_scored - start, 0) :].copy())
+    scores, scored = np.hstack(parts), order[first_scored:]
+    is_sound = ~are_glitches(scores, draft.model.alert_rate)
+    calibrate(draft.model, scores[:, is_sound], scored[is_sound].argsort())
+    return draft.model
