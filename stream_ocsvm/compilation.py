@@ -1,6 +1,7 @@
 """Builds the engine ahead of its first use."""
 
-from .features.context import compile_context
+from .engine.context import aspects, surprise
+from .engine.runtime.compiler import entry_point
 from .model.driver import PRECISIONS, engine
 
 
@@ -8,4 +9,5 @@ def compile_engine() -> None:
     """Compile everything that any settings need, and cache it for this CPU. What is cached already is only loaded."""
     for precision in PRECISIONS:
         engine(precision)
-    compile_context()
+    for program in (aspects, surprise):
+        entry_point(program.run, "void(int64)")

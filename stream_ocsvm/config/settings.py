@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from . import durations, zones
-from .parameters import OF_ONE_MACHINE, require_ensemble, OrNone, Parameters, Span
+from .parameters import OF_ONE_MACHINE, OrNone, Parameters, Span, require_ensemble
 from .views import SURPRISE, aspects_of, own_parameters
 
 Emit = Literal["alerts", "incidents", "updates", "all"]

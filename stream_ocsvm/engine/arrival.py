@@ -134,7 +134,9 @@ def run(address: int, task: int, start: int, real: float) -> float:
                 m.scales.sampled += 1
             if is_learned:
                 _learn(m, row, m.unit if is_streaming else m.unit * job.weight)
-            is_due = m.is_warm and task >= tasks.LEARN and (m.scales.sampled >= m.refresh_period or m.unit > HEAVIEST_UNIT)
+            is_due = (
+                m.is_warm and task >= tasks.LEARN and (m.scales.sampled >= m.refresh_period or m.unit > HEAVIEST_UNIT)
+            )
         if is_due:
             _maintain(job, m, task)
         if m.request and task <= tasks.FIT:

@@ -74,7 +74,7 @@ class OneClassEnsemble(OneClassSVM):
 def _alone(parts: Parts, member: Member, parameters: Parameters, **changes: Any) -> OneClassSVM:
     """An estimator of one member. `changes` replace entries of the stored form of its machine and scales."""
     model: Model = parts.detector.model
-    saved = model.export() | {"members": 1, "bulk": member.export(), "capacity": member.capacity}
+    saved: dict[str, Any] = model.export() | {"members": 1, "bulk": member.export(), "capacity": member.capacity}
     machine = saved["bulk"]["machine"]
     machine["gradient"] = machine["gradient"] or bytes(8 * member.capacity)
     machine |= changes.get("machine", {})

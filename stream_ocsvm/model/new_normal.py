@@ -108,7 +108,7 @@ def _rescale(model: Model, sample: Array, is_shift: bool) -> None:
         scales.centre, scales.evidence = centre, evidence
     scales.sampled = 0
     if shape is not None and is_shift:
-        shape.extremes = 0.0
+        shape.extremes[:] = 0.0
     note_extremes(model, sample)
     maintain(model, tasks.RESCALE)
     if shape is not None and moments is not None and is_shift:  # the relations move along with the records

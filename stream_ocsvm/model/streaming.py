@@ -130,7 +130,7 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
         learns = task == tasks.LEARN
         with self._turn:
             columns = self._columns.copy() if learns else self._columns  # so that bad input leaves no trace
-            rows = columns.read(table, learns)
+            rows = columns.read(table, learns, self._detector.is_warm)
             seconds = self._times(times, len(rows)) if learns else None
             if len(columns.order) > len(self._columns.order):
                 self._adopt(self._parameters, self._detector, columns)
@@ -147,7 +147,9 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
     def fit(self, X: Any, times: Any = None) -> Self:
         """Forget everything and warm-start on an array, a data frame or dicts, calibration included."""
         if times is not None and not self._timed:
-            message = "fit takes times, not labels, as its second argument, and no parameter counts in time. Call fit(X)."
+            message = (
+                "fit takes times, not labels, as its second argument, and no parameter counts in time. Call fit(X)."
+            )
             warnings.warn(message, stacklevel=2)
         columns = Columns()
         rows = columns.read(X, learns=True)
@@ -258,7 +260,9 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
 def parts_of(estimator: StreamingMachine) -> Parts:
     with estimator._turn:
         columns = estimator._columns
-        return Parts(estimator._algorithm, estimator._parameters, estimator._detector.copy(), columns.order, columns.names)
+        return Parts(
+            estimator._algorithm, estimator._parameters, estimator._detector.copy(), columns.order, columns.names
+        )
 
 
 def assemble(estimator: StreamingMachine, parts: Parts) -> None:

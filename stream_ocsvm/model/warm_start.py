@@ -76,8 +76,8 @@ def warm_started(untrained: Model, rows: Array) -> Model:
     order = shuffled(len(rows))
     sample = bounded(rows[order[:SCALING_ROWS]])
     model = untrained.resized(sample_room=max(len(sample), SAMPLE_ROOM), held_room=SAMPLE_ROOM)
-    model.request, model.holding.pattern_of = state.NOTHING, UNUSED
-    model.scales.sample = np.nan
+    model.request = state.NOTHING
+    model.holding.pattern_of[:], model.scales.sample[:] = UNUSED, np.nan
     model.scales.sample[: len(sample)], model.scales.sampled = sample, len(sample)
     maintain(model, tasks.RESCALE)
     model.scales.evidence *= len(rows) / len(sample)

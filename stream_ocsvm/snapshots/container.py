@@ -7,7 +7,6 @@ the rest   a MessagePack map, whose "kind" says what it holds
 """
 
 import hashlib
-import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,8 +19,6 @@ from .migrations import FORMAT_VERSION, Content, require_readable, upgraded
 
 MAGIC = b"SOCSVM\r\n"
 HEADER = struct.Struct(">8sI32s")
-
-PathLike = str | os.PathLike[str]
 
 
 def can_hold(text: str) -> bool:
@@ -81,9 +78,3 @@ def decoding(data: bytes, origin: str) -> Iterator[Content]:
         ) from error
     except (ValueError, OverflowError, msgspec.DecodeError) as error:
         raise damage(origin, repr(error)) from error
-
-
-def write(path: PathLike, data: bytes) -> None:
-    from . import files
-
-    files.write(path, data)

@@ -3,8 +3,7 @@
 import math
 
 from stream_ocsvm.engine.runtime.compiler import compiled
-from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.engine.runtime.vectors import FAR, HUGE, decay, dot, greater, lesser, nearest
+from stream_ocsvm.engine.runtime.vectors import FAR, decay, dot, lesser, nearest
 
 from .kernels import kernel_row, measure_distances
 from .state import Machine
