@@ -6,7 +6,7 @@ from typing import Any
 
 from stream_ocsvm.config import MonitorSettings, resuming
 from stream_ocsvm.errors import SnapshotError
-from stream_ocsvm.model.estimators import from_snapshot
+from stream_ocsvm.model.kinds import from_snapshot
 from stream_ocsvm.records import Key
 from stream_ocsvm.snapshots import container, files, journal
 
