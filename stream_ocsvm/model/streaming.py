@@ -147,10 +147,10 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
     def fit(self, X: Any, times: Any = None) -> Self:
         """Forget everything and warm-start on an array, a data frame or dicts, calibration included."""
         if times is not None and not self._timed:
-            message = (
-                "fit takes times, not labels, as its second argument, and no parameter counts in time. Call fit(X)."
+            warnings.warn(
+                "The second argument of fit is times, not labels, and no parameter counts in time. Call fit(X).",
+                stacklevel=2,
             )
-            warnings.warn(message, stacklevel=2)
         columns = Columns()
         rows = columns.read(X, learns=True)
         seconds = self._times(times, len(rows))
