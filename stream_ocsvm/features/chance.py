@@ -18,6 +18,7 @@ RUN = 3  # windows that are also judged together, for a change too small for one
 LEAST_RATIO = 1.5  # to the usual rate, either way; what is subtler is left to the models
 LEAST_PART = 1.5  # the z that a run's last window must have itself
 DISPERSION_MEMORY = 100  # windows
+LARGEST_SQUARE = 25  # times the dispersion
 LAPSE = 10  # times `adapt_after` without a departure, after which earlier ones are forgotten
 
 
@@ -136,6 +137,8 @@ class Rate(Struct, array_like=True):
         self.k, self.n = keep * self.k + seen.k, keep * self.n + seen.n
         if seen.is_plain:
             keep = 1 - 1 / DISPERSION_MEMORY
+            # One wild window in the warm-up counts for little, but bursts that keep coming raise the cap in turn.
+            cap = LARGEST_SQUARE * max(max(self.squares, self.run_squares) / (self.weight or 1.0), 1.0)
             self.weight = keep * self.weight + 1
-            self.squares = keep * self.squares + seen.z * seen.z
-            self.run_squares = keep * self.run_squares + seen.run_z * seen.run_z
+            self.squares = keep * self.squares + min(seen.z * seen.z, cap)
+            self.run_squares = keep * self.run_squares + min(seen.run_z * seen.run_z, cap)

@@ -22,9 +22,9 @@ from .watermark import LONGEST_LATENESS, TRUSTED_STEP, Placed, Watermark
 log = logging.getLogger(__name__)
 
 LARGEST_VALUE = 1e100  # so that squares stay finite
-LONGEST_GAP = 10_000  # empty windows that one step in time gives a key at most
+LONGEST_GAP = 10_000  # empty windows that one step in time may give a key
 MOST_GAP_ROWS = 100_000  # the same for all keys together
-SHORTEST_GAP = 10  # that every key gets, however many there are
+START_OF_GAP = 10  # windows that a longer step gives, which are enough to show a stop
 SPARE_WINDOWS = 4  # that a key may have open for records dated far ahead
 
 
@@ -59,6 +59,7 @@ class Progress(Struct):
     mark: Watermark = msgspec.field(default_factory=Watermark)
     era: int = 0
     offset: float = 0.0  # of the latest record's local time
+    has_closed: bool = False  # any window, since time was last set
     is_crowded: bool = False  # a key has found no room since the last window closed
 
 
@@ -185,16 +186,19 @@ class Windows:
         progress, tracks = self.progress, self.tracks
         first = self._first_open()
         if first < limit:
-            gap = min(LONGEST_GAP, max(SHORTEST_GAP, MOST_GAP_ROWS // len(tracks)))
+            stop = limit
+            if limit - first > min(LONGEST_GAP, MOST_GAP_ROWS // len(tracks)):
+                # At the very start of a stream it is more likely the first record's date that is wrong.
+                stop = min(limit, first + START_OF_GAP * progress.has_closed)
             filled = {number for track in tracks.values() for number in track.open if number < limit}
             keys = sorted(tracks, key=lambda key: (key is not None, key))
             self.changed.update(keys)
-            for number in sorted(filled.union(range(int(first), int(min(limit, first + gap))))):
+            for number in sorted(filled.union(range(int(first), int(stop)))):
                 if lots[-1].expired:
                     lots.append(Closed())
                 for key in keys:
                     self._close_one(key, number, closer, number <= last_whole, lots[-1])
-            progress.is_crowded = False
+            progress.is_crowded, progress.has_closed = False, True
         progress.mark.closed = float(limit)
 
     def _close_one(self, key: Key, number: int, closer: int, is_whole: bool, lot: Closed) -> None:

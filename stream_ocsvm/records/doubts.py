@@ -53,6 +53,7 @@ class Doubts:
         self._schema = schema
         self._looks = list(LOOKS) if schema.needs_numbers else []
         self._seen: list[tuple[Any, Key, Any, Array]] = []  # each row's record, key, time and numbers
+        self._first: tuple[Any, Any] | None = None  # the first record and its time, once the looks are over
         self._has_warned_of_key = self._has_warned_of_change = False
 
     def see(self, table: Table, records: Sequence[Any]) -> None:
@@ -65,6 +66,8 @@ class Doubts:
             self._seen += zip(map(records.__getitem__, used), keys, table.times[part], rows, strict=True)
             if len(self._seen) == self._looks[0]:
                 self._look()
+        if self._first and self._first[1] in table.times[start:]:
+            self._doubt_return(self._first[0], records[table.used.item(table.times.index(self._first[1], start))])
 
     def end(self) -> None:
         """The stream has ended, perhaps before it was long enough for a look."""
@@ -83,6 +86,14 @@ class Doubts:
         may_be_many = any(keys) or self._schema.named(TEXT) or (any(times) and len(set(map(str, times))) < len(times))
         if not (self._looks and may_be_many) or rows.shape[1] * self._looks[0] > MOST_CELLS:
             self._looks, self._seen = [], []
+            is_one_series = not any(keys) and not self._has_warned_of_key and len(set(map(str, times))) == len(times)
+            self._first = (records[0], times[0]) if is_one_series and type(times[0]) in (str, int, float) else None
+
+    def _doubt_return(self, first: Any, again: Any) -> None:
+        """The first time has come again, as when a file has one series after another."""
+        self._first, before, now = None, flatten(first), flatten(again)
+        if name := next((name for name in self._schema.named(TEXT) if before.get(name) != now.get(name)), None):
+            self._warn_of_series(name)
 
     def _doubt_change(self, rows: Array, keys: Sequence[Key]) -> bool:
         if len(keys) < 2 * TURNS * len(set(keys)) or not np.isfinite(rows).any():
@@ -114,13 +125,17 @@ class Doubts:
         places = list(zip(keys, map(str, times), strict=True))
         repeats = None not in times and len(set(places)) < len(places)
         if name := self._series_field(rows, records, keys, places if repeats else None):
-            fault, remedy = (f"the key {key!r:.80} pools them", f"{key},{name}") if key else ("they have no key", name)
-            log.warning(
-                "The records look like several series, told apart by %.80r, but %s. "
-                "Give each its own model with `key=%.200s`.",
-                name, fault, remedy,
-            )  # fmt: skip
+            self._warn_of_series(name)
         return bool(name)
+
+    def _warn_of_series(self, name: str) -> None:
+        key = self._schema.settings.key
+        fault, remedy = (f"the key {key!r:.80} pools them", f"{key},{name}") if key else ("they have no key", name)
+        log.warning(
+            "The records look like several series, told apart by %.80r, but %s. "
+            "Give each its own model with `key=%.200s`.",
+            name, fault, remedy,
+        )  # fmt: skip
 
     def _series_field(
         self, rows: Array, records: Sequence[Any], keys: Sequence[Key], places: list[Any] | None

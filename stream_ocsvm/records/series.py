@@ -52,6 +52,8 @@ class Series:
 
     def _fields_of(self, sample: Sample) -> dict[str, Any]:
         fields = {HISTOGRAM.get(name, name): sample[name] for name in sample} if sample.is_histogram else dict(sample)
+        if isinstance(fields.get("tags"), dict):  # Telegraf's, which are the labels again
+            del fields["tags"]
         if self._rounds < ROUNDS:
             self._note(sample, fields)
         if self._of_labels:
