@@ -67,12 +67,15 @@ class Rate(Struct, array_like=True):
         return self.k / self.n if self.n else 0.0
 
     def dispersion(self, squares: float, may_be_regular: bool) -> float:
-        """An excess over Poisson counts for more while few windows have shown it. A shortfall counts if it is clear."""
+        """An excess over Poisson counts beyond its standard error, and is padded while few windows have shown it.
+
+        A shortfall counts only if it is large.
+        """
         if not self.weight:
             return 1.0
         mean = squares / self.weight
         if mean > 1:
-            return mean + (mean - 1) * 20 / self.weight
+            return 1 + max(mean - 1 - math.sqrt(2 / self.weight), 0.0) * (1 + 20 / self.weight)
         return min(max(3 * mean, 0.1), 1.0) if may_be_regular else 1.0
 
     def see(self, k: int, n: int, may_be_regular: bool = False) -> Departure:

@@ -12,6 +12,11 @@ MOST_CAUSES = 3
 Cause = dict[str, Any]
 
 
+class Bands(Protocol):
+    @property
+    def expected(self) -> Array: ...
+
+
 class Verdicts(Protocol):
     """What the models made of a table's rows."""
 
@@ -22,7 +27,7 @@ class Verdicts(Protocol):
     because: dict[int, list[Cause]]
 
     @property
-    def bands(self) -> tuple[Array, Array, Array] | None: ...
+    def bands(self) -> Bands | None: ...
 
 
 class Finding(NamedTuple):

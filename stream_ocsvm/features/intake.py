@@ -53,6 +53,7 @@ class Intake:
         self._rare = RareValues(settings, self._memories) if settings.categories and not width else None
         self._records: Sequence[Any] = ()  # of the latest batch
         self.fields = self._windowing.rows.fields if self._windowing else self.schema.features  # changed in place
+        self.needs_bands = bool(self._windowing and self._windowing.has_forecasts)  # in the verdicts to review
 
     @property
     def watched(self) -> list[str]:

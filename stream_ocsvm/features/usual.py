@@ -12,7 +12,8 @@ class Field(Struct, array_like=True):
 
     tail: Rate = field(default_factory=Rate)  # of values above the ceiling
     peaks: list[float] = []
-    variance: float = 0.0  # within a window
+    mean: float = 0.0  # of single values, as is the variance
+    variance: float = 0.0
 
 
 class Category(Struct, array_like=True):

@@ -28,6 +28,7 @@ COUNT_MEMORY, SHARE_MEMORY = 30, 200  # windows; traffic drifts faster than its 
 PEAKS = 32  # windows whose largest values set a field's ceiling
 CEILING_LEVEL = 0.8  # among those
 LEAST_TAIL = 0.01  # of a window's values, above the ceiling
+HIGHEST_RATE = 0.001  # a higher `alert_rate` makes only the models keener
 TESTS = 500  # each test gets `alert_rate` over this, which leaves nearly all of it to the models
 NOVELTY_CHANCE = 0.05  # a new value alerts if it is less likely than this to be an old one that had not yet come
 FORESEEN = 1 / 3  # of a departure, at most, is left over by a forecast that excuses it
@@ -50,9 +51,9 @@ class WindowReviewer:
     def __init__(self, settings: MonitorSettings, width: float) -> None:
         self._settings, self._id_warning = settings, IdWarning()
         self._warmup = max(settings.warmup, 2 * RUN)
-        rate = settings.alert_rate or DEFAULTS.alert_rate or 0.0
-        chance = min(durations.per_second(rate) * width, 0.5) if isinstance(rate, str) else rate
-        self._limit = -NormalDist().inv_cdf(chance / TESTS)
+        rate = settings.alert_rate or HIGHEST_RATE
+        chance = durations.per_second(rate) * width if isinstance(rate, str) else rate
+        self._limit = -NormalDist().inv_cdf(min(chance, HIGHEST_RATE) / TESTS)
         span, is_timed = durations.amount(math.inf if settings.adapt_after is None else settings.adapt_after)
         self._adapt_after = span / width if is_timed else span
 
@@ -72,7 +73,8 @@ class WindowReviewer:
                 if name not in usual.categories:
                     usual.categories[name] = Category()
             for name, category in usual.categories.items():
-                self._test_shares(name, window, category, review)
+                if not any_covers(self._settings.ignore, name):
+                    self._test_shares(name, window, category, review)
         return review
 
     def _departs(self, name: str, rate: Rate, departure: Departure, review: Review) -> bool:
@@ -120,7 +122,9 @@ class WindowReviewer:
                 return
         own.peaks = [*own.peaks[1 - PEAKS :], values.values[-1]]
         # One wild value must not hide every change of the mean for long.
-        own.variance += (min(values.variance, 10 * own.variance or math.inf) - own.variance) / len(own.peaks)
+        own.mean += (values.mean - own.mean) / len(own.peaks)
+        variance = values.variance + (values.mean - own.mean) ** 2 / values.size
+        own.variance += (min(variance, 25 * own.variance or math.inf) - own.variance) / len(own.peaks)
 
     def _is_high_excused(self, name: str, values: Distribution, ceiling: float, review: Review) -> bool:
         high, above = values.quantile(HIGH_LEVEL), values.count_above(ceiling)
@@ -155,7 +159,7 @@ class WindowReviewer:
     def _is_novel(self, name: str, count: int, size: int, category: Category, new: int) -> bool:
         """Values that have come only once tell how many more are yet to come (Good and Turing)."""
         one_offs = max(sum(rate.total == 1 for rate in category.by_value.values()) - new, 0)
-        chance = min(size / max(category.records, 1) * (1 + one_offs), 1.0)
+        chance = min(size / category.records * (1 + one_offs), 1.0) if category.records >= DEFAULTS.warmup else 1.0
         return chance**count <= NOVELTY_CHANCE and not is_tolerated(self._settings, name, count / size, 0.0)
 
     def _admit(
@@ -194,7 +198,8 @@ class WindowReviewer:
         values = window.numbers[owner]
         if part == MEAN:
             error = math.sqrt(max(values.variance, usual.fields[owner].variance) / values.size)
-            return bool(abs(value - expected) > self._limit * error)
+            skew = 1 + 1 / math.sqrt(values.size)  # the mean of few values keeps much of their long tail
+            return bool(abs(value - expected) > self._limit * skew * error)
         z = _against(values.count_above(expected), (1 - HIGH_LEVEL) * values.size)
         return bool(math.copysign(1, value - expected) * z > self._limit)
 

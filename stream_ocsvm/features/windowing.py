@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stream_ocsvm.config.settings import MonitorSettings
+from stream_ocsvm.config.views import aspects_of
 from stream_ocsvm.records import Table
 from stream_ocsvm.records.per_key import PerKey
 from stream_ocsvm.records.reader import Reader
@@ -28,7 +29,7 @@ class Windowing:
         self.windows = Windows(settings, width, saved.get("progress"))
         self.rows = WindowRows(width, reader.clock if settings.timezone else None, fields, saved)
         self._reader, self._usual, self._reviewer = reader, usual, WindowReviewer(settings, width)
-        self._has_forecasts = settings.views != ("value",)
+        self.has_forecasts = any(part.kind == "surprise" for view in settings.views for part in aspects_of(view))
         self._count: int = saved.get("count", 0)  # windows reviewed
         self._latest: Sequence[Window] = ()  # of the table that is being judged
         self._names = list(reader.schema.features)  # of the records' fields, as they were before the latest table
@@ -77,7 +78,7 @@ class Windowing:
 
     def review(self, verdicts: Verdicts) -> None:
         """Mend the models' verdicts on the latest table."""
-        expected = verdicts.bands[0].tolist() if verdicts.bands and self._has_forecasts else None
+        expected = verdicts.bands.expected.tolist() if verdicts.bands and self.has_forecasts else None
         for row, window in enumerate(self._latest):
             usual = self._usual_of(window)
             forecast = dict(zip(self.rows.fields, expected[row], strict=False)) if expected else {}

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from stream_ocsvm.config import durations
 from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.records import NO_RECORD, Key, Table
+from stream_ocsvm.records.names import any_covers
 
 from .tallies import Distribution, Tally
 from .watermark import LONGEST_LATENESS, TRUSTED_STEP, Placed, Watermark
@@ -71,7 +72,7 @@ class Windows:
         self.changed: set[Key] = set()
         lateness = settings.lateness_seconds()
         self._lateness = min(width, LONGEST_LATENESS) if lateness is None else lateness
-        self._max_keys = settings.max_keys
+        self._max_keys, self._ignore = settings.max_keys, settings.ignore
         self._most_open = math.ceil(self._lateness / width) + TRUSTED_STEP + SPARE_WINDOWS
         span, is_timed = durations.amount(settings.expire_after or math.inf)
         self._expire_after = span / width if is_timed else span
@@ -214,12 +215,16 @@ class Windows:
             lot.expired.append(key)
             return
         tally = tally or Tally()
-        numbers = {name: tally.numbers[name].closed() for name in sorted(tally.numbers)}
-        names = {name: tally.names[name] for name in sorted(tally.names) if tally.names[name]}
+        numbers = {name: tally.numbers[name].closed() for name in self._watched(tally.numbers)}
+        names = {name: tally.names[name] for name in self._watched(tally.names) if tally.names[name]}
         is_whole = is_whole and last_heard is not None
         lot.windows.append(
             Window(key, number, closer, tally.count, is_whole, numbers, names, progress.offset, progress.era)
         )
+
+    def _watched(self, fields: Iterable[str]) -> list[str]:
+        """A field may have been ignored since its window opened."""
+        return sorted(name for name in fields if not any_covers(self._ignore, name)) if self._ignore else sorted(fields)
 
     def _close_all(self, closer: int, lots: list[Closed]) -> None:
         """Close the windows up to the last record's, which is cut short, and forget where time stood."""

@@ -4,7 +4,8 @@ import logging
 import math
 from dataclasses import dataclass, field
 
-from .names import any_covers
+from .keys import series_name
+from .names import any_covers, listed
 from .schema import Schema
 from .table import Key, Table
 
@@ -43,10 +44,11 @@ class CountingCheck:
         self._runs: dict[Key, _Run] = {}
         self._done: set[Key] = set()
         self._of_stream: set[str] = set()  # fields already warned of for all keys
+        self._series: set[str] = set()  # and series
         self._warnings = 0
 
     def see(self, table: Table) -> None:
-        if self._stream:
+        if self._stream and not self._schema.has_samples:
             for row in table.rows[:ROWS_NEEDED].tolist():
                 if self._stream.see(row):
                     self._of_stream.update(self._warn(self._stream, None))
@@ -57,17 +59,34 @@ class CountingCheck:
 
     def _see_keys(self, table: Table, keys: list[Key]) -> None:
         done, runs, most = self._done, self._runs, self._schema.settings.max_keys
+        series: dict[str, None] = {}
         for row, key in enumerate(keys):
             if key not in done and (key in runs or len(runs) + len(done) < most):
                 run = runs.get(key) or runs.setdefault(key, _Run())
                 if run.see(table.rows[row].tolist()):
                     done.add(key)
-                    self._warn(runs.pop(key), key)
+                    if not self._is_series(runs[key]):
+                        self._warn(runs.pop(key), key)
+                    elif self._counters(runs.pop(key)) and key:
+                        series[series_name(key)] = None
+        if new := [name for name in series if name not in self._series]:  # an exporter has dozens, in one batch
+            self._series.update(new)
+            log.warning(
+                "The series %s only count%s upward, and so will always look new. To watch rates, use `counters=%.500s`.",
+                listed(new, 3), "s" * (len(new) == 1), ",".join(new),
+            )  # fmt: skip
+
+    def _is_series(self, run: _Run) -> bool:
+        """Whether the run is of a sample that has one value, which goes by the name of its series."""
+        schema = self._schema
+        return schema.has_samples and not schema.settings.key and list(run.suspects) == [schema.column_of("value")]
+
+    def _counters(self, run: _Run) -> list[str]:
+        names = [self._schema.features[column] for column in run.suspects]
+        return [name for name in names if not any_covers(self._schema.settings.counters, name)]
 
     def _warn(self, run: _Run, key: Key) -> list[str]:
-        schema = self._schema
-        names = [schema.features[column] for column in run.suspects]
-        names = [name for name in names if not any_covers(schema.settings.counters, name)]
+        names = self._counters(run)
         for name in names:
             if name not in self._of_stream and self._warnings < MOST_WARNINGS:
                 self._warnings += 1
@@ -82,10 +101,8 @@ class CountingCheck:
                 f"{opening}, so it will always look new. Leave it out with `ignore={name:.80}`, "
                 "watch its rate with `counters`, or name it with `time` if it is the time."
             )
-        schema = self._schema
-        if schema.has_samples or len(schema.features) == 1:
-            remedy = f"Watch its rate by naming the {'series' if schema.has_samples else 'key'} in `counters`"
-            remedy += ", or the field if it is a counter for every key."
+        if len(self._schema.features) == 1:
+            remedy = "Watch its rate by naming the key in `counters`, or the field if it is a counter for every key."
         else:
             remedy = f"Watch its rate with `counters={name:.80}`, or leave it out with `ignore={name:.80}`."
         return f"{opening} for the key {key!r:.200}, so it will always look new. {remedy}"

@@ -63,6 +63,10 @@ def series_key(name: str, labels: tuple[tuple[str, str], ...]) -> str:
     return f"{_word(name)}{{{inner}}}" if inner else _word(name)
 
 
+def series_name(key: str) -> str:
+    return _unquoted(match[1]) if (match := _SERIES.fullmatch(key)) else key
+
+
 def series_labels(key: str) -> dict[str, str]:
     """The series' name is under "name", or under "__name__" if it has a label of that name."""
     if not (match := _SERIES.fullmatch(key)):

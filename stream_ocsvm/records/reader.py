@@ -5,7 +5,6 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from stream_ocsvm.config.parameters import MAX_FEATURES
 from stream_ocsvm.config.settings import MonitorSettings
 
 from .batches import tabulate
@@ -43,7 +42,7 @@ class Reader:
         self._settings = settings
         self._is_timed = bool(settings.timed() or settings.counters)
         self._has_counters = bool(settings.counters)
-        self._swept_at: int = saved.get("swept_at", 0)
+        self._swept_at: list[int] = saved.get("swept_at", [0, 0])  # as `Schema.next_sweep`
         self._usage = Usage(saved.get("usage", ()))
         self._series, self._counting, self._doubts = Series(settings), CountingCheck(schema), Doubts(schema)
         self._shortcut: Shortcut | None = None
@@ -85,17 +84,17 @@ class Reader:
         swept_at = self._swept_at
         while True:
             rest = records[start:] if start else records
-            table, wanted = self._tabulate(rest, keys[start:] if keys else None, strict)
+            table, need = self._tabulate(rest, keys[start:] if keys else None, strict)
             self._usage.see(table.rows, self.count + table.used, table.times)
             self._finished(table, rest)
             if not table.consumed and not self._freed:  # a strict read ended at the record that the sweep was for
                 self._swept_at = swept_at
             table.freed, self._freed, swept_at = self._freed, [], self._swept_at
             yield _shifted(table, start)
-            if not wanted:
+            if need is None:
                 break
             start += table.consumed
-            self._sweep(wanted)
+            self._sweep(need.is_crowded)
         if len(records) == 1:
             self._shortcut = Shortcut.like(records[0], self.schema, self.clock if self._is_timed else None)
 
@@ -107,19 +106,21 @@ class Reader:
         self._doubts.see(table, records)
         return table
 
-    def _tabulate(self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool) -> tuple[Table, int]:
-        """Read as far as a record that needs more columns, if any does. Also return how many it wants."""
+    def _tabulate(
+        self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool
+    ) -> tuple[Table, NeedsColumns | None]:
+        """Read as far as a record that needs more columns, if any does."""
         schema, clock = self.schema, self.clock
         schema.has_samples = schema.has_samples or _has_sample(records)
         opened = self._series.open(records, keys) if schema.has_samples else Opened(records, keys, [])
-        schema.next_sweep = self._swept_at + SWEEP_EVERY - self.count
+        schema.next_sweep = [count + SWEEP_EVERY - self.count for count in self._swept_at]
 
         def up_to(stop: int) -> Table:
             own_clock = clock if self._is_timed or schema.has_samples else None
             own = opened.records if stop == len(records) else opened.records[:stop]
             return tabulate(schema, own_clock, own, opened.keys and opened.keys[:stop], opened.skipped)
 
-        stop, wanted, rejected = len(records), 0, None
+        stop, need, rejected = len(records), None, None
         while True:
             go_back, placed = schema.bookmark(), (clock.order, clock.latest)
             try:
@@ -127,19 +128,18 @@ class Reader:
                 if not strict or not (problems := table.rejected + table.flawed):
                     break
                 rejected = min(problems)
-                stop, wanted = rejected[0], 0
-            except NeedsColumns as need:
-                stop, wanted = need.index, need.wanted
+                stop, need = rejected[0], None
+            except NeedsColumns as raised:
+                stop, need = raised.index, raised
             go_back()
             clock.order, clock.latest = placed
         table.rejected += [rejected] if rejected else []
         schema.announce()
-        return table, wanted
+        return table, need
 
-    def _sweep(self, wanted: int) -> None:
+    def _sweep(self, is_crowded: bool) -> None:
         schema, live = self.schema, self.schema.live_columns()
-        is_crowded = len(live) + wanted > MAX_FEATURES
-        self._swept_at = self.count
+        self._swept_at = [self.count, self.count if is_crowded else self._swept_at[1]]
         self._freed = self._usage.gone(live, self._settings.expire_after, is_crowded, self.clock.peek)
         if self._freed:
             names = listed((schema.features[column] for column in self._freed), 3)

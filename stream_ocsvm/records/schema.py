@@ -33,8 +33,8 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 class NeedsColumns(Exception):
     """A record has more new fields than there are free columns, so it is time to look for fields that have gone."""
 
-    def __init__(self, index: int, wanted: int) -> None:
-        self.index, self.wanted = index, wanted
+    def __init__(self, index: int, is_crowded: bool) -> None:
+        self.index, self.is_crowded = index, is_crowded  # the latter if no more columns can be added
 
 
 def as_number(value: Any) -> float | None:
@@ -62,7 +62,8 @@ class Schema:
         self.roles = self._still_valid(saved.get("roles") or {})
         self.blank_names: set[str] = set()
         self.needs_numbers = not (settings.window or settings.categories)
-        self.next_sweep = math.inf  # the index in the batch from which a record may raise `NeedsColumns`
+        # The index in the batch from which a record may raise `NeedsColumns`: with room to add columns, and without.
+        self.next_sweep = [math.inf, math.inf]
         self._columns = {folded(self.features[column]): column for column in reversed(self.live_columns())}
         self._news: list[tuple[int, str]] = []  # log levels and messages
         self._told = 0
@@ -234,9 +235,10 @@ class Schema:
             raise InputError(f"the name of its field {listed(broken, 1)} is not valid Unicode; correct it")
         known = len(self.features)
         new = [name for name, role in roles.items() if role == known]
-        if known and len(self.free) < len(new) <= MAX_FEATURES and index >= self.next_sweep:
-            raise NeedsColumns(index, len(new))
-        if known - len(self.free) + len(new) > MAX_FEATURES:
+        is_crowded = known - len(self.free) + len(new) > MAX_FEATURES
+        if known and len(self.free) < len(new) <= MAX_FEATURES and index >= self.next_sweep[is_crowded]:
+            raise NeedsColumns(index, is_crowded)
+        if is_crowded:
             if not any(0 <= roles.get(name, self.roles.get(name, SKIPPED)) < known for name in record):
                 raise InputError(f"it takes the stream past the limit of {MAX_FEATURES} features; choose with `fields`")
             self._tell(f"Leaving out {listed(new, 3)}: the limit is {MAX_FEATURES} features. Choose with `fields`.")
@@ -278,7 +280,9 @@ class Schema:
     def describe(self) -> str:
         watched = listed(self.features[column] for column in self.live_columns())
         window = self.settings.window
-        if window:
+        if self.has_samples and not window:
+            parts = [f"Watching the numbers of each {'key' if self.settings.key else 'series'}, counters as rates."]
+        elif window:
             parts = [f"Watching the count of records{f', and {watched},' * bool(watched)} in windows of {window}."]
         else:
             parts = [f"Watching {watched or 'no number'}."]

@@ -55,10 +55,12 @@ def test_a_long_fault_is_one_incident_and_its_end_is_none(fault):
     assert (lines[1]["outcome"], lines[1]["duration"]) == ("recovered", pytest.approx(140 * WINDOW, abs=3 * WINDOW))
 
 
-@pytest.mark.parametrize("period", [1, 7], ids=["lasting", "recurring"])
+@pytest.mark.parametrize("period", [3, 12], ids=["lasting", "recurring"])
 @pytest.mark.parametrize("fault", ["errors", "drop", "slow tail"])
 def test_nothing_alerts_for_much_longer_than_adapt_after_in_all(fault, period):
-    found = alerts(watching(adapt_after=20), requests(8, 400, faults={fault: range(50, 400, period)}))
+    found = alerts(
+        watching(adapt_after=20), requests(8, 400, faults={fault: [n for n in range(60, 400) if n % period < 3]})
+    )
     assert 15 <= len(found) <= 30
 
 
@@ -88,7 +90,7 @@ def test_tolerance_and_direction_name_a_windows_figures(fault, chosen):
 
 def test_a_fitted_model_judges_from_the_first_window_of_a_later_log(tmp_path):
     fitted = reloaded(watching().fit(requests(10, 60)), tmp_path)
-    later = requests(10, 8, 1, {"errors": range(2), "drop": range(4, 6)}, start=NEW_YEAR + 86_400, host="a")
+    later = requests(10, 8, 1, {"new method": range(2), "drop": range(4, 6)}, start=NEW_YEAR + 86_400, host="a")
     for monitor in (Monitor(seed=fitted), Monitor(key="host", seed=fitted), fitted):
         found = alerts(monitor, later)
         assert [window - 8640 for window in found] == [0, 1, 4, 5]

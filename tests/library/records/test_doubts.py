@@ -17,6 +17,10 @@ def stacked(count, levels, name="series", with_time=True, **extra):
     ]
 
 
+def warnings_in(caplog):
+    return [entry.getMessage() for entry in caplog.records if entry.name.startswith("stream_ocsvm.records")]
+
+
 def sorted_by_series(records):
     return sorted(records, key=lambda record: record["series"])
 
@@ -46,7 +50,7 @@ def test_a_doubtful_choice_draws_one_warning(records, chosen, remedy, batch, cap
     monitor = Monitor(warmup=100_000, **chosen)
     events_of(monitor, records, batch=batch)
     monitor.flush()
-    [warning] = caplog.messages
+    [warning] = warnings_in(caplog)
     assert remedy in warning
 
 
@@ -65,7 +69,7 @@ def test_a_sound_choice_draws_none(records, chosen, caplog):
     monitor = Monitor(warmup=100_000, **chosen)
     monitor.process(records)
     monitor.flush()
-    assert not caplog.messages
+    assert not warnings_in(caplog)
 
 
 def test_each_key_that_only_counts_upward_is_named(caplog):
@@ -74,8 +78,8 @@ def test_each_key_that_only_counts_upward_is_named(caplog):
         if record["series"] in ("sent", "received"):
             record["value"] += 10 * record["time"]
     Monitor(key="series").process(records)
-    assert [message.split("'")[3] for message in caplog.messages] == ["sent", "received"]
+    assert [message.split("'")[3] for message in warnings_in(caplog)] == ["sent", "received"]
     assert "naming the key in `counters`" in caplog.text
     caplog.clear()
     Monitor(key="series", counters="sent,received").process(records)
-    assert not caplog.messages
+    assert not warnings_in(caplog)

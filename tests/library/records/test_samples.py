@@ -90,7 +90,7 @@ def test_settings_choose_series_by_name(chosen, tmp_path, caplog):
     outcome = monitor.process(scrapes(5), strict=True)
     assert (monitor.keys, monitor.count, outcome.rejected, monitor.name_problems()) == (["load"], 10, [], [])
     assert len(reloaded(monitor, tmp_path).process(scrapes(5)).score) == 5
-    assert not caplog.messages
+    assert "no series" not in caplog.text
 
 
 def test_counters_may_name_a_series_or_a_key():
@@ -106,6 +106,12 @@ def test_counters_may_name_a_series_or_a_key():
 )
 def test_tolerance_and_direction_may_name_a_series(chosen, alerts):
     assert Monitor(**chosen).fit(scrapes(400)).process([gauge("load", 4, 6000)]).alerts == alerts
+
+
+def test_undeclared_counters_share_one_warning(caplog):
+    Monitor().process([gauge(name, step, step, cpu=cpu) for step in range(60) for name in "ab" for cpu in "01"])
+    [warning] = [message for message in caplog.messages if "upward" in message]
+    assert "`counters=a,b`" in warning
 
 
 def test_a_name_that_no_series_has_draws_a_warning(caplog):
