@@ -14,8 +14,7 @@ function unpacked(text, Numbers) {
   return new Numbers(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
 }
 
-const least = (numbers) => numbers.reduce((a, b) => Math.min(a, b), Infinity);
-const most = (numbers) => numbers.reduce((a, b) => Math.max(a, b), -Infinity);
+const quantile = (numbers, share) => Float64Array.from(numbers).sort()[Math.round(share * (numbers.length - 1))];
 
 // Plotly would take a number for a time in the reader's own zone, so times go in and out as text.
 const toAxis = (x) => (isTime ? new Date(x).toISOString().slice(0, -1) : x);
@@ -75,20 +74,18 @@ function fieldChart({ offset, value, low, high }, range) {
   return { traces, axis: { tickmode: "auto", nticks: 6, exponentformat: "SI", minexponent: 5, range: heightFor(traces) } };
 }
 
-// A band that is far wider than the values, as a young one can be, must not flatten them.
+// All of the values, and of the band all but its widest moments: a young one would flatten them.
 function heightFor([low, high, value]) {
-  const [bottom, top] = [least(value.y), most(value.y)];
-  if (!(top > bottom)) return undefined;
-  const from = Math.min(bottom, Math.max(least(low.y), 2 * bottom - top));
-  const to = Math.max(top, Math.min(most(high.y), 2 * top - bottom));
-  return [from - 0.06 * (to - from), to + 0.06 * (to - from)];
+  const from = Math.min(quantile(value.y, 0), quantile(low.y, 0.02) ?? Infinity);
+  const to = Math.max(quantile(value.y, 1), quantile(high.y, 0.98) ?? -Infinity);
+  return to > from ? [from - 0.1 * (to - from), to + 0.06 * (to - from)] : undefined;
 }
 
 // On a scale that is linear up to the threshold and logarithmic beyond, since one far anomaly would flatten the rest.
 function excessChart(excess, range) {
   const points = visible(excess, range);
   const alerts = points.filter((at) => excess[at] > 1);
-  const decades = Math.log10(most([1, ...alerts.map((at) => excess[at])]));
+  const decades = Math.log10(quantile(alerts.map((at) => excess[at]), 1) ?? 1);
   const step = Math.max(Math.ceil(decades / 3), 1);
   const ticks = [0, ...(decades < 1 ? [3] : []), ...[0, 1, 2, 3].map((count) => 10 ** (count * step))];
   const y = (at) => Math.asinh(excess[at]);
@@ -140,7 +137,7 @@ async function show(number, range) {
 
   const [x, incidents, events] = [section.x, section.incidents, section.events].map((text) => unpacked(text, Float64Array));
   const excess = unpacked(section.excess, Float32Array);
-  const charts = [{ plot: addFigure("excess", "How unusual: 0 is typical, and above 1 alerts"), build: (range) => excessChart(excess, range) }];
+  const charts = [{ plot: addFigure("excess", "How unusual: 0 is typical, and above 1 is an alert"), build: (range) => excessChart(excess, range) }];
   for (const field of section.fields) {
     const [value, low, high] = [field.value, field.low, field.high].map((text) => unpacked(text, Float32Array));
     charts.push({ plot: addFigure("series", field.name), build: (range) => fieldChart({ offset: field.offset, value, low, high }, range) });
