@@ -46,6 +46,7 @@ def main(
         "nab": ("nab:section", [nab_dir]),
         "skab": ("skab:section", [skab_dir]),
         "presets": ("scaling:presets_section", []),
+        "cost": ("presets:cost_section", []),
         "speed": ("speed:section", []),
         "latency": ("speed:latency_section", []),
         "scaling": ("scaling:section", []),

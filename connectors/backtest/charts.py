@@ -17,7 +17,7 @@ from .thinning import Thinner, merged, surroundings
 MOST_KEYS = 60
 MOST_FIELDS, MOST_SERIES = 32, 240  # for one key, and for all together
 MOST_POINTS = 60_000  # in one chart, which must still pan smoothly
-MOST_BYTES = 3_000_000
+MOST_BYTES, BYTES_FOR_ALL_KEYS = 3_200_000, 300_000
 
 _LARGEST = 1e30  # well within single precision
 _JUST_PAST = 1.001
@@ -32,6 +32,10 @@ class Zoom(NamedTuple):
     section: int
     start: float
     end: float
+
+
+def caption(name: str) -> str:
+    return printable(name[:_LONGEST_NAME])
 
 
 def _packed(numbers: Array, kind: str) -> str:
@@ -108,20 +112,17 @@ class Charts:
         value, low, high = series - offset
         low, high = thinner.envelope(low, high)
         lines = {"value": thinner.extremes(value), "low": low, "high": high}
-        return {"name": printable(field[:_LONGEST_NAME]), "offset": offset} | {
-            name: _single(line) for name, line in lines.items()
-        }
+        return {"name": caption(field), "offset": offset} | {name: _single(line) for name, line in lines.items()}
 
     def _section(
-        self, rows: Array, owners: Sequence[int], fields: list[str], details: list[Span], size: int
+        self, rows: Array, owners: Sequence[int], fields: list[str], details: Sequence[Span], size: int
     ) -> Section:
         history = self._history
         # A point has its place, its excess, a share of the shading, and three numbers for each field.
         points = min(size // (8 + 4 + 4 + 12 * len(fields)), MOST_POINTS)
         order = np.argsort(self._x[rows], kind="stable")
         x = self._x[rows[order]]
-        zooms = map(self.zoom, details)
-        spans = [(int(x.searchsorted(start)), int(x.searchsorted(end, "right")) - 1) for _, start, end in zooms]
+        spans = [(int(x.searchsorted(start)), int(x.searchsorted(end))) for start, end in map(self._on_axis, details)]
         thinner = Thinner(x, spans, points)
         # A tolerance can excuse a row past the threshold, and a category can alert short of it.
         excess = np.where(
@@ -137,14 +138,16 @@ class Charts:
 
     def key_name(self, owner: int) -> str:
         key = list(self._history.keys)[owner]
-        return "Records without a key" if key is None else printable(key[:_LONGEST_NAME])
+        return "Records without a key" if key is None else caption(key)
 
     def sections(self) -> list[Section]:
         """One for each key that can be picked, after one for all keys if there are several."""
         history, sections = self._history, []
-        size = MOST_BYTES // (len(self.owners) + self._has_overview)
+        size = MOST_BYTES // len(self.owners)
         if self._has_overview:
-            overview = self._section(np.arange(len(self._x)), range(len(history.keys)), [], [], size)
+            overview = self._section(
+                np.arange(len(self._x)), range(len(history.keys)), [], self._listed, BYTES_FOR_ALL_KEYS
+            )
             sections.append(overview | {"title": "All keys", "fieldsLeftOut": 0})
         for owner in self.owners:
             fields, left_out = self._telling_fields(owner, min(MOST_FIELDS, MOST_SERIES // len(self.owners)))

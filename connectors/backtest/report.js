@@ -164,7 +164,11 @@ function mark(button) {
 function pick(button) {
   mark(button);
   if (!button) return zoom(limits);
-  show(Number(button.dataset.section), [Number(button.dataset.start), Number(button.dataset.end)]);
+  const { section, start, end, blamed } = button.dataset;
+  show(Number(section), [Number(start), Number(end)]);
+  for (const figure of document.querySelectorAll(".series")) {
+    figure.classList.toggle("blamed", figure.firstChild.textContent === blamed);
+  }
 }
 
 function step(by) {

@@ -17,7 +17,7 @@ from stream_ocsvm import __version__
 from ..text import dates, wording
 from ..text.messages import printable
 from . import summary
-from .charts import Charts
+from .charts import Charts, caption
 from .history import History
 from .pages import LEEWAY, Page, Span
 from .replay import Replay
@@ -103,4 +103,5 @@ def html(replay: Replay, sweeps: summary.Sweeps) -> str:
         leeway=LEEWAY,
         wording=wording,
         moment=dates.moment,
+        caption=caption,
     )

@@ -7,7 +7,7 @@ import numpy as np
 from .history import Array
 
 _MARGIN = 60  # rows on each side of an incident, at the least
-_FEWEST_FOR_DETAIL = 200  # points; with fewer for each incident, zooming in would show little more
+_FEWEST_FOR_DETAIL = 16  # points for one incident
 
 
 def surroundings(first: int, last: int, count: int) -> tuple[int, int]:
@@ -19,7 +19,7 @@ def surroundings(first: int, last: int, count: int) -> tuple[int, int]:
 class Thinner:
     """Splits rows into buckets, of which each keeps its lowest and highest value, in their order.
 
-    `x` is sorted. `details` are spans of rows, the most important first, which share half of the points.
+    `x` is sorted. `details` are spans of rows, the most important first, whose surroundings share half of the points.
     """
 
     def __init__(self, x: Array, details: Sequence[tuple[int, int]], points: int) -> None:
@@ -46,15 +46,22 @@ class Thinner:
         return self._paired(lowest, lowest), self._paired(highest, highest)
 
 
+def _detail_starts(first: int, last: int, count: int, points: int) -> Array:
+    """Every row of the surroundings if they fit. Otherwise every row near the onset, and buckets for the rest."""
+    start, end = surroundings(first, last, count)
+    if end - start + 3 <= points:
+        return np.arange(start, end + 2)
+    reach = points // 4 - 2
+    spread = np.linspace(start, end + 1, reach).astype(np.intp)
+    return np.concatenate([spread, np.arange(max(first - reach, 0), first + reach + 1), [last + 1]])
+
+
 def _bucket_starts(x: Array, details: Sequence[tuple[int, int]], points: int) -> Array:
     for_details = points // 2 if details else 0
-    starts = [np.searchsorted(x, np.linspace(x[0], x[-1], (points - for_details) // 2, endpoint=False))]
-    details = details[: max(for_details // _FEWEST_FOR_DETAIL, 1)]
-    for first, last in details:
-        share = for_details // len(details)
-        buckets = last + 1 - first if last + 1 - first < share else share // 2 - 1
-        starts.append(np.linspace(first, last + 1, buckets + 1).round().astype(np.intp))
-    edges = np.unique(np.concatenate(starts))
+    overview = np.searchsorted(x, np.linspace(x[0], x[-1], (points - for_details) // 2, endpoint=False))
+    details = details[: for_details // _FEWEST_FOR_DETAIL]
+    starts = [_detail_starts(first, last, len(x), for_details // len(details)) for first, last in details]
+    edges = np.unique(np.concatenate([overview, *starts]))
     return edges[edges < len(x)]
 
 

@@ -107,8 +107,9 @@ def test_each_other_confirm_and_tolerance_gives_the_pages_of_watch(run):
 
 
 def test_a_swept_value_overrides_the_preset_and_the_model(run):
-    history = written("in", table(RECORDS))
-    run("fit", written("normal", table(readings(400, ()))), "--preset", "metrics", "-o", "model")
+    heavy_tailed = np.random.default_rng(0).standard_t(2, len(RECORDS)).tolist()
+    history = written("in", table([record | {"cpu": cpu} for record, cpu in zip(RECORDS, heavy_tailed, strict=True)]))
+    run("fit", history, "--preset", "metrics", "-o", "model")
     flags = (history, "--preset", "metrics", "--model", "model")
     rows = run("backtest", *flags, "--sweep").events[-1]["alert_rates"]
     for row in (rows[0], rows[-1]):

@@ -77,6 +77,7 @@ def test_a_browser_shows_it_all_with_no_network_and_names_stay_text(run, folder,
         assert verdicts == ["critical", "recovered", "true"]
         assert why.startswith(f"{NAME} is 2")
         assert NAME in page.locator("#picked").inner_text()
+        assert page.locator(".blamed figcaption").all_inner_texts() == [NAME]
         page.set_viewport_size({"width": 400, "height": 800})
         page.wait_for_function("() => document.documentElement.scrollWidth <= 400")
 
@@ -135,7 +136,7 @@ def test_a_million_rows_give_a_bounded_page_that_keeps_every_spike(run, folder):
     assert (abs(drawn) > 50).sum() == len(spikes)
     largest = lines[abs(drawn) > 50][0]
     assert largest == spikes[0] + 2
-    assert set(np.arange(largest - 50, largest + 50)) <= set(lines)
+    assert set(np.arange(largest - 10, largest + 10)) <= set(lines)
 
 
 def test_many_keys_are_summed_up_and_the_noisiest_drawn(run, folder):

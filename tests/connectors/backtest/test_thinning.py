@@ -15,6 +15,7 @@ def test_thinning_keeps_to_its_points_and_keeps_the_extremes(seed):
     assert len(kept) == len(thinner.x) <= points
     assert (np.diff(thinner.x) >= 0).all()
     assert (np.nanmin(kept), np.nanmax(kept)) == (np.nanmin(values), np.nanmax(values))
+    assert all(values[first] in kept or np.isnan(values[first]) for first, _ in details[:10])
     low, high = thinner.envelope(values - 1, values + 1)
     assert not ((kept <= low) | (kept >= high)).any()
 
