@@ -80,7 +80,7 @@ def _assign(state: MonitorState, table: Table) -> KeyedRows:
 
 def _decide(state: MonitorState, table: Table, keyed: KeyedRows, bands: bool) -> ViewVerdicts:
     if table.rows.shape[1]:
-        verdicts = state.models.decide(table, keyed, bands or table.records is not None)
+        verdicts = state.models.decide(table, keyed, bands or state.intake.needs_bands)
     else:  # only categories are watched
         score, decision, interval = np.zeros((3, len(table.used)))
         verdicts = ViewVerdicts(score, decision, np.full(len(score), np.nan), interval, set())
