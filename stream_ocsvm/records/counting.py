@@ -72,7 +72,7 @@ class CountingCheck:
         if new := [name for name in series if name not in self._series]:  # an exporter has dozens, in one batch
             self._series.update(new)
             log.warning(
-                "The series %s only count%s upward, and so will always look new. To watch rates, use `counters=%.500s`.",
+                "The series %s only count%s upward, so will always look new. To watch rates, use `counters=%.500s`.",
                 listed(new, 3), "s" * (len(new) == 1), ",".join(new),
             )  # fmt: skip
 

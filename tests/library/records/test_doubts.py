@@ -35,7 +35,7 @@ def sorted_by_series(records):
         (sorted_by_series(stacked(300, {"a": 0, "b": 0})), {}, "`key=series`"),
         (sorted_by_series(stacked(4000, {"a": 0, "b": 0})), {}, "`key=series`"),
         (stacked(10, {"a": 0, "b": 0}), {}, "`key=series`"),
-        (stacked(100, {"a": 0, "b": 0}, host="h"), {"key": "host"}, "pools them. Give each its own model with `key=host,"),
+        (stacked(100, {"a": 0, "b": 0}, host="h"), {"key": "host"}, "`key=host,series`"),
         (calm(200, host=None), {"key": "host"}, "all share one model. Name another field with `key`"),
         ([{"values": [n], "interval": 1} for n in range(200)], {}, "Nothing that is watched ('interval') has changed"),
         ([{"host": "ab"[n % 2], "cores": 4 + n % 2} for n in range(200)], {"key": "host"}, "with `fields`"),
