@@ -52,15 +52,17 @@ class _Watch:
 
     def run(self, listener: "Listener | None", status: "WatchStatus | None") -> None:
         self._write_unwritten()
+        if self._settings.scrape:
+            self._announce(self._forget_other_targets())
         try:
             self._read_all(listener, status)
         except InputError:  # all before the fault was judged and written, so it is worth keeping
             self._wind_up()
             raise
         self._feed.finish(self._source)
-        if self._source.has_ended:
-            if not self._checkpoints:  # with a state, the next run goes on with the open windows
-                self._pass_on(self._feed.flush())
+        if self._source.has_ended and not self._checkpoints:  # with a state, the next run goes on with open windows
+            self._pass_on(self._feed.flush())
+        if self._source.has_ended and not self._stop.by:  # Ctrl-C ends a pipe too, in the middle of its history
             self._outbox.catch_up()
         if status:
             status.stopping()
@@ -113,6 +115,11 @@ class _Watch:
         if scrape.failure is None:
             return self._monitor.target_up(scrape.target, scrape.time)
         return self._monitor.target_down(scrape.target, scrape.failure, scrape.time) if scrape.is_down else []
+
+    def _forget_other_targets(self) -> list[Event]:
+        """An address that has since been corrected would stay down for ever."""
+        down = {line["key"] for line in self._monitor.open_incidents() if line["cause"] == "target_down"}
+        return [line for target in sorted(down - {self._source.name}) for line in self._monitor.reset(target)]
 
     def _announce(self, lines: list[Event]) -> None:
         """Pass on incident lines that no record caused."""

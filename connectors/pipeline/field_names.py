@@ -43,7 +43,7 @@ class NameCheck:
 
     def may_be_stored(self) -> bool:
         """Whether nothing so far looks like a mistake. A misspelt name in the state could not be put right later."""
-        return self.is_settled or not self.records or self._mistake(has_all_fields=False) is None
+        return self.is_settled or not self._monitor.count or self._mistake(has_all_fields=False) is None
 
     def settle(self, has_all_fields: bool) -> None:
         """Raise `SettingsError` for what must be a mistake, and warn of a field that may yet come."""

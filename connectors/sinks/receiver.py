@@ -2,9 +2,11 @@
 
 import base64
 import hashlib
+import threading
 from http import HTTPStatus
 from http.client import responses
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -88,6 +90,15 @@ class Receiver:
             self._headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
 
     def post(self, body: bytes, headers: dict[str, str]) -> Failure | None:
+        """A socket's time limit covers one read, so a reply that trickles is left to a thread of its own."""
+        results: SimpleQueue[Failure | None] = SimpleQueue()
+        threading.Thread(target=lambda: results.put(self._post(body, headers)), name=self.name, daemon=True).start()
+        try:
+            return results.get(timeout=TIMEOUT_SECONDS)
+        except Empty:
+            return Failure(_CAUSES[exceptions.TimeoutError])
+
+    def _post(self, body: bytes, headers: dict[str, str]) -> Failure | None:
         """Redirects are not followed, since they would take the token elsewhere."""
         try:
             bearer = {"Authorization": f"Bearer {token}"} if (token := self._token.read()) else {}

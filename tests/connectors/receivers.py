@@ -24,11 +24,12 @@ def free_port():
 
 
 class Hook(ThreadingHTTPServer):
-    """Answers with each `(status, headers)` of `script` in turn, and then with `status`. Clear `is_awake` to hang."""
+    """Answers with each `(status, headers)` of `script` in turn, and then with `status`. Clear `is_awake` to stall."""
 
-    def __init__(self, status=200):
+    def __init__(self, status=200, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.status, self.script, self.requests = status, deque(), []
         self.is_awake = threading.Event()
         self.is_awake.set()
@@ -52,8 +53,10 @@ class _Handler(BaseHTTPRequestHandler):
         hook, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         status, headers = hook.script.popleft() if hook.script else (hook.status, {})
         hook.requests.append(Received(self.path, self.headers, body, status))
-        hook.is_awake.wait()
         self.send_response(status)
+        self.flush_headers()
+        while not hook.is_awake.wait(0.05):  # often enough that no single read times out
+            self.wfile.write(b"X")
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()

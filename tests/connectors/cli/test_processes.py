@@ -50,7 +50,7 @@ def test_a_table_that_trickles_without_a_pause_is_recognised_before_a_whole_samp
     assert "Reading 3 columns" in process.err.until("\n")
 
 
-@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 0)])
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 0), (signal.SIGHUP, 0)])
 def test_a_signal_saves_the_state_which_no_other_process_could_take(start, run, number, code):
     process = start("watch", "--state", "state")
     process.send(json_lines(readings(SPIKE)))

@@ -152,3 +152,16 @@ def test_a_run_makes_up_for_those_that_did_not_page(run, hook):
     run("watch", *flags, stdin=host.normal(20))
     run("watch", *flags, "--alertmanager", hook.url, stdin=host.normal(1))
     assert seconds_left(hook.taken[-1][0]) <= 0
+
+
+def test_a_target_that_is_down_fires_until_its_address_is_corrected(start, hook):
+    with Hook() as wrong, Hook() as other:  # neither answers a GET
+        flags = ("--state", "state", "--alertmanager", hook.url)
+        process = start("watch", "--scrape", wrong.url, "--every", "10ms", *flags)
+        wait_until(lambda: hook.taken)
+        process.kill()
+        process.wait()
+        start("watch", "--scrape", other.url, "--every", "1h", *flags)
+        wait_until(lambda: seconds_left(hook.taken[-1][0]) <= 0)
+    assert hook.taken[0][0]["labels"]["alertname"] == "StreamOcsvmTargetDown"
+    assert hook.taken[0][0]["labels"] == hook.taken[-1][0]["labels"]

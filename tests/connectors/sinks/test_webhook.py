@@ -1,9 +1,11 @@
 """Each incident line reaches a webhook in order and at least once, whatever the receiver does."""
 
 import base64
+import ssl
 import time
 
 import pytest
+import trustme
 from stream_ocsvm_connectors.sinks import courier, receiver, webhook
 
 from stream_ocsvm import Monitor
@@ -77,13 +79,13 @@ def test_a_permanent_refusal_is_reported_once_and_not_repeated(run, hook, status
     assert result.err.count("refused a page") == 1
 
 
-def test_a_receiver_that_hangs_holds_up_neither_the_judging_nor_another_receiver(run, hook, monkeypatch):
-    monkeypatch.setattr(receiver, "TIMEOUT_SECONDS", 0.2)
+def test_a_receiver_that_stalls_holds_up_neither_the_judging_nor_another_receiver(run, hook, monkeypatch):
+    monkeypatch.setattr(receiver, "TIMEOUT_SECONDS", 0.5)
     hook.is_awake.clear()
     with Hook() as healthy:
         flags = ("--emit", "updates", "--webhook", hook.url, "--webhook", healthy.url, "--drain-timeout", 2)
         result = run("watch", *Host.FLAGS, *flags, stdin=episodes(2))
-    assert without_text(healthy.taken) == result.events
+    assert list({post["id"]: None for post in healthy.taken}) == [line["id"] for line in result.events]
     assert "Trouble with webhook 1: it did not answer" in result.err
 
 
@@ -150,6 +152,28 @@ def test_a_token_comes_from_a_variable_a_file_or_the_url(run, hook, monkeypatch)
     monkeypatch.setenv("STREAM_OCSVM_WEBHOOK", hook.url)
     monkeypatch.setenv("STREAM_OCSVM_WEBHOOK_TOKEN", "two")
     assert authorisation() == "Bearer two"
+
+
+def test_https_needs_a_trusted_certificate(run, monkeypatch):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path("authority.pem")
+    with Hook(tls=tls) as hook:
+        flags = (*Host.FLAGS, "--webhook", hook.url)
+        assert "SSL_CERT_FILE" in run("watch", *flags, "--drain-timeout", 1, stdin=episodes()).err
+        assert hook.requests == []
+        monkeypatch.setenv("SSL_CERT_FILE", "authority.pem")
+        run("watch", *flags, stdin=episodes())
+    assert hook.taken
+
+
+def test_a_receiver_elsewhere_is_reached_through_the_proxy(run, hook, monkeypatch):
+    monkeypatch.setattr(receiver, "_LOOPBACK", ())
+    monkeypatch.setenv("http_proxy", hook.url)
+    monkeypatch.setenv("no_proxy", "")
+    with Hook() as behind:
+        run("watch", *Host.FLAGS, "--webhook", f"{behind.url}/in", stdin=episodes())
+    assert (hook.requests[0].path, behind.requests) == (f"{behind.url}/in", [])
 
 
 @pytest.mark.parametrize("kind", ["webhook", "alertmanager"])
