@@ -11,6 +11,7 @@ from stream_ocsvm.monitoring import Event
 from ..formats.batch import Record
 from ..formats.source import MOST_LINES
 from ..sinks.output import Output
+from ..text.messages import library_muted
 from ..text.wording import sentence
 
 log = logging.getLogger(__name__)
@@ -33,8 +34,9 @@ def run() -> None:
 
     alerts = []
     started = time.perf_counter()
-    for start in range(HISTORY, len(records), MOST_LINES):
-        alerts += _alerts(monitor, records[start : start + MOST_LINES], first_row=start + 1)
+    with library_muted():  # or it would warn of so many alerts, which here are the point
+        for start in range(HISTORY, len(records), MOST_LINES):
+            alerts += _alerts(monitor, records[start : start + MOST_LINES], first_row=start + 1)
     seconds = time.perf_counter() - started
 
     is_anomalous = np.array(labels[HISTORY:], bool)

@@ -52,7 +52,7 @@ def shown_on_stderr() -> Iterator[None]:
 
 @contextmanager
 def library_muted() -> Iterator[None]:
-    """For work that repeats what the library has already spoken about."""
+    """For work on which the library has nothing to tell that the user does not know."""
     logger = logging.getLogger(LOGGERS[0])
     level = logger.level
     logger.setLevel(logging.ERROR)
