@@ -1,0 +1,52 @@
+"""Streams whose right result nobody would dispute, for us and for the peers, all with default settings."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from stream_ocsvm import OneClassEnsemble, OneClassSVM
+from tests.scenarios.streams import PLAIN, QUIET
+
+from . import peers
+from .detectors import ENSEMBLE, FOREST, SINGLE, TREES
+from .page import table
+
+SEED = 0
+LEAST_FOUND, MOST_FALSE, UNGRADED_ROWS = 0.9, 0.003, 4000
+MOST_WHEN_QUIET = 0.005
+
+PEERS = (TREES, "PySAD LODA", FOREST)
+ALERTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    ENSEMBLE: lambda rows: OneClassEnsemble().score_learn_many(rows).decision < 0,
+    SINGLE: lambda rows: OneClassSVM().score_learn_many(rows).decision < 0,
+    **{peer: lambda rows, peer=peer: peers.alerting(peer, rows)[1] for peer in PEERS},
+}
+
+
+def _cell(figures: str, has_passed: bool) -> str:
+    return f"**{figures}**" if has_passed else figures
+
+
+def _plain(rows: np.ndarray, planted: np.ndarray) -> Iterator[str]:
+    for alerts in (detect(rows) for detect in ALERTS.values()):
+        found, false = alerts[planted].mean(), np.delete(alerts, planted)[UNGRADED_ROWS:].mean()
+        yield _cell(f"{found:.0%} / {false:.2%}", found >= LEAST_FOUND and false <= MOST_FALSE)
+
+
+def _quiet(rows: np.ndarray) -> Iterator[str]:
+    for share in (detect(rows)[len(rows) // 2 :].mean() for detect in ALERTS.values()):
+        yield _cell(f"{share:.2%}", share <= MOST_WHEN_QUIET)
+
+
+def section() -> str:
+    plain = ([name, *_plain(*draw(np.random.default_rng(SEED)))] for name, draw in PLAIN.items())
+    quiet = ([name, *_quiet(draw(np.random.default_rng(SEED)))] for name, draw in QUIET.items())
+    return "\n\n".join(
+        [
+            f"Bold is a pass: at least {LEAST_FOUND:.0%} found with at most {MOST_FALSE:.1%} false alerts, or at most "
+            f"{MOST_WHEN_QUIET:.1%} alerts where nothing is wrong. The peers have no threshold, so each alerts above "
+            f"the {peers.QUANTILE:.1%} quantile of its last {peers.RECENT_SCORES:,} scores.",
+            table(["Anomalies found / false alerts", *ALERTS], plain),
+            table(["Alerts where nothing is wrong", *ALERTS], quiet),
+        ]
+    )
