@@ -11,7 +11,7 @@ from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.features.forecasts import Forecasts
 from stream_ocsvm.model.detector import Scores
 
-LEAST_SURPRISE = 16.0  # squared units
+LEAST_SURPRISE = 20.0  # squared units
 JUST_INSIDE = 1e-6
 
 

@@ -7,11 +7,10 @@ from stream_ocsvm.engine.runtime.vectors import greater, lesser
 
 from .baseline import move_baseline
 from .forecaster import DAY, FAR, MOVEMENT, TRACKS, USUAL, Forecaster, ForecastJob
-from .movement import adopt_movement
 
 GAIN = 0.3
 RECOVERY = 4.0  # a usual value undoes this many surprising ones
-RELEARNED_ERRORS = 30.0  # after a shift the old errors weigh as much as this many new ones
+RELEARNED_ERRORS = 100.0  # after a shift the old errors weigh as much as this many new ones
 
 
 @compiled
@@ -22,7 +21,7 @@ def adopt(f: Forecaster, field: int, level: float, movement: float) -> None:
     share = abs(f.shift[field]) / greater(abs(f.baseline[field]), 0.5 * abs(f.shift[field]) + 1e-300)
     f.doubt[field], f.level_at_shift[field] = greater(f.doubt[field], share / USUAL), level
     move_baseline(f, field, level)
-    adopt_movement(f, field, movement)
+    f.movement[field] = f.usual_movement[field] = movement
     for track in range(TRACKS * field, TRACKS * (field + 1)):
         f.far_run[track] = 0.0
         if track % TRACKS != MOVEMENT:

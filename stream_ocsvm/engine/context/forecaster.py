@@ -14,7 +14,7 @@ from stream_ocsvm.engine.runtime.structs import Array, Struct, array, integer, n
 JUMP, DEPARTURE, MOVEMENT, TRACKS = range(4)
 MISSED_JOB = TRACKS  # with the tracks, what can be odd about a value
 
-HOUR, DAY = 3600.0, 86400.0
+HOUR, DAY, WEEK = 3600.0, 86400.0, 604800.0
 SLOT = 600.0  # seconds: the history has one entry for each
 SLOTS_A_BLOCK, SLOTS_AN_HOUR, SLOTS_A_QUARTER, SLOTS_A_DAY = 3, 6, 36, 144
 SLOTS = 22 * SLOTS_A_DAY  # three weeks, and a day to look to either side
@@ -55,7 +55,7 @@ class Forecaster(Struct):
     movement: Array = array("f8", "width")
     lasting_movement: Array = array("f8", "width")
     creep: Array = array("f8", "width")  # tiny steps in a row, with their sign
-    usual_log_movement: Array = array("f8", "width")
+    usual_movement: Array = array("f8", "width")
 
     # The slot under way, and the history. That is float32, so it is kept relative to `origin`.
     slot: Array = array("i8", "width")
@@ -81,9 +81,9 @@ class Forecaster(Struct):
     far_run: Array = array("f8", "tracks")
     hour_share: Array = array("f4", "tracks", 24)  # of `square_error`, in each hour of the day
     hour_errors_seen: Array = array("f4", "tracks", 24)
-    block_peaks: Array = array("f4", "tracks", 2 * BLOCKS)  # the largest error down and up
-    quarter_peaks: Array = array("f4", "tracks", 2 * QUARTERS)  # the same, of those that came at no usual time
-    timely_reach: Array = array("f8", "tracks", 2)
+    block_peaks: Array = array("f4", "tracks", BLOCKS)  # the largest error
+    quarter_peaks: Array = array("f4", "tracks", 2 * QUARTERS)  # down and up, of those at no usual time
+    timely_reach: Array = array("f8", "tracks")
     daily_reach: Array = array("f8", "tracks", 2)
     resolution: Array = array("f8", "width")  # the smallest change so far
     small_changes: Array = array("f8", "width")  # how many of about that size there were lately

@@ -58,10 +58,10 @@ def _clear(f: Forecaster, field: int, slot: int) -> None:
     """Drop the oldest history to make room for a slot."""
     f.means[field][slot % SLOTS], f.jumps[field][slot % SLOTS] = math.nan, 0.0
     for track in range(TRACKS * field, TRACKS * (field + 1) if slot % SLOTS_A_BLOCK == 0 else 0):
-        for side in range(2):
-            f.block_peaks[track][2 * (slot // SLOTS_A_BLOCK % BLOCKS) + side] = 0.0
-            if slot % SLOTS_A_QUARTER == 0:
-                f.quarter_peaks[track][2 * (slot // SLOTS_A_QUARTER % QUARTERS) + side] = 0.0
+        f.block_peaks[track][slot // SLOTS_A_BLOCK % BLOCKS] = 0.0
+        if slot % SLOTS_A_QUARTER == 0:
+            down = 2 * (slot // SLOTS_A_QUARTER % QUARTERS)
+            f.quarter_peaks[track][down] = f.quarter_peaks[track][down + 1] = 0.0
 
 
 @compiled
@@ -96,4 +96,4 @@ def turn_slot(job: ForecastJob, f: Forecaster, field: int, slot: int, value: flo
             recall_daily_reach(job, f, track)
     forecast_slot(job, f, field)
     check_job(f, field)
-    await_job(f, field, jump_noise)
+    await_job(f, field, greater(math.sqrt(f.square_error[first_track + JUMP]), least))

@@ -7,7 +7,7 @@ from stream_ocsvm.engine.runtime.vectors import greater, lesser
 
 from .forecaster import HOUR, USUAL, Forecaster
 from .ranks import clip
-from .units import ERRORS_AVERAGED, least_unit
+from .units import ERRORS_AVERAGED
 
 RECORDS = 24.0
 LEAST_MOVEMENT_UNIT = 0.15  # the logarithm's standard deviation for Gaussian noise
@@ -17,8 +17,9 @@ CREEP, CREEPING_STEPS = 0.3, 3  # of the lasting movement, and how many such ste
 
 
 @compiled
-def _logarithm(f: Forecaster, field: int, least: float) -> float:
-    return math.log(f.movement[field] + STILLNESS * f.lasting_movement[field] + 0.3 * least)
+def _stillness(f: Forecaster, field: int, least: float) -> float:
+    """The movement below which a field stands still."""
+    return float(STILLNESS * f.lasting_movement[field] + 0.3 * least)
 
 
 @compiled
@@ -42,24 +43,18 @@ def movement_error(f: Forecaster, field: int, change: float, least: float) -> fl
     )
     change = lesser(change, USUAL * greater(f.movement[field], lasting))
     f.movement[field] += (change - f.movement[field]) / lesser(seen, RECORDS)
-    logarithm = _logarithm(f, field, least)
-    if seen <= 2 * RECORDS:
-        f.usual_log_movement[field] = logarithm
-    error = logarithm - f.usual_log_movement[field]
     # A field that came to a stop, and starts again within a day, has recovered.
-    if error > 0 and f.clock < f.shift_expires[field] and f.movement[field] < f.lasting_movement[field]:
-        f.usual_log_movement[field] = logarithm
-        return 0.0
-    return float(error)
+    is_recovering = f.clock < f.shift_expires[field] and f.usual_movement[field] < f.movement[field] < lasting
+    if seen <= 2 * RECORDS or is_recovering:
+        f.usual_movement[field] = f.movement[field]
+    still = _stillness(f, field, least)
+    return math.log((f.movement[field] + still) / (f.usual_movement[field] + still))
 
 
 @compiled
-def learn_movement(f: Forecaster, field: int, error: float, unit: float, seen: float) -> None:
+def learn_movement(f: Forecaster, field: int, error: float, unit: float, seen: float, least: float) -> None:
+    """Move the usual movement by a share of the logarithm of its error."""
     horizon = lesser(seen, greater(USUAL_RECORDS, USUAL_SECONDS / f.step[field]))
-    f.usual_log_movement[field] += clip(error, USUAL * unit) / horizon
-
-
-@compiled
-def adopt_movement(f: Forecaster, field: int, movement: float) -> None:
-    f.movement[field] = movement
-    f.usual_log_movement[field] = _logarithm(f, field, least_unit(f, field))
+    usual = f.usual_movement[field]
+    usual += (usual + _stillness(f, field, least)) * clip(error, USUAL * unit) / horizon
+    f.usual_movement[field] = greater(usual, 0.0)

@@ -8,11 +8,12 @@ import math
 
 from stream_ocsvm.engine.runtime.compiler import compiled
 
-from .forecaster import DAYS_AGO, EARLIER_DAYS, FAR, LAST_WEEK, SLOT, SLOTS, SLOTS_A_DAY, Forecaster
+from .forecaster import DAYS_AGO, EARLIER_DAYS, LAST_WEEK, SLOT, SLOTS, SLOTS_A_DAY, Forecaster
 
 LOOSEST = 6  # slots between two starts of one job
 NOT_FOUND = SLOTS
 FEWEST_DAYS = 3
+LEAST_JUMP = 2.5  # times the noise, of which a frequent job is itself the most
 MOST_CHANCE = 1e-6  # that jumps at random times look so regular
 REPORTED_RECORDS = 3.0
 
@@ -57,7 +58,7 @@ def await_job(f: Forecaster, field: int, noise: float) -> None:
     for days in (7, 14) if has_week else (1, 2):
         jump = f.jumps[field][(slot - days * SLOTS_A_DAY) % SLOTS]
         size = jump if abs(jump) > abs(size) else size
-    if f.job_size[field] or abs(size) < 2 * FAR * noise:
+    if abs(size) <= max(LEAST_JUMP * noise, 2 * abs(f.job_size[field])):
         return
     earliest = latest = days = weeks = 0
     for day in range(EARLIER_DAYS):

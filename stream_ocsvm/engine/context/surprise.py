@@ -32,7 +32,8 @@ GAP = 4.0  # steps
 LARGEST_VALUE = 1e30  # the history is float32
 QUICK_GAIN = 0.3
 KNEE = 100.0  # squared units: a surprise grows by their logarithm from here, so no one field drowns the others
-MOST_UNITS = 1e6
+MOST_UNITS, MISSED_UNITS = 1e6, 3 * FAR
+MOST_MOVEMENT = 7.0  # units: enough to alert, and no more, since a flatline's logarithm falls without end
 SMOOTHING, SUDDEN = 0.3, 0.7  # a surprise is smoothed, but keeps at least this share of a sudden one
 
 open_job, open_forecaster = opener(ForecastJob), opener(Forecaster)
@@ -132,10 +133,10 @@ def _judge_movement(job: ForecastJob, index: int, f: Forecaster, field: int, cha
     unit = unit_of(f, track, error > 0, usual)
     if abs(error) > USUAL * unit:
         job.movement[index][field] = f.movement[field]
-        job.usual_movement[index][field] = math.exp(f.usual_log_movement[field])
+        job.usual_movement[index][field] = f.usual_movement[field]
         job.movement_factor[index][field] = math.exp(USUAL * unit)
     if learn_error(f, field, track, error, unit, usual):
-        learn_movement(f, field, error, unit, f.errors_seen[track])
+        learn_movement(f, field, error, unit, f.errors_seen[track], least)
     return float(error / unit)
 
 
@@ -146,7 +147,6 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, field: int, value: float
     is_after_gap = interval > GAP * f.step[field]
     if is_after_gap:
         f.quick_level[field] = value
-    was_far = f.far_run[track + DEPARTURE] > 0
 
     jump_error, jump_noise = _jump(job, f, field, value, least)
     jump_unit = unit_of(f, track + JUMP, jump_error > 0, jump_noise)
@@ -159,15 +159,15 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, field: int, value: float
         _write_range(job, index, f, field, JUMP, value - jump_error, jump_noise)
     else:
         _write_range(job, index, f, field, DEPARTURE, value - error, usual)
-    learn_error(f, field, track + JUMP, jump_error, jump_unit, greater(jump_noise, f.resolution[field]))
-    learn_error(f, field, track + DEPARTURE, error, unit, greater(usual, f.resolution[field]))
+    learn_error(f, field, track + JUMP, jump_error, jump_unit, jump_noise)
+    learn_error(f, field, track + DEPARTURE, error, unit, usual)
     square = 0.5 * (clip(jump, MOST_UNITS) ** 2 + clip(departure, MOST_UNITS) ** 2)
 
     # The noise of an outage is left out, or it would go on alerting after the recovery.
-    movement = 0.0
-    if not (is_creeping(f, field, rise) or is_after_gap or was_far or abs(departure) > FAR):
+    movement, is_outage = 0.0, f.far_run[track + DEPARTURE] > 1 or greater(abs(departure), abs(jump)) > 2 * FAR
+    if not (is_creeping(f, field, rise) or is_after_gap or is_outage):
         movement = _judge_movement(job, index, f, field, abs(rise), least)
-        square = greater(square, 0.5 * movement * movement)
+        square += greater(lesser(movement * movement, MOST_MOVEMENT**2) - USUAL**2, 0.0)
         if abs(movement) > greater(abs(oddness), USUAL):
             oddity, oddness = MOVEMENT, movement
 
@@ -175,7 +175,7 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, field: int, value: float
         f.missed_records[field] -= 1
         if abs(oddness) < FAR:
             size = f.missed_size[field]
-            oddity, oddness = MISSED_JOB, clip(-size / jump_noise, MOST_UNITS)
+            oddity, oddness = MISSED_JOB, math.copysign(MISSED_UNITS, -size)
             square = 0.5 * oddness * oddness
             job.expected[index][field] = value + size
             job.low[index][field] = value + size - 0.5 * abs(size)

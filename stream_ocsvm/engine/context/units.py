@@ -19,19 +19,23 @@ from .forecaster import (
     FAR,
     HOUR,
     LAST_WEEK,
+    MOVEMENT,
     QUARTERS,
     SLOT,
     SLOTS_A_BLOCK,
     SLOTS_A_DAY,
     SLOTS_A_QUARTER,
     SLOTS_AN_HOUR,
+    TRACKS,
     USUAL,
+    WEEK,
     Forecaster,
     ForecastJob,
 )
 from .ranks import median, sort
 
-ERRORS_AVERAGED = 5000.0  # or a day's, if those are more
+ERRORS_AVERAGED = 5000.0  # but those of a day at least, and of two weeks at most
+RECENCY = 3.0  # a young mean favours its latest errors, since the forecasts improve
 CLIP = 4.0  # units: an error counts for no more in the mean square
 LONGEST_FAR_RUN = 3.0  # records: a run of far errors teaches nothing after these
 YOUTH = 10.0  # errors: a unit from this many is doubled
@@ -71,32 +75,39 @@ def noise(f: Forecaster, track: int, slot: int, seen: float) -> float:
 @compiled
 def unit_of(f: Forecaster, track: int, is_up: bool, least: float) -> float:
     side = int(is_up)
-    reach = greater(f.timely_reach[track][side] * (1 / USUAL), f.daily_reach[track][side] * (1 / DAILY_UNITS))
+    reach = greater(f.timely_reach[track] * (1 / USUAL), f.daily_reach[track][side] * (1 / DAILY_UNITS))
     return float(greater(least, reach))
 
 
 @compiled
-def learn_error(f: Forecaster, field: int, track: int, error: float, unit: float, limit: float) -> bool:
-    """Take in an error that was judged in `unit`, and say whether it is part of the noise."""
-    size, side, slot = abs(error), int(error > 0), f.slot[field]
-    block = 2 * (slot // SLOTS_A_BLOCK % BLOCKS) + side
+def _note_peak(f: Forecaster, track: int, slot: int, error: float, usual: float) -> None:
+    size, reach, block = abs(error), f.timely_reach[track], slot // SLOTS_A_BLOCK % BLOCKS
     f.block_peaks[track][block] = greater(f.block_peaks[track][block], size)
-    if size > TIMELY * f.timely_reach[track][side]:
-        quarter = 2 * (slot // SLOTS_A_QUARTER % QUARTERS) + side
+    if reach < FAR * usual or size > TIMELY * reach:
+        quarter = 2 * (slot // SLOTS_A_QUARTER % QUARTERS) + (error > 0)
         f.quarter_peaks[track][quarter] = greater(f.quarter_peaks[track][quarter], size)
 
-    run = f.far_run[track]
+
+@compiled
+def learn_error(f: Forecaster, field: int, track: int, error: float, unit: float, usual: float) -> bool:
+    """Take in an error that was judged in `unit`, and say whether it is part of the noise, which was `usual`."""
+    size, slot, run = abs(error), f.slot[field], f.far_run[track]
+    _note_peak(f, track, slot, error, usual)
+    # A field that has hardly changed has no noise to clip by, and would never learn any.
+    limit = usual if run or track % TRACKS == MOVEMENT else greater(usual, f.resolution[field])
     f.far_run[track] = run = lesser(run + 1.0, 2 * LONGEST_FAR_RUN) if size > FAR * unit else greater(run - 1.0, 0.0)
     if run > LONGEST_FAR_RUN:
         return False
     square, an_hour = lesser(size, CLIP * limit) ** 2, greater(HOUR / f.step[field], 1.0)
-    f.errors_seen[track] = seen = lesser(f.errors_seen[track] + 1.0, greater(ERRORS_AVERAGED, an_hour * (DAY / HOUR)))
-    f.square_error[track] += (square - f.square_error[track]) / seen
+    horizon = greater(an_hour * (DAY / HOUR), lesser(ERRORS_AVERAGED, an_hour * (2 * WEEK / HOUR)))
+    f.errors_seen[track] = seen = lesser(f.errors_seen[track] + 1.0, RECENCY * horizon)
+    f.square_error[track] += (square - f.square_error[track]) * RECENCY / (seen + RECENCY)
     if f.square_error[track] > TINY * TINY:
         hour, share = slot // SLOTS_AN_HOUR % 24, f.hour_share[track]
-        seen = lesser(f.hour_errors_seen[track][hour] + 1.0, greater(6 * an_hour, 20.0))
+        seen = lesser(f.hour_errors_seen[track][hour] + 1.0, RECENCY * greater(7 * an_hour, 20.0))
         f.hour_errors_seen[track][hour] = seen
-        share[hour] += (square / f.square_error[track] - share[hour]) / (seen + greater(an_hour, 10.0))
+        found = lesser(square / f.square_error[track], CLIP * CLIP * greater(share[hour], 1.0))
+        share[hour] += (found - share[hour]) * RECENCY / (seen + RECENCY * greater(an_hour, 10.0))
     return True
 
 
@@ -105,16 +116,15 @@ def recall_timely_reach(job: ForecastJob, f: Forecaster, field: int, track: int)
     """Find the error reached near this time on three earlier days, or on this weekday in two earlier weeks."""
     peaks, now = f.block_peaks[track], f.slot[field] // SLOTS_A_BLOCK
     near = 1 if f.step[field] < 1.5 * SLOTS_A_BLOCK * SLOT else 2  # so that a job may start a record early or late
-    for side in range(2):
-        first = second = third = 0.0
-        for day in range(EARLIER_DAYS):
-            then, peak = now - DAYS_AGO[day] * (SLOTS_A_DAY // SLOTS_A_BLOCK), 0.0
-            for block in range(then - near, then + near + 1):
-                peak = greater(peak, peaks[2 * (block % BLOCKS) + side])
-            third, second = greater(third, lesser(second, peak)), greater(second, lesser(first, peak))
-            first = greater(first, peak)
-            job.scratch[max(day - LAST_WEEK, 0)] = peak
-        f.timely_reach[track][side] = greater(third, median(job.scratch, EARLIER_DAYS - LAST_WEEK))
+    first = second = third = 0.0
+    for day in range(EARLIER_DAYS):
+        then, peak = now - DAYS_AGO[day] * (SLOTS_A_DAY // SLOTS_A_BLOCK), 0.0
+        for block in range(then - near, then + near + 1):
+            peak = greater(peak, peaks[block % BLOCKS])
+        third, second = greater(third, lesser(second, peak)), greater(second, lesser(first, peak))
+        first = greater(first, peak)
+        job.scratch[max(day - LAST_WEEK, 0)] = peak
+    f.timely_reach[track] = greater(third, median(job.scratch, EARLIER_DAYS - LAST_WEEK))
 
 
 @compiled
