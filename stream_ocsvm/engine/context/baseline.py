@@ -120,7 +120,8 @@ def _compare_candidates(f: Forecaster, field: int, mean: float, unit: float) -> 
     anomaly = greater(best - USUAL * unit, 0.0)
     f.compared[field] = lesser(f.compared[field] + 1.0, COMPARED_SLOTS)
     for kind in range(CANDIDATES):
-        error[kind] += ((abs(mean - candidate[kind]) - anomaly) ** 2 - error[kind]) / f.compared[field]
+        miss = lesser(abs(mean - candidate[kind]) - anomaly, 2 * FAR * unit)
+        error[kind] += (miss * miss - error[kind]) / f.compared[field]
 
 
 @compiled

@@ -76,7 +76,7 @@ def await_job(f: Forecaster, field: int, noise: float) -> None:
 def _could_be_chance(f: Forecaster, field: int, size: float) -> bool:
     runs = known = 0
     for slot in range(SLOTS):
-        runs += _has_run(f, field, slot, size)
+        runs += _has_run(f, field, slot, size) and not _has_run(f, field, slot - 1, size)
         known += _is_known(f, field, slot)
     spread = max(f.job_spread[field], f.step[field] / SLOT)
     return bool((spread * runs / max(known, 1)) ** f.job_days[field] > MOST_CHANCE)

@@ -25,7 +25,7 @@ from .forecaster import (
 from .history import start, turn_slot
 from .movement import LEAST_MOVEMENT_UNIT, is_creeping, learn_movement, movement_error
 from .ranks import clip
-from .units import learn_error, learn_resolution, least_unit, noise, unit_of
+from .units import learn_error, learn_resolution, least_unit, noise, note_peak, unit_of
 
 SHORTEST_STEP, LONGEST_TIME = 1e-3, 1e15
 GAP = 4.0  # steps
@@ -72,6 +72,7 @@ def _jump(job: ForecastJob, f: Forecaster, field: int, value: float, least: floa
     if f.clock < f.jump_expires[field]:
         distance = abs(value - f.level_before_jump[field])
         if distance < abs(value - level) and distance < FAR * unit_of(f, track, value > level, usual):
+            note_peak(f, track, f.slot[field], abs(value - level))  # a job's end is as much on schedule as its start
             level, f.jump_expires[field] = f.level_before_jump[field], -math.inf
     error = value - level
     unit = unit_of(f, track, error > 0, usual)

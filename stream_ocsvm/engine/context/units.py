@@ -80,19 +80,19 @@ def unit_of(f: Forecaster, track: int, is_up: bool, least: float) -> float:
 
 
 @compiled
-def _note_peak(f: Forecaster, track: int, slot: int, error: float, usual: float) -> None:
-    size, reach, block = abs(error), f.timely_reach[track], slot // SLOTS_A_BLOCK % BLOCKS
+def note_peak(f: Forecaster, track: int, slot: int, size: float) -> None:
+    block = slot // SLOTS_A_BLOCK % BLOCKS
     f.block_peaks[track][block] = greater(f.block_peaks[track][block], size)
-    if reach < FAR * usual or size > TIMELY * reach:
-        quarter = 2 * (slot // SLOTS_A_QUARTER % QUARTERS) + (error > 0)
-        f.quarter_peaks[track][quarter] = greater(f.quarter_peaks[track][quarter], size)
 
 
 @compiled
 def learn_error(f: Forecaster, field: int, track: int, error: float, unit: float, usual: float) -> bool:
     """Take in an error that was judged in `unit`, and say whether it is part of the noise, which was `usual`."""
     size, slot, run = abs(error), f.slot[field], f.far_run[track]
-    _note_peak(f, track, slot, error, usual)
+    note_peak(f, track, slot, size)
+    if size > TIMELY * f.timely_reach[track]:
+        quarter = 2 * (slot // SLOTS_A_QUARTER % QUARTERS) + (error > 0)
+        f.quarter_peaks[track][quarter] = greater(f.quarter_peaks[track][quarter], size)
     # A field that has hardly changed has no noise to clip by, and would never learn any.
     limit = usual if run or track % TRACKS == MOVEMENT else greater(usual, f.resolution[field])
     f.far_run[track] = run = lesser(run + 1.0, 2 * LONGEST_FAR_RUN) if size > FAR * unit else greater(run - 1.0, 0.0)
