@@ -82,4 +82,4 @@ class Tolerance:
                 self._slack_of(aspect, features, features.aspects[:, :, position])
                 for aspect, position in zip(view, positions, strict=True)
             ]
-        return np.stack(parts, axis=3).reshape(2, len(features.values), -1).min(axis=1)
+        return np.stack(parts, axis=3).reshape(2, len(features.values), -1)

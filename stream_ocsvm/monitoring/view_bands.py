@@ -27,7 +27,7 @@ class Bands(NamedTuple):
 def _scales(keyed: KeyedRows, view: int, features: int) -> Array:
     scales = np.full((len(keyed.streams), features), np.nan)
     for own, stream in zip(scales, keyed.streams, strict=True):
-        known = stream.detectors[view].model.scale[:features]
+        known = stream.detectors[view].scales[:features]
         own[: len(known)] = known
     return scales[keyed.owners]
 
