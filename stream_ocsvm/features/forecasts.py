@@ -13,7 +13,7 @@ from stream_ocsvm.engine.context.forecaster import FIRST_RECORDS, TRACKS, Foreca
 from stream_ocsvm.engine.runtime.compiler import entry_point
 from stream_ocsvm.engine.runtime.structs import Array
 
-FEWEST_TO_ADOPT = 10  # records, however far apart they are
+FEWEST_TO_ADOPT = 20  # records, however far apart they are
 LARGEST_KEPT_JOB = 1 << 18  # bytes
 
 

@@ -8,7 +8,7 @@ import math
 
 from stream_ocsvm.engine.runtime.compiler import compiled
 
-from .forecaster import DAYS_AGO, EARLIER_DAYS, LAST_WEEK, SLOT, SLOTS, SLOTS_A_DAY, Forecaster
+from .forecaster import DAYS_AGO, EARLIER_DAYS, SLOT, SLOTS, SLOTS_A_DAY, Forecaster
 
 LOOSEST = 6  # slots between two starts of one job
 NOT_FOUND = SLOTS
@@ -60,13 +60,13 @@ def await_job(f: Forecaster, field: int, noise: float) -> None:
         size = jump if abs(jump) > abs(size) else size
     if abs(size) <= max(LEAST_JUMP * noise, 2 * abs(f.job_size[field])):
         return
-    earliest = latest = days = weeks = 0
+    earliest = latest = days = 0
     for day in range(EARLIER_DAYS):
         late = _nearest_run(f, field, slot - DAYS_AGO[day] * SLOTS_A_DAY, size)
         if late != NOT_FOUND:
             earliest, latest = min(earliest, late), max(latest, late)
-            days, weeks = days + 1, weeks + (day >= LAST_WEEK)
-    if days >= FEWEST_DAYS or weeks >= 2:
+            days += 1
+    if days >= FEWEST_DAYS:
         margin = 1 + (latest - earliest + 1) // 2
         f.job_size[field], f.job_days[field], f.job_spread[field] = size, days, latest - earliest + 1
         f.job_earliest[field], f.job_due[field] = slot + earliest - margin, slot + latest + margin

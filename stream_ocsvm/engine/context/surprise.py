@@ -33,7 +33,7 @@ LARGEST_VALUE = 1e30  # the history is float32
 QUICK_GAIN = 0.3
 KNEE = 100.0  # squared units: a surprise grows by their logarithm from here, so no one field drowns the others
 MOST_UNITS, MISSED_UNITS = 1e6, 3 * FAR
-MOST_MOVEMENT = 7.0  # units: enough to alert, and no more, since a flatline's logarithm falls without end
+MOST_MOVEMENT = 6.0  # units: enough to alert, and no more, since a flatline's logarithm falls without end
 SMOOTHING, SUDDEN = 0.3, 0.7  # a surprise is smoothed, but keeps at least this share of a sudden one
 
 open_job, open_forecaster = opener(ForecastJob), opener(Forecaster)
@@ -75,11 +75,10 @@ def _jump(job: ForecastJob, f: Forecaster, field: int, value: float, least: floa
             note_peak(f, track, f.slot[field], abs(value - level))  # a job's end is as much on schedule as its start
             level, f.jump_expires[field] = f.level_before_jump[field], -math.inf
     error = value - level
-    unit = unit_of(f, track, error > 0, usual)
     if abs(error) > FAR * usual and f.clock >= f.jump_expires[field]:
         f.level_before_jump[field] = level
         f.jump_expires[field] = f.clock + greater(job.patience_seconds, job.patience_records * f.step[field])
-    f.quick_level[field] = level + QUICK_GAIN * clip(error, 2 * FAR * unit)
+    f.quick_level[field] = level + QUICK_GAIN * error
     jumps, slot = f.jumps[field], f.slot[field] % SLOTS
     if abs(error) > abs(jumps[slot]):
         jumps[slot] = error

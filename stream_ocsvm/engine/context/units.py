@@ -35,7 +35,7 @@ from .forecaster import (
 from .ranks import median, sort
 
 ERRORS_AVERAGED = 5000.0  # but those of a day at least, and of two weeks at most
-RECENCY = 3.0  # a young mean favours its latest errors, since the forecasts improve
+RECENCY = 2.5  # a young mean favours its latest errors, since the forecasts improve
 CLIP = 4.0  # units: an error counts for no more in the mean square
 LONGEST_FAR_RUN = 3.0  # records: a run of far errors teaches nothing after these
 YOUTH = 10.0  # errors: a unit from this many is doubled
