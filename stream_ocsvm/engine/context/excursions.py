@@ -17,9 +17,9 @@ RELEARNED_ERRORS = 100.0  # after a shift the old errors weigh as much as this m
 def adopt(f: Forecaster, field: int, level: float, movement: float) -> None:
     """Expect the field at this level from now on, moving this much a record."""
     f.shift[field], f.shift_expires[field] = level - f.baseline[field], f.clock + DAY
-    # The shift may be by a factor and not by an amount, in which case the season's swing has changed as well.
-    share = abs(f.shift[field]) / greater(abs(f.baseline[field]), 0.5 * abs(f.shift[field]) + 1e-300)
-    f.doubt[field], f.level_at_shift[field] = greater(f.doubt[field], share / USUAL), level
+    size = abs(f.shift[field])
+    f.shift_share[field] = size / greater(abs(f.baseline[field]), 0.5 * size) if size else 0.0
+    f.level_at_shift[field] = level
     move_baseline(f, field, level)
     f.movement[field] = f.usual_movement[field] = movement
     for track in range(TRACKS * field, TRACKS * (field + 1)):
@@ -27,6 +27,7 @@ def adopt(f: Forecaster, field: int, level: float, movement: float) -> None:
         if track % TRACKS != MOVEMENT:
             f.square_error[track] = greater(f.square_error[track], movement * movement)
         f.errors_seen[track] = lesser(f.errors_seen[track], RELEARNED_ERRORS)
+    f.job_size[field] = 0.0
     f.quick_level[field], f.jump_expires[field] = level, -math.inf
     f.surprise[field] = f.strain[field] = f.excursion_records[field] = f.excursion_seconds[field] = 0.0
 

@@ -79,6 +79,8 @@ class Forecaster(Struct):
     square_error: Array = array("f8", "tracks")
     errors_seen: Array = array("f8", "tracks")
     far_run: Array = array("f8", "tracks")
+    hour_sum: Array = array("f8", "tracks")  # of the square errors in the hour under way
+    hour_count: Array = array("f8", "tracks")
     hour_share: Array = array("f4", "tracks", 24)  # of `square_error`, in each hour of the day
     hour_errors_seen: Array = array("f4", "tracks", 24)
     block_peaks: Array = array("f4", "tracks", BLOCKS)  # the largest error
@@ -106,7 +108,8 @@ class Forecaster(Struct):
     shift: Array = array("f8", "width")  # the latest that was adopted
     shift_expires: Array = array("f8", "width")
     level_at_shift: Array = array("f8", "width")
-    doubt: Array = array("f8", "width")
+    shift_share: Array = array("f8", "width")  # of the level before it
+    doubt: Array = array("f8", "width")  # the least unit of a departure, while the seasons predate a shift
 
 
 class ForecastJob(Struct):

@@ -22,13 +22,15 @@ from .forecaster import (
     SLOTS_A_BLOCK,
     SLOTS_A_DAY,
     SLOTS_A_QUARTER,
+    SLOTS_AN_HOUR,
     TRACKS,
+    USUAL,
     Forecaster,
     ForecastJob,
 )
 from .ranks import median
 from .schedule import await_job, check_job
-from .units import least_unit, noise, recall_daily_reach, recall_timely_reach, unit_of
+from .units import learn_hour, least_unit, noise, recall_daily_reach, recall_timely_reach, unit_of
 
 FADING = 0.5 ** (SLOTS_A_QUARTER / (7 * SLOTS_A_DAY))  # a half-life of a week, applied each quarter of a day
 
@@ -89,11 +91,19 @@ def turn_slot(job: ForecastJob, f: Forecaster, field: int, slot: int, value: flo
     if slot // SLOTS_A_BLOCK != closed // SLOTS_A_BLOCK:
         for track in range(first_track, first_track + TRACKS):
             recall_timely_reach(job, f, field, track)
+    if slot // SLOTS_AN_HOUR != closed // SLOTS_AN_HOUR:
+        for track in range(first_track, first_track + TRACKS):
+            learn_hour(f, track, closed)
     if slot // SLOTS_A_QUARTER != closed // SLOTS_A_QUARTER:
         f.small_changes[field] *= FADING
-        f.doubt[field] *= FADING * FADING
+        f.doubt[field] *= FADING**3
         for track in range(first_track, first_track + TRACKS):
             recall_daily_reach(job, f, track)
     forecast_slot(job, f, field)
+    if f.clock < f.shift_expires[field]:
+        # The shift may have been by a factor, in which case the season's swing has changed as well.
+        swing = abs(f.baseline[field] - f.level_at_shift[field])
+        f.doubt[field] = greater(f.doubt[field], f.shift_share[field] * swing / USUAL)
     check_job(f, field)
-    await_job(f, field, greater(math.sqrt(f.square_error[first_track + JUMP]), least))
+    if f.clock >= f.shift_expires[field]:
+        await_job(f, field, greater(f.lasting_movement[field], least))

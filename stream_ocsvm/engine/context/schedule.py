@@ -13,7 +13,7 @@ from .forecaster import DAYS_AGO, EARLIER_DAYS, SLOT, SLOTS, SLOTS_A_DAY, Foreca
 LOOSEST = 6  # slots between two starts of one job
 NOT_FOUND = SLOTS
 FEWEST_DAYS = 3
-LEAST_JUMP = 2.5  # times the noise, of which a frequent job is itself the most
+LEAST_JUMP = 4.0  # times the field's mean change a record
 MOST_CHANCE = 1e-6  # that jumps at random times look so regular
 REPORTED_RECORDS = 3.0
 
@@ -51,14 +51,14 @@ def _is_lapsing(f: Forecaster, field: int, slot: int, size: float) -> bool:
 
 
 @compiled
-def await_job(f: Forecaster, field: int, noise: float) -> None:
+def await_job(f: Forecaster, field: int, movement: float) -> None:
     """If the slot that begins had a jump on this weekday, or else yesterday, work out when it is due today."""
     slot, size = f.slot[field], 0.0
     has_week = _is_known(f, field, slot - 7 * SLOTS_A_DAY)
     for days in (7, 14) if has_week else (1, 2):
         jump = f.jumps[field][(slot - days * SLOTS_A_DAY) % SLOTS]
         size = jump if abs(jump) > abs(size) else size
-    if abs(size) <= max(LEAST_JUMP * noise, 2 * abs(f.job_size[field])):
+    if abs(size) <= max(LEAST_JUMP * movement, 2 * abs(f.job_size[field])):
         return
     earliest = latest = days = 0
     for day in range(EARLIER_DAYS):

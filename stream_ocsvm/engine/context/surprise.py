@@ -32,7 +32,7 @@ GAP = 4.0  # steps
 LARGEST_VALUE = 1e30  # the history is float32
 QUICK_GAIN = 0.3
 KNEE = 100.0  # squared units: a surprise grows by their logarithm from here, so no one field drowns the others
-MOST_UNITS, MISSED_UNITS = 1e6, 3 * FAR
+MOST_UNITS, MISSED_UNITS = 1e6, 30.0
 MOST_MOVEMENT = 6.0  # units: enough to alert, and no more, since a flatline's logarithm falls without end
 SMOOTHING, SUDDEN = 0.3, 0.7  # a surprise is smoothed, but keeps at least this share of a sudden one
 
@@ -80,7 +80,7 @@ def _jump(job: ForecastJob, f: Forecaster, field: int, value: float, least: floa
         f.jump_expires[field] = f.clock + greater(job.patience_seconds, job.patience_records * f.step[field])
     f.quick_level[field] = level + QUICK_GAIN * error
     jumps, slot = f.jumps[field], f.slot[field] % SLOTS
-    if abs(error) > abs(jumps[slot]):
+    if abs(jumps[slot]) < abs(error) < 2 * abs(value - f.previous[field]):  # sudden, and not the lag behind a ramp
         jumps[slot] = error
     return error, usual
 
@@ -96,8 +96,7 @@ def _departure(f: Forecaster, field: int, value: float, least: float) -> tuple[f
     error -= greater(lesser(leeway, 0.0), lesser(error, greater(leeway, 0.0)))
     # Errors within a slot are much alike, so they are worth no more than a few.
     usual = noise(f, track, slot, lesser(f.errors_seen[track], 5 * f.slots_seen[field] + 1.0))
-    doubt = f.doubt[field] * abs(f.baseline[field] - f.level_at_shift[field])
-    return error, greater(greater(usual, doubt), least)
+    return error, greater(greater(usual, f.doubt[field]), least)
 
 
 @compiled

@@ -40,6 +40,7 @@ CLIP = 4.0  # units: an error counts for no more in the mean square
 LONGEST_FAR_RUN = 3.0  # records: a run of far errors teaches nothing after these
 YOUTH = 10.0  # errors: a unit from this many is doubled
 HOURS_ALIKE = 1.5  # an hour within this factor of the others has their unit
+HOUR_DAYS, FEWEST_IN_HOUR = 14.0, 6.0  # an hour's share weighs this many days of at least this many errors
 DAILY_UNITS, DAILY_RANK = 4.0, 7
 TIMELY = 1.5  # times the reach at this time of day: an error up to that is on schedule
 HABITUAL_CHANGES = 8.0
@@ -50,7 +51,7 @@ FINEST, TINY = 1e-9, 1e-30
 @compiled
 def least_unit(f: Forecaster, field: int) -> float:
     """A change that a gauge or a count keeps making is its resolution. One that it made twice may be an outage."""
-    level, half = abs(f.quick_level[field]), 0.5 * f.resolution[field]
+    level, half = abs(f.baseline[field]), 0.5 * f.resolution[field]
     if half == 0 or f.small_changes[field] < HABITUAL_CHANGES:
         half = lesser(half, COARSEST * level) if half else COARSEST * level
     return float(greater(half, FINEST * level + TINY))
@@ -59,7 +60,7 @@ def least_unit(f: Forecaster, field: int) -> float:
 @compiled
 def learn_resolution(f: Forecaster, field: int, change: float) -> None:
     known = f.resolution[field]
-    if change > FINEST * abs(f.quick_level[field]):
+    if change > FINEST * abs(f.baseline[field]):
         f.small_changes[field] += change <= 2 * known
         f.resolution[field] = lesser(change, known) if known else change
 
@@ -102,13 +103,21 @@ def learn_error(f: Forecaster, field: int, track: int, error: float, unit: float
     horizon = greater(an_hour * (DAY / HOUR), lesser(ERRORS_AVERAGED, an_hour * (2 * WEEK / HOUR)))
     f.errors_seen[track] = seen = lesser(f.errors_seen[track] + 1.0, RECENCY * horizon)
     f.square_error[track] += (square - f.square_error[track]) * RECENCY / (seen + RECENCY)
-    if f.square_error[track] > TINY * TINY:
-        hour, share = slot // SLOTS_AN_HOUR % 24, f.hour_share[track]
-        seen = lesser(f.hour_errors_seen[track][hour] + 1.0, RECENCY * greater(7 * an_hour, 20.0))
-        f.hour_errors_seen[track][hour] = seen
-        found = lesser(square / f.square_error[track], CLIP * CLIP * greater(share[hour], 1.0))
-        share[hour] += (found - share[hour]) * RECENCY / (seen + RECENCY * greater(an_hour, 10.0))
+    f.hour_sum[track] += square
+    f.hour_count[track] += 1
     return True
+
+
+@compiled
+def learn_hour(f: Forecaster, track: int, slot: int) -> None:
+    """Take in the errors of the hour that is over. Any sooner, and an anomaly would widen its own unit."""
+    count, hour, share = f.hour_count[track], slot // SLOTS_AN_HOUR % 24, f.hour_share[track]
+    if count and f.square_error[track] > TINY * TINY:
+        errors = greater(count, FEWEST_IN_HOUR)
+        seen = f.hour_errors_seen[track][hour] = lesser(f.hour_errors_seen[track][hour] + count, HOUR_DAYS * errors)
+        found = lesser(f.hour_sum[track] / count / f.square_error[track], CLIP * CLIP * greater(share[hour], 1.0))
+        share[hour] += (found - share[hour]) * RECENCY * count / (seen + RECENCY * errors)
+    f.hour_sum[track] = f.hour_count[track] = 0.0
 
 
 @compiled

@@ -12,7 +12,21 @@ START, STEP, STEPS_A_DAY = 1_700_006_400, 300, 288
 ONSET = 14 * STEPS_A_DAY  # a midnight
 
 
+# What the metrics preset was in release 0.1. Stored state still has it, and anyone may name its views.
+LEVELS = {
+    "views": ["value+mean:32+spread:32", "mean:64+spread:64", "spread:16", "daily:64"],
+    "alert_rate": 0.0005,
+    "budget": 64,
+    "nu": 0.75,
+    "warmup": 100,
+    "adapt_after": 100,
+    "close_after": 30,
+}
+
+
 def preset(name):
+    if name == "levels":
+        return Monitor(**LEVELS)
     return Monitor(**tomllib.loads((Path(__file__).parents[3] / "configs" / f"{name}.toml").read_text()))
 
 
@@ -35,7 +49,7 @@ def noise(seed, count=ONSET + 200):
     return np.random.default_rng(seed).normal(0, 1, count)
 
 
-@pytest.mark.parametrize("name", ["metrics", "sensors"])
+@pytest.mark.parametrize("name", ["metrics", "levels", "sensors"])
 @pytest.mark.parametrize(("factor", "is_rise"), [(0, False), (2.5, True)], ids=["flatline", "more variance"])
 def test_a_change_of_variability_is_found_and_named(name, factor, is_rise):
     wobble = noise(0)
@@ -47,14 +61,15 @@ def test_a_change_of_variability_is_found_and_named(name, factor, is_rise):
     assert all(cause["feature"] == "load" and (cause["value"] > cause["expected"]) == is_rise for cause in varied)
 
 
-def test_a_daytime_level_at_night_is_found_and_named():
+@pytest.mark.parametrize(("name", "aspect"), [("metrics", "value"), ("levels", "time of day")])
+def test_a_daytime_level_at_night_is_found_and_named(name, aspect):
     hour = np.arange(ONSET + 200) % STEPS_A_DAY / 12
     requests = 100 - 60 * np.cos(hour / 24 * 2 * np.pi) + 3 * noise(1)
     requests[ONSET - 72 : ONSET + 72] = 100 + 3 * noise(2, 144)  # the evening's level lasts all night
-    opened = openings(preset("metrics"), requests=requests)
+    opened = openings(preset(name), requests=requests)
     [reason] = [event["because"][0] for row, event in opened.items() if ONSET - 72 <= row < ONSET + 72]
     assert reason["feature"] == "requests"
-    assert "time of day" in reason["aspect"]
+    assert aspect in reason["aspect"]
     assert reason["value"] > reason["expected"]
 
 
@@ -77,7 +92,7 @@ def test_an_outage_that_ends_is_recovered_and_found_again_when_it_recurs():
     ] * 2
 
 
-@pytest.mark.parametrize("name", ["metrics", "sensors"])
+@pytest.mark.parametrize("name", ["metrics", "levels", "sensors"])
 def test_an_error_count_that_returns_to_zero_recovers_each_time(name):
     errors = np.zeros(ONSET + 2000)
     for start in (ONSET, ONSET + 1000):
