@@ -7,6 +7,7 @@ from typing import NamedTuple
 from stream_ocsvm.records import Key
 
 from .keys import KeyState, KeyStore
+from .view_models import ViewModels
 
 log = logging.getLogger(__name__)
 
@@ -21,17 +22,18 @@ class ModelWarning(NamedTuple):
     message: str
 
 
-def warnings_of(stream: KeyState, views: Sequence[str]) -> Iterator[ModelWarning]:
-    for view, detector in zip(views, stream.detectors, strict=True):
-        for kind, message in detector.warnings().items():
-            yield ModelWarning(stream.key, view, kind, message)
+def warnings_of(stream: KeyState, views: Sequence[str], models: ViewModels) -> Iterator[ModelWarning]:
+    for number, detector in enumerate(stream.detectors):
+        if detector.warnings():  # the names are dear, and seldom needed
+            for kind, message in detector.warnings(models.feature_names(number)).items():
+                yield ModelWarning(stream.key, views[number], kind, message)
 
 
 class HealthCheck:
     """Looks at the keys in turn, one for every so many rows, so that its cost does not grow with their number."""
 
-    def __init__(self, views: Sequence[str]) -> None:
-        self._views = views
+    def __init__(self, views: Sequence[str], models: ViewModels) -> None:
+        self._views, self._models = views, models
         self._waiting: list[Key] = []
         self._counts: dict[str, int] = {}
 
@@ -40,7 +42,7 @@ class HealthCheck:
         for _ in range(min(due, len(store.by_key))):
             self._waiting = self._waiting or list(store.by_key)
             if stream := store.by_key.get(self._waiting.pop()):
-                for warning in warnings_of(stream, self._views):
+                for warning in warnings_of(stream, self._views, self._models):
                     if warning.kind not in stream.warned:
                         stream.warned += (warning.kind,)
                         self._log(warning)

@@ -233,8 +233,8 @@ class Monitor:
     def warnings(self) -> list[ModelWarning]:
         """What keeps any model from alerting as the settings ask."""
         with self._state.lock:
-            streams = self._state.store.by_key.values()
-            return [warning for stream in streams for warning in warnings_of(stream, self.settings.views)]
+            streams, views, models = self._state.store.by_key.values(), self.settings.views, self._state.models
+            return [warning for stream in streams for warning in warnings_of(stream, views, models)]
 
     def open_incidents(self) -> list[Event]:
         """Each open incident as its closing line would be now, with the outcome "open"."""

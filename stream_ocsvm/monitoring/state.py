@@ -45,7 +45,7 @@ class MonitorState:
         self.rules = Rules(settings)
         self.store = KeyStore(settings.max_keys, self.new_stream)
         self.outages = Outages()
-        self.health = HealthCheck(settings.views)
+        self.health = HealthCheck(settings.views, self.models)
         self.seed: Seed | None = None
         self.journal: Journal[Key] | None = None  # the file of many keys that was last saved or loaded
         self.is_midway = False  # still True after a call that was interrupted

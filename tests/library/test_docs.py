@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import stream_ocsvm
-from stream_ocsvm import SVDD, Monitor, MonitorSettings, OneClassSVM
+from stream_ocsvm import SVDD, Monitor, MonitorSettings, OneClassEnsemble, OneClassSVM
 from stream_ocsvm.config.settings import STRUCTURAL
-from stream_ocsvm.records.schema import TIME_NAMES
+from stream_ocsvm.records import TIME_NAMES
 from tests.library.samples import calm, spike
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -26,7 +26,9 @@ def undocumented(names, page):
     return [name for name in names if not name.startswith("_") and not re.search(f"`{name}[`(]", page)]
 
 
-@pytest.mark.parametrize("page", ["library.md", "monitor.md", "snapshots.md", "output.md", "context.md"])
+@pytest.mark.parametrize(
+    "page", ["library.md", "monitor.md", "snapshots.md", "records.md", "events.md", "output.md", "context.md"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = "\n".join(blocks((DOCS / page).read_text(encoding="utf-8"), "pycon"))
@@ -42,10 +44,11 @@ def test_the_reference_gives_each_setting_its_default_and_says_if_it_is_fixed(na
 
 
 def test_the_reference_names_all_that_is_public():
-    estimators = {*dir(OneClassSVM), *dir(SVDD)} - {"clone", "mutate"}
+    estimators = {*dir(OneClassEnsemble), *dir(OneClassSVM), *dir(SVDD)} - {"clone", "mutate"}
     exported = set(stream_ocsvm.__all__) - {"TimeContext"}
-    names = [*estimators, *exported, *dir(Monitor()), *dir(Monitor().process([])), *TIME_NAMES]
+    names = [*estimators, *exported, *dir(Monitor()), *dir(Monitor().process([]))]
     assert not undocumented(names, REFERENCE)
+    assert not undocumented(TIME_NAMES, (DOCS / "records.md").read_text(encoding="utf-8"))
 
 
 def test_the_output_page_has_every_field_of_every_line():

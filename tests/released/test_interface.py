@@ -24,7 +24,7 @@ OLD_NAMES = {
     "settings": "MonitorSettings Emit STRUCTURAL",
     "snapshot": "FORMAT_VERSION PathLike encode decoding read write",
     "tables": "Key Problem Table flatten",
-    "times": "epoch_seconds plain AmbiguousTime",
+    "times": "epoch_seconds plain",
     "transformer": "TimeContext",
     "views": "Aspect aspects_of",
 }

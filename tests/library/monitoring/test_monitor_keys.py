@@ -141,10 +141,10 @@ def test_changed_keys_are_those_seen_since_the_last_call_and_still_kept():
     assert (monitor.take_changed_keys(), monitor.take_changed_keys()) == ({"c"}, set())
 
 
-def test_a_warm_key_of_ten_features_takes_less_than_150_kb():
-    """So that 10,000 fit in 1.5 GB."""
-    keys, records = list(map(str, range(20))), as_dicts(gaussian(3000, width=10))
-    monitor = Monitor()
+@pytest.mark.parametrize(("algorithm", "most"), [("ocsvm", 150_000), ("ensemble", 200_000)])
+def test_ten_thousand_warm_keys_of_ten_features_fit_in_two_gigabytes(algorithm, most):
+    keys, records = list(map(str, range(10))), as_dicts(gaussian(3000, width=10))
+    monitor = Monitor(algorithm=algorithm)
     monitor.process(records)
     tracemalloc.start()
     try:
@@ -154,7 +154,7 @@ def test_a_warm_key_of_ten_features_takes_less_than_150_kb():
     finally:
         tracemalloc.stop()
     assert all(map(monitor.is_warm, keys))
-    assert 50_000 < used / len(keys) < 150_000
+    assert 50_000 < used / len(keys) < most
 
 
 def test_every_line_has_the_labels_of_its_key():
@@ -165,8 +165,16 @@ def test_every_line_has_the_labels_of_its_key():
     assert unkeyed["labels"] == {}
 
 
+def test_a_model_that_alerts_far_above_its_rate_is_logged(caplog):
+    monitor = Monitor(key="host", adapt_after=None).fit(calm(500, host="a"))
+    events_of(monitor, [spike(host="a")] * 1000, batch=100)
+    [warning] = monitor.warnings()
+    assert (warning.key, warning.kind) == ("a", "alerts_too_often")
+    assert caplog.text.count("The model of the key 'a': It is alerting far above its rate") == 1
+
+
 def test_a_models_warning_is_listed_for_every_key_and_logged_once_for_a_few(monkeypatch, caplog):
-    monkeypatch.setattr(Detector, "warnings", lambda detector: {"mute": "It cannot alert."})
+    monkeypatch.setattr(Detector, "warnings", lambda detector, names=(): {"mute": "It cannot alert."})
     monitor = Monitor(key="host")
     events_of(monitor, visits(range(12)) * 500, batch=300)
     assert [(each.key, each.view, each.kind) for each in monitor.warnings()] == [

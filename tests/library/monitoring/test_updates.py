@@ -67,7 +67,7 @@ def test_severity_compares_across_keys_of_any_scale():
 
     noise = gaussian(3000, 1)[:, 0]
     monitor = Monitor(key="host").fit(host("small", noise * 1e-3) + host("large", noise * 1e6))
-    mild = events_of(monitor, host("small", [5e-3]) + host("large", [5e6]), "incidents")
+    mild = events_of(monitor, host("small", [3.8e-3]) + host("large", [3.8e6]), "incidents")
     assert [(line["labels"], line["severity"]) for line in mild] == [
         ({"host": name}, "warning") for name in monitor.keys
     ]

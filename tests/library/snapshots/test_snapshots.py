@@ -68,7 +68,9 @@ def test_a_damaged_or_newer_file_is_explained_and_never_overwritten(saved, path,
 def test_a_model_whose_sizes_contradict_each_other_is_refused(path, field, value):
     OneClassSVM().fit(RECORDS).save(path)
     content = content_of(path)
-    content["model"][field] = value
+    model = content["model"]
+    [holder] = [part for part in (model, model["bulk"]["machine"]) if field in part][:1]
+    holder[field] = value
     path.write_bytes(sealed(msgspec.msgpack.encode(content)))
     with pytest.raises(SnapshotError, match="is damaged"):
         load(path)
