@@ -3,15 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 WORKERS ?= 2
 
-.PHONY: demo test lint format clean
+.PHONY: demo test test-slow lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/stream-ocsvm demo
 
 # The demo goes first so that the engine is compiled once, not by every worker.
+# A test whose program is missing is skipped, and listed at the end. Without Java, Kafka has a stand-in.
 test: lint
 	$(BIN)/stream-ocsvm demo > /dev/null
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -rfEs
+
+# Clusters of three brokers, restarts of a broker, and 200 partitions. They need Java and Maven.
+test-slow: $(VENV)/.installed-for-tests
+	CI=true $(BIN)/pytest tests/connectors/kafka/slow
 
 lint: $(VENV)/.installed-for-tests
 	$(BIN)/ruff check .

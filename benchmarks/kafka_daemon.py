@@ -1,22 +1,21 @@
-"""The daemon's throughput, latency, scaling and recovery, against a broker process on this machine.
+"""The daemon's throughput, latency, idle cost and takeover time, against Apache Kafka on this machine.
 
-python -m benchmarks.kafka_daemon [--records 300000]
+python -m benchmarks.kafka_daemon [--records 250000] [--turns 3] [--takeover-keys 1000]
 
 Records have 10 features and one of 100 keys, in 4 partitions. The models have the default settings.
-This broker answers an empty fetch at once, so idle consumers spin, which adds to latency where cores are few.
+The broker, the producer and the daemon share this machine's cores.
 """
 
 import gc
 import json
-import multiprocessing
 import re
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import datetime
-from functools import partial
+from itertools import cycle, islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,18 +24,24 @@ import confluent_kafka
 import cyclopts
 import numpy as np
 import orjson
+import psutil
 from kafka import KafkaConsumer
+from stream_ocsvm_connectors.kafka import workarounds
 from stream_ocsvm_connectors.kafka.client_options import CONSUMER
 
-from stream_ocsvm import MonitorSettings
-from tests.connectors.kafka.brokers import Broker
-from tests.connectors.kafka.daemons import Daemon, wait_until
+from stream_ocsvm import Monitor
+from tests.connectors.kafka.brokers import Cluster
+from tests.connectors.kafka.daemons import Daemon
 from tests.connectors.kafka.pipeline import DELIVERIES, Pipeline
+from tests.connectors.kafka.waiting import wait_until
+
+from .meters import in_new_process
 
 FEATURES, KEYS, PARTITIONS = 10, 100, 4
 TIMED_FROM, TIMED_TO = 0.1, 0.9  # of the records: clear of the first fetch, and of a last commit that may come late
-TURNS = 5  # a drain lasts a few seconds, so one alone is noisy
-LATENCY_SECONDS = 15
+ALGORITHMS = ("ensemble", "ocsvm")
+LATENCY_SECONDS = IDLE_SECONDS = 10
+SNAPSHOTS_BEFORE_TAKEOVER = 3
 READER_PAUSE = 0.005  # counts towards the latency, but a spinning reader would take the daemon's core
 PATIENT = {"session_timeout_ms": 120_000}  # outlasts the pause in which the backlog is written
 
@@ -68,14 +73,13 @@ def _produce(pipeline: Pipeline, load: Load, per_second: float = np.inf) -> None
 
 
 @contextmanager
-def _pipeline(partitions: int = PARTITIONS, delivery: str = "at-least-once") -> Iterator[Pipeline]:
-    with (
-        TemporaryDirectory() as folder,
-        closing(Broker(Path(folder, "broker"))) as broker,
-        closing(Pipeline(broker.address, Path(folder), partitions)) as pipeline,
-    ):
-        pipeline.model, pipeline.delivery = {"key": "host"}, delivery
+def _pipeline(
+    address: str, algorithm: str = ALGORITHMS[0], delivery: str = DELIVERIES[0], partitions: int = PARTITIONS
+) -> Iterator[Pipeline]:
+    with TemporaryDirectory() as folder, closing(Pipeline(address, Path(folder), partitions)) as pipeline:
+        pipeline.model, pipeline.delivery = {"key": "host", "algorithm": algorithm}, delivery
         yield pipeline
+        pipeline.admin.delete_topics([pipeline.topic, pipeline.state_topic], raise_errors=False)
 
 
 def _committed(pipeline: Pipeline) -> int:
@@ -86,12 +90,14 @@ def _rate(progress: Sequence[tuple[float, int]], total: int) -> float:
     """Records a second, from samples of the time and the count so far."""
     start, first = next(sample for sample in progress if sample[1] >= TIMED_FROM * total)
     end, last = next(sample for sample in progress if sample[1] >= TIMED_TO * total)
-    return (last - first) / (end - start)
+    return (last - first) / (end - start) if end > start else np.nan  # too few records to time
 
 
-def _bare_loop(address: str, topic: str, total: int) -> float:
-    """Only consumes and parses, with the daemon's own client settings, parser and collector settings."""
-    options = CONSUMER.options({"bootstrap_servers": address, "group_id": "bare"})
+def _bare_loop(address: str, topic: str, total: int, is_patched: bool) -> float:
+    """Only consumes and parses, with the daemon's client and collector settings, and perhaps its faster unpacking."""
+    if is_patched:
+        workarounds.install()
+    options = CONSUMER.options({"bootstrap_servers": address})
     progress, count = [], 0
     gc.set_threshold(100_000)
     with closing(KafkaConsumer(topic, **options)) as consumer:
@@ -102,15 +108,10 @@ def _bare_loop(address: str, topic: str, total: int) -> float:
     return _rate(progress, total)
 
 
-def _bare_rate(pipeline: Pipeline, total: int) -> float:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_bare_loop, pipeline.address, pipeline.topic, total).result()
-
-
-def _settled(pipeline: Pipeline, count: int) -> list[Daemon]:
-    daemons = [pipeline.start(consumer=PATIENT, is_cold=True) for _ in range(count)]
+def _settled(pipeline: Pipeline, count: int = 1) -> list[Daemon]:
+    daemons = [pipeline.start(consumer=PATIENT) for _ in range(count)]
     share = pipeline.partitions // count
-    wait_until(lambda: all(each.get("/metrics")[1].count("stream_ocsvm_keys{") == share for each in daemons), *daemons)
+    wait_until(lambda: all(len(each.partitions()) == share for each in daemons), *daemons)
     return daemons
 
 
@@ -156,62 +157,82 @@ def _latencies(pipeline: Pipeline, load: Load, per_second: float) -> list[float]
     return seconds
 
 
-def _one_daemon(load: Load, delivery: str) -> dict[str, float]:
-    with _pipeline(delivery=delivery) as pipeline:
-        rate = _drain(pipeline, _settled(pipeline, 1), load)
-        bare = _bare_rate(pipeline, len(load))
-        seconds = _latencies(pipeline, load[: int(LATENCY_SECONDS * rate / 2)], rate / 2)
-    return {
-        "records_per_second": rate,
-        "bare_records_per_second": bare,
-        "latency_alerts": len(seconds),
-        "latency_p50_ms": 1000 * float(np.percentile(seconds, 50)),
-        "latency_p99_ms": 1000 * float(np.percentile(seconds, 99)),
-    }
+def _one_turn(address: str, load: Load) -> dict[str, float]:
+    """Records a second of each contender. They run side by side in time, so that a slow spell hits them alike."""
+    rates = {}
+    for algorithm, delivery in product(ALGORITHMS, DELIVERIES):
+        with _pipeline(address, algorithm, delivery) as pipeline:
+            rates[f"{algorithm} {delivery}"] = _drain(pipeline, _settled(pipeline), load)
+    with _pipeline(address) as pipeline:
+        daemons = _settled(pipeline, 2)
+        rates["two daemons"] = _drain(pipeline, daemons, load)
+        for daemon in daemons:
+            daemon.kill()
+        for name, is_patched in (("bare", False), ("bare patched", True)):
+            rates[name] = in_new_process(_bare_loop, address, pipeline.topic, len(load), is_patched)
+    return rates
 
 
-def _two_daemons(load: Load) -> dict[str, float]:
-    with _pipeline() as pipeline:
-        return {"records_per_second": _drain(pipeline, _settled(pipeline, 2), load)}
+def _at_half_load(address: str, algorithm: str, delivery: str, load: Load, rate: float) -> dict[str, float]:
+    with _pipeline(address, algorithm, delivery) as pipeline:
+        _drain(pipeline, _settled(pipeline), load[: len(load) // 5])  # warms the keys up
+        seconds = _latencies(pipeline, list(islice(cycle(load), int(LATENCY_SECONDS * rate / 2))), rate / 2)
+    p50, p99 = 1000 * np.percentile(seconds, [50, 99])
+    return {"alerts": len(seconds), "p50_ms": float(p50), "p99_ms": float(p99)}
 
 
-def _medians(turn: Callable[[], dict[str, float]]) -> dict[str, float]:
-    turns = [turn() for _ in range(TURNS)]
-    return {name: float(np.median([each[name] for each in turns])) for name in turns[0]}
+def _idle_share_of_a_core(address: str, load: Load) -> float:
+    with _pipeline(address) as pipeline:
+        (daemon,) = daemons = _settled(pipeline)
+        _drain(pipeline, daemons, load[: len(load) // 5])
+        return psutil.Process(daemon.process.pid).cpu_percent(IDLE_SECONDS) / 100
 
 
 def _logged_at(daemon: Daemon, message: str) -> float:
     return datetime.fromisoformat(daemon.wait_for_log(re.compile(rf"^(\S+) .*{message}", re.M))[1]).timestamp()
 
 
-def _recovery(keys: int) -> dict[str, float]:
-    """A new daemon takes over one partition of warm keys, from a snapshot that needs no replay."""
-    load = _load(keys * (MonitorSettings().warmup + 50), keys)
-    with _pipeline(partitions=1) as pipeline:
-        _produce(pipeline, load)
-        first = pipeline.start()
-        wait_until(lambda: _committed(pipeline) == len(load), first, pause=0.1)
-        first.stop()
+def _takeover(address: str, keys: int) -> dict[str, float]:
+    """A new daemon takes over one partition of warm keys, after several snapshots of them all, with no replay."""
+    history = [orjson.loads(b"{" + rest) for _, rest in _load(5000, 1)]
+    with _pipeline(address, partitions=1) as pipeline, TemporaryDirectory() as folder:
+        seed = Path(folder, "seed.model")  # gives each key a full model at its first record
+        Monitor().fit(history).save(seed)
+        for snapshots in range(1, SNAPSHOTS_BEFORE_TAKEOVER + 1):
+            _produce(pipeline, _load(keys, keys))
+            owner = pipeline.start("--model", seed, shutdown_timeout=300, snapshot_every=3600)
+            wait_until(lambda total=snapshots * keys: _committed(pipeline) == total, owner, pause=0.1)
+            owner.stop()
         started, heir = time.time(), pipeline.start(is_cold=True)
         loaded = _logged_at(heir, f"loaded {keys} models")
         return {
             "seconds_from_assignment": loaded - _logged_at(heir, "Assigned"),
             "seconds_from_process_start": loaded - started,
-            "state_bytes": sum(len(message.value or b"") for message in pipeline.read(pipeline.state_topic)),
         }
 
 
-def measure(records: int = 300_000, recovery_keys: Sequence[int] = (100, 1000)) -> dict[str, Any]:
+def measure(records: int = 250_000, turns: int = 3, takeover_keys: Sequence[int] = (1000, 10_000)) -> dict[str, Any]:
     load = _load(records, KEYS)
-    results: dict[str, Any] = {delivery: _medians(partial(_one_daemon, load, delivery)) for delivery in DELIVERIES}
-    results["two_daemons"] = _medians(partial(_two_daemons, load))
-    results["recovery"] = {keys: _recovery(keys) for keys in recovery_keys}
-    return results
+    with TemporaryDirectory() as folder, closing(Cluster(Path(folder))) as cluster:
+        taken = [_one_turn(cluster.address, load) for _ in range(turns)]
+        rates = {name: float(np.median([turn[name] for turn in taken])) for name in taken[0]}
+        latencies = {
+            f"{algorithm} {delivery}": _at_half_load(
+                cluster.address, algorithm, delivery, load, rates[f"{algorithm} {delivery}"]
+            )
+            for algorithm, delivery in product(ALGORITHMS, DELIVERIES)
+        }
+        return {
+            "records_per_second": rates,
+            "half_load": latencies,
+            "idle_share_of_a_core": _idle_share_of_a_core(cluster.address, load),
+            "takeover": {keys: _takeover(cluster.address, keys) for keys in takeover_keys},
+        }
 
 
-def main(records: int = 300_000, recovery_keys: tuple[int, ...] = (100, 1000)) -> None:
+def main(records: int = 250_000, turns: int = 3, takeover_keys: tuple[int, ...] = (1000, 10_000)) -> None:
     """Print the figures as JSON."""
-    print(json.dumps(measure(records, recovery_keys), indent=2))
+    print(json.dumps(measure(records, turns, takeover_keys), indent=2))
 
 
 if __name__ == "__main__":

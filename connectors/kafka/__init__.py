@@ -1,5 +1,6 @@
 """The Kafka daemon. Read `member` for the loop, `checkpoint` for the commit order and `layout` for the stored state."""
 
-from .command import run
+from .control import deliver
+from .service import run
 
-__all__ = ["run"]
+__all__ = ["deliver", "run"]

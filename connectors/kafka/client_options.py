@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
-from stream_ocsvm.config.parameters import OrNone, suggestion
+from stream_ocsvm.config import OrNone, suggestion
 
 Options = dict[str, Any]
 

@@ -2,58 +2,66 @@
 
 import gc
 import logging
-import random
-import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from kafka import errors
 
-from .failures import stop_if_lasting
-from .health import Health
-from .job import Job
+from ..http.health import Health
+from ..pipeline.stopping import Stop
+from ..sinks.pager import Pager
+from .admin import Admin
+from .backoff import Backoff
+from .configuration import Configuration
+from .failures import TopicsChanged, stop_if_lasting
 from .member import Member
-from .metrics import Metrics
+from .metrics import DaemonMetrics
 from .topics import Topics, survey
 
 log = logging.getLogger(__name__)
 
-FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.5, 30.0
+RECOVERED_AFTER_SECONDS = 300
 
 
 class Daemon:
-    def __init__(self, job: Job, stop: threading.Event) -> None:
-        self.health, self.metrics = Health(), Metrics()
-        self._job, self._stop = job, stop
+    def __init__(self, configuration: Configuration, pager: Pager, stop: Stop) -> None:
+        self.health, self.metrics = Health(), DaemonMetrics(pager)
+        self._configuration, self._pager, self._stop = configuration, pager, stop
 
     def run(self, topics: Topics | None) -> None:
         """An outage is treated as a crash: drop every client and model, then go on from the last commit.
 
         So nothing piles up meanwhile, and a commit that timed out cannot land late, under a generation since ended.
         """
-        backoff = FIRST_BACKOFF_SECONDS
-        while not self._stop.is_set():
+        backoff = Backoff()
+        while not self._stop.is_asked():
             started = time.monotonic()
             try:
-                self._serve(topics or survey(self._job.kafka))
+                self._serve(topics)
                 break
+            except TopicsChanged as change:
+                log.warning("%s. Looking the topics over again.", change)
+                topics = None
+                continue
             except errors.KafkaError as error:
                 stop_if_lasting(error)
                 topics, cause = None, str(error)  # the error itself would keep the models alive
-            if time.monotonic() - started > 10 * LONGEST_BACKOFF_SECONDS:
-                backoff = FIRST_BACKOFF_SECONDS
-            self._back_off(cause, backoff * random.uniform(0.8, 1.2))
-            backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
+            if time.monotonic() - started > RECOVERED_AFTER_SECONDS:
+                backoff.reset()
+            self._back_off(cause, backoff.next_wait())
         log.info("Stopped.")
 
-    def _serve(self, topics: Topics) -> None:
-        kafka = self._job.kafka
+    def _serve(self, topics: Topics | None) -> None:
+        kafka = self._configuration.kafka
         with ExitStack() as cleanup:
-            member = Member(self._job, topics, self.metrics, cleanup)
+            admin = cleanup.enter_context(closing(Admin(kafka)))
+            topics = topics or survey(kafka, admin)
+            member = Member(self._configuration, admin, topics, self._pager, self.metrics, cleanup)
             log.info("Joining the group %r for %s, %s.", kafka.group_id, ", ".join(kafka.topics), kafka.delivery)
-            while not self._stop.is_set():
+            while not self._stop.is_asked():
                 member.step()
-                self.health.report(member.obstacles())
+                self.health.report(member.obstacles() + self._pager.obstacles())
+            log.info("Stopping on %s.", self._stop.by and self._stop.by.name)
             self.health.report(["Stopping"])
             member.finish()
 
@@ -61,6 +69,6 @@ class Daemon:
         gc.collect()
         self.metrics.outages.inc()
         self.health.report(["Kafka is unavailable"])
-        plan = "Leaving without a last snapshot" if self._stop.is_set() else f"Trying again in {seconds:.1f} s"
+        plan = "Leaving without a last snapshot" if self._stop.is_asked() else f"Trying again in {seconds:.1f} s"
         log.warning("Kafka is unavailable (%s). %s; nothing after the last commit is lost.", cause, plan)
         self._stop.wait(seconds)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from kafka import errors
 from kafka.structs import MemberState, TopicPartition
 
+from . import workarounds
 from .failures import DaemonError
 from .outgoing import Message
 from .partition import Partition, label
@@ -24,7 +25,7 @@ class Delivery(Protocol):
         """Shut out earlier owners, before the committed offset is read."""
 
     def commit(self, partitions: Sequence[Partition]) -> None:
-        """Deliver each partition's outbox and commit its `next_commit`, never the second without the first."""
+        """Deliver each partition's output and commit its `next_commit`, never the second without the first."""
 
     def release(self, source: TopicPartition) -> None: ...
 
@@ -48,7 +49,7 @@ class AtLeastOnce:
         """The group has done it: the broker refuses a commit from an earlier generation."""
 
     def commit(self, partitions: Sequence[Partition]) -> None:
-        messages = [message for partition in partitions for message in partition.outbox]
+        messages = [message for partition in partitions for message in partition.output]
         _print([message for message in messages if message.topic is None])
         self._sender.send(message for message in messages if message.topic is not None)
         offsets = {partition.source: partition.next_commit() for partition in partitions}
@@ -68,7 +69,7 @@ class ExactlyOnce:
         self._membership()
         self.release(source)
         self._senders[source] = Sender(self._settings, self._topics, f"{self._settings.group_id}:{label(source)}")
-        self._senders[source].producer.init_transactions()
+        self._wait([_in_background(self._senders[source].producer.init_transactions)])
 
     def _membership(self) -> Any:
         """An expelled consumer has no generation, and the broker checks none that it is not given."""
@@ -79,7 +80,9 @@ class ExactlyOnce:
 
     def commit(self, partitions: Sequence[Partition]) -> None:
         group = self._membership()
-        running = [_in_background(partial(self._transact, partition, group)) for partition in partitions]
+        self._wait([_in_background(partial(self._transact, partition, group)) for partition in partitions])
+
+    def _wait(self, running: list[Future[None]]) -> None:
         try:
             # Wait for them all: a transaction still under way must not outlive the partition that it reads.
             failures = [transaction.exception(3 * self._settings.patience) for transaction in running]
@@ -90,15 +93,16 @@ class ExactlyOnce:
 
     def _transact(self, partition: Partition, group: Any) -> None:
         sender, offsets = self._senders[partition.source], {partition.source: partition.next_commit()}
-        sender.producer.begin_transaction()
         try:
-            sender.send(partition.outbox)
+            sender.producer.begin_transaction()
+            sender.send(partition.output)
             sender.producer.send_offsets_to_transaction(offsets, group)
             sender.producer.commit_transaction()
-        except errors.KafkaError:
+        except errors.KafkaError as error:
+            cause = workarounds.transaction_error(sender.producer, error)
             with suppress(errors.KafkaError):  # if this fails too, the next owner aborts it
                 sender.producer.abort_transaction()
-            raise
+            raise cause from None
 
     def release(self, source: TopicPartition) -> None:
         if sender := self._senders.pop(source, None):

@@ -1,8 +1,13 @@
 """Sorts the client's errors into three kinds: stop, give a partition up, or back off and reconnect."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from kafka import errors
 
 from stream_ocsvm import StreamOcsvmError
+
+from .oauth import TokenRefused
 
 
 class DaemonError(StreamOcsvmError):
@@ -11,6 +16,10 @@ class DaemonError(StreamOcsvmError):
 
 class Superseded(Exception):
     """Another member has committed for a partition that we took for ours."""
+
+
+class TopicsChanged(Exception):
+    """A topic has been deleted, and perhaps created anew, since we connected."""
 
 
 FENCED = (
@@ -27,10 +36,12 @@ FENCED = (
 
 _REMEDIES = {
     errors.SaslAuthenticationFailedError: "The broker rejected the credentials. Check kafka.sasl_username and the "
-    "password.",
+    "password, or the token.",
+    TokenRefused: "There is no token for OAUTHBEARER. Check kafka.sasl_token_file, or else kafka.sasl_token_url, "
+    "the client's id and secret, and kafka.sasl_scope.",
     errors.UnsupportedSaslMechanismError: "The broker does not offer this mechanism. Check kafka.sasl_mechanism.",
     errors.IllegalSaslStateError: "This listener does not use SASL. Check kafka.security_protocol and the port.",
-    errors.AuthorizationError: "The broker denied access. Grant the ACLs that docs/kafka.md lists.",
+    errors.AuthorizationError: "The broker denied access. Grant the ACLs that docs/kafka-security.md lists.",
     errors.FencedInstanceIdError: "Another daemon has joined with this group_instance_id. Give each its own.",
     errors.InvalidSessionTimeoutError: "The broker does not allow this kafka.consumer.session_timeout_ms. Keep it "
     "between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms.",
@@ -49,3 +60,16 @@ def stop_if_lasting(error: BaseException | None) -> None:
     for kind, remedy in _REMEDIES.items():
         if isinstance(error, kind):
             raise DaemonError(f"{remedy} ({error})") from None
+
+
+@contextmanager
+def first_contact(servers: tuple[str, ...]) -> Iterator[None]:
+    """A cluster that has never answered is more likely a wrong address than an outage."""
+    try:
+        yield
+    except errors.KafkaError as error:
+        stop_if_lasting(error)
+        raise DaemonError(
+            f"Cannot reach Kafka at {', '.join(servers)} ({error}). Check kafka.bootstrap_servers, "
+            "kafka.security_protocol and the certificates, and that the brokers' advertised addresses are reachable."
+        ) from None

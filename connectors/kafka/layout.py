@@ -7,6 +7,9 @@
     commit metadata   JSON: a `Pointer`
 
 No key is ever written twice, except by its tombstone. So neither compaction nor a zombie can change a snapshot.
+
+Version 2 added the fields of `Manifest` and `Pointer` that have defaults, and the pointer that names no snapshot.
+With those defaults version 1 is read as it is, and one snapshot may have parts of both.
 """
 
 import struct
@@ -19,7 +22,7 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from stream_ocsvm import SnapshotError
 
-VERSION = 1
+VERSION = 2
 MANIFEST = 0
 
 _CHUNK_HEADER = struct.Struct(">BI")
@@ -36,19 +39,38 @@ class Part(NamedTuple):
     number: int
 
 
-class Manifest(msgspec.Struct):
+class Receipt(NamedTuple):
+    """For the latest command that a partition has dealt with."""
+
+    command: str
+    is_applied: bool
+
+
+class Manifest(msgspec.Struct, omit_defaults=True):
     offset: int  # of the first record that the models have not seen
     written_at: float
     uses_message_key: bool
     header: bytes
     models: list[tuple[str | None, Part]]  # by key; one that has not changed is a part of an older snapshot
+    topic_id: str | None = None  # of the input topic in which `offset` lies
+    has_own_keys: bool | None = None  # see `MessageReader.records`
+    receipt: Receipt | None = None
+
+    @property
+    def is_blank(self) -> bool:
+        """Version 1 stored a snapshot even before the first record. Its settings bind nobody."""
+        return not self.models and self.has_own_keys is None
 
 
-class Pointer(msgspec.Struct, frozen=True):
-    snapshot: SnapshotName
+class Pointer(msgspec.Struct, frozen=True, omit_defaults=True):
+    snapshot: SnapshotName | None
     state_partition: int
     offset: int  # repeats the commit's, so that a tool which moves the offset but keeps the metadata is noticed
-    stream_ocsvm: int = VERSION
+    stream_ocsvm: int  # the layout's version
+    state_offset: int = 0  # every chunk before this offset of the state partition has its tombstone
+    replay_from: int | None = None  # where a new monitor starts, while there is no snapshot
+    paged_until: int | None = None  # the pages of the snapshot, and of the records before this offset, have arrived
+    receipt: Receipt | None = None
 
     def as_commit(self) -> OffsetAndMetadata:
         return OffsetAndMetadata(self.offset, msgspec.json.encode(self).decode(), -1)
@@ -63,18 +85,19 @@ class Pointer(msgspec.Struct, frozen=True):
         return None
 
 
-class Layout:
-    """The messages of one group and input partition."""
+class ChunkKeys:
+    """The message keys of one group and input partition."""
 
     def __init__(self, group: str, source: TopicPartition) -> None:
         self._scope = (group, source.topic, source.partition)
-        self._prefix = msgspec.json.encode(self._scope)[:-1] + b","
+        self.prefix = msgspec.json.encode(self._scope)[:-1] + b","
 
     def key(self, part: Part, chunk: int) -> bytes:
         return msgspec.json.encode((*self._scope, *part.snapshot, part.number, chunk))
 
-    def owns(self, key: bytes | None) -> bool:
-        return key is not None and key.startswith(self._prefix)
+    @staticmethod
+    def prefix_of(key: bytes) -> bytes:
+        return key.rsplit(b",", 5)[0] + b","
 
     def split(self, part: Part, content: bytes, room: int) -> Iterator[tuple[bytes, bytes]]:
         """Yield the keys and values for a part, each pair at most `room` bytes."""
@@ -84,29 +107,42 @@ class Layout:
             yield self.key(part, chunk), _CHUNK_HEADER.pack(VERSION, len(starts)) + content[start : start + size]
 
 
+class Chunks(NamedTuple):
+    """Where a part lies."""
+
+    offset: int  # of the first
+    keys: list[bytes]
+
+
 class StateLog:
-    """What is left of one layout's messages after compaction, whether or not the broker has done it yet."""
+    """What is left of one input partition's chunks after compaction, whether or not the broker has done it yet."""
 
-    def __init__(self, layout: Layout, origin: str) -> None:
-        self._layout, self._origin = layout, origin
+    def __init__(self, keys: ChunkKeys, origin: str) -> None:
+        self._keys, self._origin = keys, origin
         self._values: dict[bytes, bytes] = {}
+        self._offsets: dict[bytes, int] = {}
+        self.end = 0  # the offset up to which the state partition has been read
 
-    def add(self, key: bytes, value: bytes | None) -> None:
-        if self._layout.owns(key):
-            if value is None:
-                self._values.pop(key, None)
-            else:
-                self._values[key] = value
+    def add(self, offset: int, key: bytes | None, value: bytes | None) -> None:
+        if key is None or not key.startswith(self._keys.prefix):
+            return
+        if value is None:
+            self._values.pop(key, None)
+            self._offsets.pop(key, None)
+        else:
+            self._values[key] = value
+            self._offsets.setdefault(key, offset)
 
-    def chunks(self) -> dict[Part, list[bytes]]:
-        """The message keys of each part, whole or not."""
-        parts: dict[Part, list[bytes]] = {}
-        for key in self._values:
+    def chunks(self) -> dict[Part, Chunks]:
+        """Of each part, whole or not."""
+        parts: dict[Part, Chunks] = {}
+        for key, offset in self._offsets.items():
             with suppress(msgspec.DecodeError):
                 *_, epoch, owner, generation, number, _ = msgspec.json.decode(
                     key, type=tuple[str, str, int, int, str, int, int, int]
                 )
-                parts.setdefault(Part(SnapshotName(epoch, owner, generation), number), []).append(key)
+                part = Part(SnapshotName(epoch, owner, generation), number)
+                parts.setdefault(part, Chunks(offset, [])).keys.append(key)
         return parts
 
     def require_known_version(self) -> None:
@@ -119,9 +155,9 @@ class StateLog:
 
     def _chunk_values(self, part: Part) -> list[bytes]:
         """Empty unless all are there."""
-        first = self._values.get(self._layout.key(part, 0), b"")
+        first = self._values.get(self._keys.key(part, 0), b"")
         count = _CHUNK_HEADER.unpack_from(first)[1] if len(first) >= _CHUNK_HEADER.size else 0
-        values = [self._values.get(self._layout.key(part, chunk)) for chunk in range(min(count, len(self._values) + 1))]
+        values = [self._values.get(self._keys.key(part, chunk)) for chunk in range(min(count, len(self._values) + 1))]
         return [] if None in values else list(filter(None, values))
 
     def content(self, part: Part) -> bytes:

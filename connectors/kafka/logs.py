@@ -28,26 +28,6 @@ class _Lines(logging.Formatter):
         return f"{time} {level}: {message}"
 
 
-class _LastError(logging.Handler):
-    error: BaseException | None = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        for argument in record.args or ():
-            if isinstance(argument, BaseException) and "Unable to bootstrap" not in str(argument):
-                self.error = argument
-
-
-@contextmanager
-def overhearing_client() -> Iterator[_LastError]:
-    """kafka-python raises a bare timeout when it cannot connect, and tells the cause only to its log."""
-    listener, logger = _LastError(logging.WARNING), logging.getLogger("kafka")
-    logger.addHandler(listener)
-    try:
-        yield listener
-    finally:
-        logger.removeHandler(listener)
-
-
 @contextmanager
 def daemon_log(log_format: str, level: str, secrets: Collection[str]) -> Iterator[None]:
     handler = logging.StreamHandler()

@@ -1,164 +1,215 @@
-"""One membership of the consumer group: poll, judge, deliver, commit."""
+"""One membership of the consumer group: take over, poll, judge, deliver, commit."""
 
 import gc
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 
 from kafka import KafkaConsumer, errors
-from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.structs import TopicPartition
 
-from .assignment import Assignment
+from ..sinks.pager import Pager
+from . import workarounds
+from .admin import Admin
 from .checkpoint import checkpoint
+from .commands import Commands
+from .configuration import Configuration
+from .consumption import POLL_MS, Consumption
 from .delivery import AtLeastOnce, Delivery, ExactlyOnce
 from .failures import FENCED, DaemonError
-from .job import Job
-from .metrics import Metrics
+from .metrics import DaemonMetrics
+from .ownership import Ownership, listed
 from .partition import Partition, label
 from .recovery import Recovery
 from .sender import Sender
-from .state_topic import StateTopic
+from .topic_watch import TopicWatch
 from .topics import Topics
 
 log = logging.getLogger(__name__)
 
-POLL_MS = 500  # much shorter polls can keep a join from finishing
 UPKEEP_SECONDS = 1.0
 LEAVE_MS = 3000
 
 
 class Member:
-    def __init__(self, job: Job, topics: Topics, metrics: Metrics, cleanup: ExitStack) -> None:
-        self._kafka, self._metrics = job.kafka, metrics
+    def __init__(
+        self,
+        configuration: Configuration,
+        admin: Admin,
+        topics: Topics,
+        pager: Pager,
+        metrics: DaemonMetrics,
+        cleanup: ExitStack,
+    ) -> None:
+        kafka = self._kafka = configuration.kafka
+        self._admin, self._pager, self._metrics = admin, pager, metrics
+        self._drain_seconds = min(configuration.settings.drain_timeout, kafka.shutdown_timeout / 3)
         # "none" makes the client raise where it would otherwise skip records in silence.
-        options = job.kafka.consumer_options() | {"auto_offset_reset": "none"}
-        self._consumer = KafkaConsumer(**options, partition_assignment_strategy=[StickyPartitionAssignor])
+        options = kafka.consumer_options() | {"auto_offset_reset": "none"}
+        self._consumer = KafkaConsumer(**options, partition_assignment_strategy=[workarounds.RebalancingAssignor])
         cleanup.callback(self._leave)
-        sender = Sender(job.kafka, topics)
+        sender = Sender(kafka, topics)
         cleanup.callback(sender.close)
         self._delivery: Delivery = (
-            ExactlyOnce(job.kafka, self._consumer, topics)
-            if job.kafka.delivery == "exactly-once"
-            else AtLeastOnce(job.kafka, self._consumer, sender)
+            ExactlyOnce(kafka, self._consumer, topics)
+            if kafka.delivery == "exactly-once"
+            else AtLeastOnce(kafka, self._consumer, sender)
         )
-        self._recovery = Recovery(job, self._consumer, StateTopic(job.kafka, topics, sender))
-        self._assignment = Assignment(self._consumer, self._forget)
-        cleanup.callback(self._assignment.clear)
+        self._commands = Commands(kafka, topics)
+        cleanup.callback(self._commands.close)
+        self._recovery = Recovery(configuration, topics, self._consumer, sender, pager)
+        cleanup.callback(self._recovery.state_topic.close)
+        self._ownership = Ownership(self._consumer, self._forget)
+        cleanup.callback(self._ownership.clear)
+        self._watch = TopicWatch(kafka, admin, topics)
+        self._consumption = Consumption(self._consumer, self._ownership, self._recovery.offsets, self._watch)
         self._upkeep_at, self._has_dropped_models = 0.0, False
-        self._consumer.subscribe(list(job.kafka.topics), listener=self._assignment)
+        self._consumer.subscribe(list(kafka.topics), listener=self._ownership)
+        workarounds.await_metadata(self._consumer, kafka.topics, kafka.patience)
 
     def step(self) -> None:
-        if self._has_dropped_models:
-            self._has_dropped_models = False
-            gc.collect()  # a monitor holds cycles, and the collector counts objects, not their megabytes
-        is_loading = self._take_over_one()
-        batches = self._poll(0 if is_loading else POLL_MS)
-        started, active = time.monotonic(), self._assignment.active
-        for source, messages in batches.items():
-            active[source].take(messages)
-        # Output goes at once. Offsets with none can wait, since judging those records again repeats nothing.
-        urgent = [each for each in active.values() if each.outbox or each.refusal or each.snapshot is None]
-        self._checkpoint(urgent, self._kafka.snapshot_every)
+        batches = self._consumption.poll(self._prepare_poll())
+        started = time.monotonic()
+        self._consumption.hand_out(batches)
+        urgent = [each for each in self._ownership.active.values() if each.is_commit_urgent]
+        self._checkpoint(urgent)
         if batches:
             self._metrics.batch_seconds.observe(time.monotonic() - started)
         for partition in urgent:
-            if partition.refusal:
+            if refusal := partition.refusal:
                 raise DaemonError(
-                    f"{label(partition.source)} offset {partition.position}: {partition.refusal}. "
+                    f"{label(partition.source)} offset {refusal.place}: {refusal.cause}. "
                     "Stopped because of --strict; run without it to set such messages aside."
                 )
         if time.monotonic() >= self._upkeep_at:
             self._upkeep()
 
+    def step_without_judging(self) -> None:
+        """Only load, replay and obey, and let go of each partition that has nothing more to do."""
+        active = self._ownership.active
+        batches = self._consumption.poll(self._prepare_poll())
+        self._consumption.hand_out({each: batches[each] for each in batches if active[each].progress.is_replaying})
+        for partition in list(active.values()):
+            if partition.progress.is_replaying:
+                self._consumption.follow_client(partition)
+            elif self._commands.is_due(partition) or partition.pages.pending:
+                self._ownership.pause(partition)
+            else:
+                self._ownership.drop(partition.source)
+
     def finish(self) -> None:
-        self._checkpoint(list(self._assignment.active.values()), snapshot_interval=0)
+        self._checkpoint(list(self._ownership.active.values()), snapshot_interval=0)
+        if undelivered := self._pager.drain(self._drain_seconds):
+            log.warning("%d pages have not arrived. The next owner sends them.", undelivered)
+        self._commit_progress()
 
     def obstacles(self) -> list[str]:
         """Why this member is not ready, if it is not."""
-        if self._assignment.joining_since is not None:
+        if self._ownership.joining_since is not None:
             return ["Joining the group"]
-        found = [f"Loading the state of {label(source)}" for source in self._assignment.waiting]
-        for source, partition in self._assignment.active.items():
-            if partition.position < partition.silent_until:
+        found = [f"Loading the state of {label(source)}" for source in self._ownership.waiting]
+        found += [f"No daemon has been assigned {label(source)}" for source in self._watch.unassigned]
+        if self._consumption.awaiting_registry:
+            found.append("Waiting for the Schema Registry")
+        for source, partition in self._ownership.active.items():
+            if partition.progress.is_replaying:
                 found.append(f"Replaying {label(source)}")
-            if partition.bad_messages.complaint:
-                found.append(partition.bad_messages.complaint)
+            if partition.unreadable.complaint:
+                found.append(partition.unreadable.complaint)
         return found
+
+    def _prepare_poll(self) -> int:
+        """Return how many milliseconds the poll may wait."""
+        if self._has_dropped_models:
+            self._has_dropped_models = False
+            gc.collect()  # a monitor holds cycles, and the collector counts objects, not their megabytes
+        if self._ownership.is_newly_assigned:
+            self._ownership.is_newly_assigned = False
+            self._recovery.state_topic.close()
+            self._watch.require_same_topics()
+            self._watch.require_all_assigned(self._consumer)
+            self._commands.catch_up()
+        is_loading = self._take_over_one()
+        self._commands.obey(self._ownership.active.values(), self._checkpoint)
+        return 0 if is_loading else POLL_MS
 
     def _take_over_one(self) -> bool:
         """One at a time, with a poll after each, so that many partitions do not add up to the poll interval."""
-        source = next((each for each, due in self._assignment.waiting.items() if due <= time.monotonic()), None)
+        source = next((each for each, due in self._ownership.waiting.items() if due <= time.monotonic()), None)
         if source is None:
+            self._recovery.state_topic.close()
             return False
-        with self._unless_fenced([source]):
-            partition = self._assignment.parked.pop(source, None)
-            if partition is None or not partition.matches(self._recovery.committed(source)):
+        try:
+            parked = self._ownership.parked.get(source)
+            if parked and not parked.matches(self._admin.last_commit(source)):
+                self._ownership.start_over(source, 0)
+            partition = self._ownership.parked.get(source)
+            if partition is None:
                 self._delivery.fence(source)
                 partition = self._recovery.take_over(source)
-            self._assignment.activate(partition)
-            self._checkpoint([partition], self._kafka.snapshot_every)
+        except FENCED as error:
+            self._give_up([source], error)
+        else:
+            self._ownership.activate(partition)
+            self._checkpoint([partition])
         return True
 
-    def _poll(self, timeout_ms: int) -> dict[TopicPartition, list[Any]]:
+    def _checkpoint(self, partitions: Sequence[Partition], snapshot_interval: float | None = None) -> bool:
+        """Return whether they are still ours."""
+        interval = self._kafka.snapshot_every if snapshot_interval is None else snapshot_interval
         try:
-            return self._consumer.poll(timeout_ms)
-        except errors.OffsetOutOfRangeError as error:
-            self._bridge_gaps(dict.fromkeys(error.args[0]))
-        except errors.LogTruncationError as error:
-            self._bridge_gaps(error.divergent_offsets)
-        return {}
-
-    def _bridge_gaps(self, divergences: dict[TopicPartition, Any]) -> None:
-        for source in divergences.keys() & self._assignment.active.keys():
-            partition, divergence = self._assignment.active[source], divergences[source]
-            self._recovery.bridge_gap(partition, divergence and divergence.offset)
-            self._consumer.seek(source, partition.position)
-
-    def _checkpoint(self, partitions: Sequence[Partition], snapshot_interval: float) -> None:
-        with self._unless_fenced([partition.source for partition in partitions]):
-            checkpoint(partitions, self._delivery, snapshot_interval)
-            for partition in partitions:
-                self._metrics.count(partition)
-
-    def _upkeep(self) -> None:
-        partitions = list(self._assignment.active.values())
-        for partition in partitions:
-            # Transaction markers take up offsets, so the client may be past the last record that it gave us.
-            position = self._consumer.position(partition.source, timeout_ms=POLL_MS)
-            partition.position = max(partition.position, position or 0)
-            self._metrics.gauge(partition, self._consumer.highwater(partition.source))
-        if all(partition.matches(partition.next_commit()) for partition in partitions):
-            self._require_contact()
-        self._checkpoint(partitions, self._kafka.snapshot_every)
-        self._upkeep_at = time.monotonic() + UPKEEP_SECONDS
-
-    def _require_contact(self) -> None:
-        """To `poll`, an outage looks like a quiet topic or a slow rebalance."""
-        since, patience = self._assignment.joining_since, self._kafka.patience
-        if since is None:
-            self._recovery.committed(TopicPartition(self._kafka.topics[0], 0))
-        elif time.monotonic() - since > patience + self._kafka.consumer_seconds("max_poll_interval_ms"):
-            raise errors.KafkaTimeoutError("the group did not finish rebalancing")
-        elif time.monotonic() - since > patience:
-            # Not asked of the coordinator, whose connection is taken up by the join.
-            self._consumer.end_offsets([TopicPartition(self._kafka.topics[0], 0)], patience * 1000)
-
-    @contextmanager
-    def _unless_fenced(self, sources: Sequence[TopicPartition]) -> Iterator[None]:
-        try:
-            yield
+            checkpoint(partitions, self._delivery, interval)
         except FENCED as error:
+            self._give_up([partition.source for partition in partitions], error)
+            return False
+        for partition in partitions:
+            self._metrics.count_committed(partition)
+        return True
+
+    def _give_up(self, sources: Sequence[TopicPartition], error: Exception) -> None:
+        if isinstance(error, errors.InvalidProducerIdMappingError):
+            log.info("The broker has forgotten an idle transactional id. Loading %s again.", listed(sources))
+        else:
             log.warning(
                 "Fenced off from %s (%s). Whoever owns it now goes on from the last commit.",
-                ", ".join(map(label, sources)), type(error).__name__,
+                listed(sources), type(error).__name__,
             )  # fmt: skip
-            # A zombie must hear that it is one before it tries again, or it would fence the true owner.
-            delay = 2 * self._kafka.consumer_seconds("heartbeat_interval_ms")
-            for source in sources:
-                self._assignment.start_over(source, delay)
+        # A zombie must hear that it is one before it tries again, or it would fence the true owner.
+        delay = 2 * self._kafka.consumer_seconds("heartbeat_interval_ms")
+        for source in sources:
+            self._ownership.start_over(source, delay)
+
+    def _upkeep(self) -> None:
+        self._require_contact()
+        for partition in self._ownership.active.values():
+            self._metrics.publish_partition(partition, self._consumption.follow_client(partition))
+        self._metrics.registry_unavailable.set(bool(self._consumption.awaiting_registry))
+        self._commit_progress()
+        windowed = [each for each in self._ownership.active.values() if each.may_have_idle_windows]
+        if idle := self._consumption.caught_up(windowed):
+            for partition in idle:
+                partition.close_idle_windows()
+            self._checkpoint(idle)
+        self._upkeep_at = time.monotonic() + UPKEEP_SECONDS
+
+    def _commit_progress(self) -> None:
+        partitions = list(self._ownership.active.values())
+        for partition in partitions if self._pager.receivers else ():
+            partition.note_delivered_pages()
+        self._checkpoint(partitions)
+
+    def _require_contact(self) -> None:
+        since, patience = self._ownership.joining_since, self._kafka.patience
+        if since is None:
+            if self._watch.is_due:
+                self._watch.require_same_topics()
+                self._watch.require_all_assigned(self._consumer)
+            self._commands.catch_up()
+        elif time.monotonic() - since > patience + self._kafka.consumer_seconds("max_poll_interval_ms"):
+            raise errors.KafkaTimeoutError("the group did not finish rebalancing")
+        elif time.monotonic() - since > patience:  # no sooner, since a join that ends between polls starts again
+            self._watch.require_same_topics()
 
     def _forget(self, source: TopicPartition) -> None:
         self._has_dropped_models = True

@@ -1,59 +1,36 @@
-"""Prometheus metrics. Labels name a topic and a partition, never a key: keys are unbounded."""
-
-import time
+"""The daemon's metrics: those that `watch` has too, by topic and partition, and some of its own."""
 
 from kafka.structs import TopicPartition
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import Counter, Gauge
 
+from ..http.metrics import PREFIX, Metrics
+from ..sinks.pager import Pager
 from .partition import Partition
 
-_COUNTERS = {
-    "records": "Messages consumed and committed, usable or not.",
-    "alerts": "Records that alerted.",
-    "bad_records": "Messages that could not be used.",
-    "flawed_records": "Records judged with a value that had to count as missing.",
-    "replayed_records": "Messages replayed silently after a takeover.",
-    "evictions": "Keys dropped because of max_keys.",
-    "snapshots": "Snapshots committed.",
-}
+_COUNTERS = {"replayed_records": "Messages replayed silently after a takeover."}
 _GAUGES = {
     "lag": "Offsets between the end of the partition and the next one to judge.",
-    "keys": "Keys with a model.",
-    "support_vectors": "Support vectors over all keys and views.",
-    "snapshot_age_seconds": "Time since the last snapshot. It grows while a partition is idle.",
+    "keys_never_warm": "1 while nearly every key is seen only a few times and none warms up.",
 }
-_PREFIX, _LABELS = "stream_ocsvm_", TopicPartition._fields
 
 
-class Metrics:
-    def __init__(self) -> None:
-        registry = self.registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self._counters = {
-            name: Counter(_PREFIX + name, text, _LABELS, registry=registry) for name, text in _COUNTERS.items()
-        }
-        self._gauges = {name: Gauge(_PREFIX + name, text, _LABELS, registry=registry) for name, text in _GAUGES.items()}
-        self.outages = Counter(f"{_PREFIX}outages", "Times the daemon backed off and reconnected.", registry=registry)
-        self.batch_seconds = Histogram(
-            f"{_PREFIX}batch_seconds",
-            "Time from the end of a poll until its records are judged and their alerts committed.",
-            buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60),
-            registry=registry,
+class DaemonMetrics(Metrics):
+    def __init__(self, pager: Pager) -> None:
+        super().__init__(pager, TopicPartition._fields, _COUNTERS, _GAUGES)
+        self.outages = Counter(
+            f"{PREFIX}outages", "Times the daemon backed off and reconnected.", registry=self.registry
+        )
+        self.registry_unavailable = Gauge(
+            f"{PREFIX}registry_unavailable", "1 while messages wait for the Schema Registry.", registry=self.registry
         )
 
-    def count(self, partition: Partition) -> None:
-        for name, counter in self._counters.items():
-            counter.labels(*partition.source).inc(partition.counts.pop(name, 0))
+    def count_committed(self, partition: Partition) -> None:
+        self.count(partition.counts, partition.source)
+        partition.counts.clear()
 
-    def gauge(self, partition: Partition, end: int | None) -> None:
+    def publish_partition(self, partition: Partition, end: int | None) -> None:
         source, monitor = partition.source, partition.monitor
+        self.publish(monitor, partition.progress.snapshot_time, source)
+        self.gauge("keys_never_warm", source).set(partition.churn.check(monitor))
         if end is not None:
-            self._gauges["lag"].labels(*source).set(max(0, end - partition.position))
-        self._gauges["keys"].labels(*source).set(len(monitor.keys))
-        self._gauges["support_vectors"].labels(*source).set(monitor.support_vectors())
-        self._gauges["snapshot_age_seconds"].labels(*source).set_function(lambda: time.time() - partition.snapshot_time)
-
-    def forget(self, source: TopicPartition) -> None:
-        for gauge in self._gauges.values():
-            gauge.labels(*source)  # older releases of the library refuse to remove what is not there
-            gauge.remove(*source)
+            self.gauge("lag", source).set(max(0, end - partition.progress.position))

@@ -1,11 +1,12 @@
 """Alerts and dead letters as messages that fit the size limit."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from stream_ocsvm.monitoring.incidents import Event
+from stream_ocsvm.monitoring import Event
 
 from ..formats.json_lines import encode_event
+from .received import Received
 
 Headers = list[tuple[str, bytes]]
 
@@ -26,7 +27,7 @@ class Message(NamedTuple):
         return len(self.key) + len(self.value or b"") + headers
 
 
-def record_id(message: Any) -> str:
+def record_id(message: Received) -> str:
     return f"{message.topic}:{message.partition}:{message.offset}"
 
 
@@ -38,17 +39,17 @@ def alert(event: Event, topic: str | None, room: int) -> Message:
     if topic is None or message.size <= room:
         return message
     trimmed: list[str] = []
-    bulky = [name for name in ("record", "because", "time", "started", "ended") if name in event]
+    bulky = [name for name in ("record", "because", "labels", "time", "started", "ended") if name in event]
     for name in sorted(bulky, key=lambda name: -len(encode_event({name: event[name]}))):
         trimmed.append(name)
-        event = event | {name: [] if name == "because" else None, "trimmed": trimmed}
+        event = event | {name: {"because": [], "labels": {}}.get(name), "trimmed": trimmed}
         message = message._replace(value=encode_event(event))
         if message.size <= room:
             break
     return message
 
 
-def dead_letter(original: Any, cause: str, topic: str, room: int) -> Message:
+def dead_letter(original: Received, cause: str, topic: str, room: int) -> Message:
     """The original's key, bytes and headers, with its origin and the cause as further headers."""
 
     def headers(**facts: object) -> Headers:

@@ -1,6 +1,7 @@
 """One input partition in our hands: its monitor, how far it has got, and what it has yet to deliver."""
 
 import logging
+import math
 import time
 from bisect import bisect_left
 from collections import Counter
@@ -11,15 +12,29 @@ from typing import Any
 
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
-from stream_ocsvm import Monitor
-from stream_ocsvm.monitoring.monitor import Outcome
+from stream_ocsvm import Monitor, Outcome
+from stream_ocsvm.monitoring import Event
 
-from . import intake, outgoing
-from .job import Job
-from .layout import Pointer, SnapshotName
-from .state_topic import SnapshotWriter
+from ..control.commands import Command, Reply, apply
+from ..formats.batch import Batch
+from ..pipeline.bad_records import BadRecord
+from ..pipeline.feed import Feed
+from ..pipeline.origin import Origin
+from ..sinks.outbox import Outbox
+from . import outgoing
+from .configuration import Configuration
+from .input_checks import KeyChurn, UnreadableMessages
+from .layout import Manifest, Receipt
+from .progress import Progress
+from .received import Received
+from .snapshot_writer import SnapshotWriter
 
 log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 0.9  # a little under the time between two turns of upkeep
+LONGEST_IDLE_STEP = 3.0  # after a longer stall, the brokers may have been closed to producers too
+
+_OFFSET = attrgetter("offset")
 
 
 def label(source: TopicPartition) -> str:
@@ -29,111 +44,192 @@ def label(source: TopicPartition) -> str:
 @dataclass(eq=False)
 class Partition:
     source: TopicPartition
-    job: Job
-    room: int
+    topic_id: str | None
+    configuration: Configuration
     monitor: Monitor
+    has_own_keys: bool
+    pages: Outbox
     writer: SnapshotWriter
-    position: int  # the next offset for the monitor
-    silent_until: int  # records before this offset have had their alerts delivered
+    room: int
+    progress: Progress
     committed: OffsetAndMetadata | None
 
-    snapshot: SnapshotName | None = None  # the one from which a replay leads here; None calls for one at once
-    snapshot_offset: int = -1
-    snapshot_time: float = field(default_factory=time.time)
-
-    outbox: list[outgoing.Message] = field(default_factory=list)
+    output: list[outgoing.Message] = field(default_factory=list)  # goes out with the next commit
     counts: Counter[str] = field(default_factory=Counter)  # for the metrics, since the last commit
-    refusal: str | None = None  # with `strict`, why we stop at `position`
+    refusal: BadRecord | None = None  # with `strict`, why we stop at this position
 
     def __post_init__(self) -> None:
-        self.bad_messages = intake.BadMessages(label(self.source))
-        self._has_checked_names = False
+        settings, dead_letters = self.configuration.settings, self.configuration.kafka.dead_letter_topic
+        fate = f"Set aside in {dead_letters!r}" if dead_letters else "Skipped"
+        self._origin = Origin.of_partition(*self.source)
+        self._feed = Feed(self.monitor, settings.emit, settings.strict, self._origin, fate)
+        # Stored models have passed the check. Odd records after a takeover must not block what would have gone on.
+        self._feed.names.is_settled = self._has_names_to_recheck = self.progress.snapshot is not None
+        self.unreadable, self.churn = UnreadableMessages(label(self.source)), KeyChurn(label(self.source))
+        self._clock_read_at = time.monotonic()  # at the last messages, or when windows were last advanced
+        self._skip_delivered_pages(-1)
 
-    def take(self, messages: Sequence[Any]) -> None:
-        replayed = bisect_left(messages, self.silent_until, key=attrgetter("offset"))
-        if replayed:
-            self._judge(*intake.parse(messages[:replayed])[:2])
-            self.counts["replayed_records"] += replayed
-        self.position = messages[-1].offset + 1
-        if replayed < len(messages):
-            self._take_new(messages[replayed:])
-
-    def _judge(self, records: list[dict[str, Any]], messages: list[Any]) -> Outcome:
-        keys = None
-        if self.job.kafka.use_message_key:
-            keys = [None if each.key is None else each.key.decode(errors="backslashreplace") for each in messages]
-        origin = {"topic": self.source.topic, "partition": self.source.partition}
-        return self.monitor.process(
-            records,
-            self.job.settings.emit,
-            keys=keys,
-            source=lambda index: origin | {"offset": messages[index].offset},
-            identify=lambda index: outgoing.record_id(messages[index]),
-        )
-
-    def _take_new(self, messages: Sequence[Any]) -> None:
-        evictions = self.monitor.evictions
-        records, readable, bad = intake.parse(messages)
-        outcome = self._judge(records, readable)
-        self._check_names_once(has_records=bool(records))
-        bad += [(readable[index], cause) for index, cause in outcome.rejected]
-        flawed = [(readable[index], cause) for index, cause in outcome.flawed]
-
-        if self.job.settings.strict and (bad or flawed):
-            self.position, self.refusal = min((message.offset, cause) for message, cause in bad + flawed)
+    def take(self, messages: Sequence[Received]) -> None:
+        """Judge them, or else replay a first part of them. `progress.position` then tells where to go on."""
+        if self.progress.is_replaying:
+            self._replay(messages)
         else:
-            self._set_aside(bad, flawed)
-        self.outbox += [
-            outgoing.alert(event, self.job.kafka.alert_topic, self.room)
-            for event, index in zip(outcome.events, outcome.causes, strict=True)
-            if readable[index].offset < self.position
-        ]
-        self.bad_messages.tally(messages, {message.offset for message, _ in bad})
+            self._take_new(messages)
+        self._clock_read_at = time.monotonic()
+
+    def _decode(self, messages: Sequence[Received]) -> tuple[Batch, dict[str, Any]]:
+        """Return the records, and what tells the monitor their keys and ids."""
+        decoder = self.configuration.decoder
+        batch = decoder.batch(messages, self.has_own_keys)
+        name, offsets = label(self.source), batch.lines
+
+        def identify(index: int) -> str:
+            place_in_message = index - bisect_left(offsets, offsets[index])
+            return f"{name}:{offsets[index]}" + (f":{place_in_message}" if place_in_message else "")
+
+        keys = decoder.keys(messages, batch) if self.configuration.kafka.use_message_key else None
+        return batch, {"keys": keys, "identify": identify}
+
+    def _replay(self, messages: Sequence[Received]) -> None:
+        progress, start = self.progress, self.progress.position
+        end = progress.paged_until if start < (progress.paged_until or 0) else progress.silent_until
+        assert end is not None
+        if replayed := messages[: bisect_left(messages, end, key=_OFFSET)]:
+            batch, options = self._decode(replayed)
+            self.pages.take(self._feed.replay(batch, **options).incidents)
+            self.counts["replayed_records"] += len(replayed)
+        progress.position = min(messages[-1].offset + 1, end)
+        self._skip_delivered_pages(start)
+
+    def _skip_delivered_pages(self, position_before: int) -> None:
+        paged_until = self.progress.paged_until
+        if paged_until is not None and position_before < paged_until <= self.progress.position:
+            self.pages.mark_delivered()
+
+    def _take_new(self, messages: Sequence[Received]) -> None:
+        evictions = self.monitor.evictions
+        batch, options = self._decode(messages)
+        taken, outcome = self._feed.judge(batch, **options)
+        self._recheck_names(outcome)
+        bad = self._feed.bad_records_in(taken, outcome)
+        causes = {each.place: each.cause for each in reversed(bad) if each.is_skipped}
+        if self.configuration.settings.strict and bad:
+            self.refusal, self.progress.position = bad[0], bad[0].place
+            self._pass_on(*_lines_before(self.progress.position, batch, outcome))
+            return
+        self.progress.position = messages[-1].offset + 1
+        self._pass_on(outcome.events, outcome.incidents)
+        self.pages.follow_pace(outcome)
+        self._feed.report(taken, outcome)
+        if causes and (topic := self.configuration.kafka.dead_letter_topic):
+            letters = (message for message in messages if message.offset in causes)
+            self.output += [outgoing.dead_letter(each, causes[each.offset], topic, self.room) for each in letters]
+        self.unreadable.see(messages, causes)
         self.counts.update(
             records=len(messages),
             alerts=outcome.alerts,
-            bad_records=len(bad),
-            flawed_records=len(flawed),
+            bad_records=len(causes),
+            flawed_records=sum(not each.is_skipped for each in bad),
             evictions=self.monitor.evictions - evictions,
         )
 
-    def _set_aside(self, bad: list[tuple[Any, str]], flawed: list[tuple[Any, str]]) -> None:
-        topic = self.job.kafka.dead_letter_topic
-        for message, cause in sorted(bad, key=lambda problem: problem[0].offset):
-            self.bad_messages.report(message.offset, cause, f"Set aside in {topic!r}" if topic else "Skipped")
-            if topic:
-                self.outbox.append(outgoing.dead_letter(message, cause, topic, self.room))
-        for message, cause in flawed:
-            self.bad_messages.report(message.offset, cause, "Judged without that value")
-
-    def _check_names_once(self, has_records: bool) -> None:
-        if has_records and not self._has_checked_names:
-            self._has_checked_names = True
+    def _recheck_names(self, outcome: Outcome) -> None:
+        if self._has_names_to_recheck and outcome.table.consumed:
+            self._has_names_to_recheck = False
             for problem in self.monitor.name_problems():
-                log.warning("%s: %s", label(self.source), problem.message)
+                log.warning("%s", self._origin.about(problem.message))
 
-    def jump_to(self, offset: int) -> None:
-        """Go on from another offset with the models as they are."""
-        self.silent_until = offset if offset <= self.position else self.silent_until
-        self.position, self.snapshot = offset, None
+    def _pass_on(self, events: list[Event], incidents: list[Event]) -> None:
+        topic = self.configuration.kafka.alert_topic
+        self.output += [outgoing.alert(event, topic, self.room) for event in events]
+        self.pages.take(incidents)
+
+    @property
+    def may_have_idle_windows(self) -> bool:
+        is_quiet = time.monotonic() - self._clock_read_at >= IDLE_SECONDS and not self.progress.is_replaying
+        return is_quiet and self.monitor.settings.window is not None and self.progress.snapshot is not None
+
+    def close_idle_windows(self) -> None:
+        """Let the wall clock stand in for records that have not come. Only a snapshot can repeat that."""
+        before, self._clock_read_at = self._clock_read_at, time.monotonic()
+        source = self._origin.source(self.progress.position - 1)
+        seconds = min(self._clock_read_at - before, LONGEST_IDLE_STEP)
+        outcome = self.monitor.advance(seconds, self.configuration.settings.emit, source)
+        if len(outcome.score) or outcome.incidents:
+            self._pass_on(outcome.events, outcome.incidents)
+            self.counts["alerts"] += outcome.alerts
+            self.progress.is_replayable = False
+
+    def obey(self, command: Command) -> Reply:
+        """The partition's own name stands for the model of its records without a key."""
+        if command.key == label(self.source) and command.key not in self.monitor.keys:
+            command = Command(command.action, None, command.id)
+        reply = apply(command, self.monitor)
+        self.progress.receipt = Receipt(command.id, not reply.is_refused)
+        if not reply.is_refused:
+            log.info("%s", self._origin.about(reply.message))
+            emits_incidents = self.configuration.settings.emit in ("incidents", "updates")
+            self._pass_on(reply.lines if emits_incidents else [], reply.lines)
+            self.progress.is_replayable = False
+        return reply
+
+    def note_delivered_pages(self) -> None:
+        self.pages.follow_pace()
+        if not (self.pages.pending or self.progress.is_replaying or self.refusal):
+            self.progress.paged_until = self.progress.position
+
+    @property
+    def is_commit_urgent(self) -> bool:
+        """Output goes at once. An offset with none can wait, since judging those records again repeats nothing."""
+        return bool(self.output or self.refusal) or self.is_snapshot_due(math.inf)
 
     def is_snapshot_due(self, interval: float) -> bool:
+        progress = self.progress
         if self.refusal is not None:
-            return False  # the monitor has seen records beyond `position`
-        has_moved = self.position != self.snapshot_offset
-        return self.snapshot is None or (has_moved and time.time() - self.snapshot_time >= interval)
+            return False  # the monitor may have seen a part of the refused message
+        if not progress.is_replayable:
+            return True
+        if progress.position == progress.replay_from:
+            return False
+        if progress.snapshot is None:  # a misspelt name, once stored, could not be put right
+            names = self._feed.names
+            return not self.monitor.count or (names.records > 0 and names.may_be_stored())
+        return time.time() - progress.snapshot_time >= interval
 
     def write_snapshot(self) -> None:
-        self.snapshot = self.writer.write(self.monitor, self.position)
-        self.snapshot_offset, self.snapshot_time = self.position, time.time()
+        if self.progress.snapshot is None and not self.monitor.count:
+            self.progress.restart_from(None)  # a new monitor is as good, and binds no setting
+            return
+        self.pages.store()
+        manifest = Manifest(
+            offset=self.progress.position,
+            written_at=time.time(),
+            uses_message_key=self.configuration.kafka.use_message_key,
+            header=self.monitor.dump_header(),
+            models=[],
+            topic_id=self.topic_id,
+            has_own_keys=self.has_own_keys,
+            receipt=self.progress.receipt,
+        )
+        self.progress.restart_from(self.writer.write(self.monitor, manifest))
         self.counts["snapshots"] += 1
 
     def next_commit(self) -> OffsetAndMetadata:
-        offset = max(self.position, self.silent_until)
-        if self.snapshot is None:
-            return OffsetAndMetadata(offset, "", -1)
-        return Pointer(self.snapshot, self.writer.place, offset).as_commit()
+        return self.progress.pointer(self.writer.place, self.writer.first_offset).as_commit()
 
     def matches(self, commit: OffsetAndMetadata | None) -> bool:
         """Whether `commit` is the last one that we made or found."""
         return commit is not None and self.committed is not None and commit[:2] == self.committed[:2]
+
+
+def _lines_before(offset: int, batch: Batch, outcome: Outcome) -> tuple[list[Event], list[Event]]:
+    """The events and the incident lines that messages before this offset caused."""
+    first_left_out = bisect_left(batch.lines, offset)
+    return (
+        [line for line, cause in zip(outcome.events, outcome.causes, strict=True) if cause < first_left_out],
+        [
+            line
+            for line, cause in zip(outcome.incidents, outcome.incident_causes, strict=True)
+            if cause < first_left_out
+        ],
+    )

@@ -18,7 +18,7 @@ MOST_UNACKNOWLEDGED_BYTES = 8 << 20  # the client's own buffer has no bound
 class Sender:
     def __init__(self, settings: KafkaSettings, topics: Topics, transactional_id: str | None = None) -> None:
         options = settings.producer_options()
-        self._patience = settings.patience
+        self.room, self._patience = topics.room, settings.patience
         options.setdefault("max_block_ms", int(self._patience * 1000))
         # The client refuses a delivery timeout below the request timeout, which it may have from the consumer.
         needed = 2 * PRODUCER.value("request_timeout_ms", options)
@@ -27,23 +27,22 @@ class Sender:
         options["batch_size"] = min(PRODUCER.value("batch_size", options), topics.room)
         self.producer = KafkaProducer(**options, transactional_id=transactional_id)
 
-    def send(self, messages: Iterable[Message]) -> None:
-        """Return when all are acknowledged, or raise."""
+    def send(self, messages: Iterable[Message]) -> list[int]:
+        """Return their offsets when all are acknowledged, or raise."""
+        offsets: list[int] = []
         futures, size = [], 0
         for message in messages:
             headers = list(message.headers)
             futures.append(self.producer.send(message.topic, message.value, message.key, headers, message.partition))
             size += message.size
             if size > MOST_UNACKNOWLEDGED_BYTES:
-                self._await(futures)
+                offsets += self._await(futures)
                 futures, size = [], 0
-        if futures:
-            self._await(futures)
+        return offsets + self._await(futures) if futures else offsets
 
-    def _await(self, futures: list[Any]) -> None:
+    def _await(self, futures: list[Any]) -> list[int]:
         self.producer.flush(self._patience)
-        for future in futures:  # flush() does not raise for a send that failed
-            future.get(self._patience)
+        return [future.get(self._patience).offset for future in futures]  # flush() does not raise for a failed send
 
     def close(self) -> None:
         """In the background, because the client cannot close until what it still holds is sent or has expired."""

@@ -1,15 +1,16 @@
 """The [kafka] table. No error raised here repeats a value, since any of them may be a secret."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     ConfigDict,
     Field,
     FilePath,
+    HttpUrl,
     SecretStr,
     ValidationError,
     field_validator,
@@ -17,12 +18,14 @@ from pydantic import (
 )
 
 from stream_ocsvm import SettingsError
-from stream_ocsvm.config.parameters import suggestion
-from stream_ocsvm.config.settings import Names
+from stream_ocsvm.config import Names, suggestion
 
+from ..registry import RegistrySettings
 from .client_options import CONSUMER, PRODUCER, Options
+from .oauth import TokenEndpoint, TokenFile
 
 _NOT_IN_TOPIC_NAMES = re.compile(r"[^A-Za-z0-9._-]")
+_WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
 def _topic_name(name: str) -> str:
@@ -34,7 +37,7 @@ def _topic_name(name: str) -> str:
 Topic = Annotated[str, AfterValidator(_topic_name)]
 
 
-class KafkaSettings(BaseModel):
+class KafkaSettings(RegistrySettings):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, allow_inf_nan=False)
 
     bootstrap_servers: Names = Field(min_length=1)
@@ -43,6 +46,8 @@ class KafkaSettings(BaseModel):
     alert_topic: Topic | None = None
     dead_letter_topic: Topic | None = None
     state_topic: Topic = ""  # by default, named after the group
+    control_topic: Topic = ""  # likewise
+    state_replicas: int | None = Field(default=None, ge=1, le=32_767)
     delivery: Literal["at-least-once", "exactly-once"] = "at-least-once"
     use_message_key: bool = False
 
@@ -51,10 +56,17 @@ class KafkaSettings(BaseModel):
     shutdown_timeout: float = Field(default=30, gt=0, le=3600)
 
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI"] | None = None
+    sasl_mechanism: (
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM"] | None
+    ) = None
     sasl_username: str | None = None
     sasl_password: SecretStr | None = None
     sasl_password_file: FilePath | None = None
+    sasl_token_file: FilePath | None = None
+    sasl_token_url: HttpUrl | None = Field(default=None, repr=False)
+    sasl_token_cafile: FilePath | None = None
+    sasl_scope: str | None = None
+    sasl_extensions: dict[str, str] = Field(default={})
     ssl_cafile: FilePath | None = None
     ssl_certfile: FilePath | None = None
     ssl_keyfile: FilePath | None = None
@@ -86,10 +98,17 @@ class KafkaSettings(BaseModel):
 
     @model_validator(mode="after")
     def _topics_apart(self) -> Self:
-        self.state_topic = self.state_topic or f"{_NOT_IN_TOPIC_NAMES.sub('_', self.group_id)}.state"
+        group = _NOT_IN_TOPIC_NAMES.sub("_", self.group_id)
+        self.state_topic = self.state_topic or f"{group}.state"
         names = [*self.topics, *filter(None, (self.alert_topic, self.dead_letter_topic, self.state_topic))]
-        if len(set(names)) < len(names):
-            raise ValueError("topics, alert_topic, dead_letter_topic and state_topic must all be different topics")
+        if len(set(names)) < len(names) or self.control_topic in names:
+            raise ValueError(
+                "topics, alert_topic, dead_letter_topic, state_topic and control_topic must all be different topics"
+            )
+        default = f"{group}.control"
+        while default in names:
+            default += "_"
+        self.control_topic = self.control_topic or default
         if self.delivery == "exactly-once" and self.alert_topic is None:
             raise ValueError("exactly-once needs an alert_topic, since stdout cannot take part in a transaction")
         return self
@@ -108,15 +127,32 @@ class KafkaSettings(BaseModel):
         return self
 
     @model_validator(mode="after")
+    def _one_source_of_tokens(self) -> Self:
+        if self.sasl_token_url and self.sasl_token_file:
+            raise ValueError("sasl_token_url and sasl_token_file are both set; keep one")
+        if self.sasl_token_url and not (self.sasl_username and self.sasl_password):
+            raise ValueError("sasl_token_url needs the client's id as sasl_username, and its secret as sasl_password")
+        if self.sasl_token_url and self.sasl_token_url.password:
+            raise ValueError("sasl_token_url holds a password; give it as sasl_password")
+        return self
+
+    @model_validator(mode="after")
     def _clients_usable(self) -> Self:
         self.consumer, self.producer = CONSUMER.checked(self.consumer), PRODUCER.checked(self.producer)
         options = self.admin_options()
         mechanism = options.get("sasl_mechanism")
         if options.get("security_protocol", "").startswith("SASL") != (mechanism is not None):
             raise ValueError("sasl_mechanism and a security_protocol of SASL_SSL or SASL_PLAINTEXT go together")
-        if mechanism not in (None, "GSSAPI") and not options.keys() >= {"sasl_plain_username", "sasl_plain_password"}:
+        if mechanism in _WITH_PASSWORD and not options.keys() >= {"sasl_plain_username", "sasl_plain_password"}:
             raise ValueError(f"{mechanism} needs sasl_username, and sasl_password or sasl_password_file")
-        if options.keys() & {"ssl_cafile", "ssl_certfile"} and "SSL" not in options.get("security_protocol", ""):
+        if (mechanism == "OAUTHBEARER") != ("sasl_oauth_token_provider" in options):
+            raise ValueError("OAUTHBEARER and one of sasl_token_url and sasl_token_file go together")
+        if mechanism == "AWS_MSK_IAM" and options["security_protocol"] != "SASL_SSL":
+            raise ValueError("AWS_MSK_IAM needs a security_protocol of SASL_SSL")
+        uses_tls = "SSL" in options.get("security_protocol", "") or any(
+            url.startswith("https:") for url in self.registry_urls()
+        )
+        if options.keys() & {"ssl_cafile", "ssl_certfile"} and not uses_tls:
             raise ValueError("certificates are set but TLS is off; set security_protocol to SSL or SASL_SSL")
         return self
 
@@ -127,6 +163,13 @@ class KafkaSettings(BaseModel):
         except ValidationError as error:
             raise SettingsError(" ".join(map(_sentence, error.errors()))) from None
 
+    @cached_property
+    def _token_provider(self) -> TokenFile | TokenEndpoint | None:
+        if self.sasl_token_url and self.sasl_username and self.sasl_password:
+            url, login = str(self.sasl_token_url), (self.sasl_username, self.sasl_password.get_secret_value())
+            return TokenEndpoint(url, login, self.sasl_scope, self.sasl_token_cafile, self.sasl_extensions)
+        return TokenFile(self.sasl_token_file, self.sasl_extensions) if self.sasl_token_file else None
+
     def _connection(self) -> Options:
         own = {
             "bootstrap_servers": list(self.bootstrap_servers),
@@ -134,6 +177,7 @@ class KafkaSettings(BaseModel):
             "sasl_mechanism": self.sasl_mechanism,
             "sasl_plain_username": self.sasl_username,
             "sasl_plain_password": self.sasl_password and self.sasl_password.get_secret_value(),
+            "sasl_oauth_token_provider": self._token_provider,
             "ssl_cafile": self.ssl_cafile and str(self.ssl_cafile),
             "ssl_certfile": self.ssl_certfile and str(self.ssl_certfile),
             "ssl_keyfile": self.ssl_keyfile and str(self.ssl_keyfile),
@@ -149,6 +193,10 @@ class KafkaSettings(BaseModel):
         """How to reach the cluster: what the group's consumer shares with every other kind of client."""
         return CONSUMER.connection(self.consumer_options())
 
+    def reader_options(self) -> Options:
+        """For a consumer outside the group."""
+        return CONSUMER.options(self.admin_options())
+
     def producer_options(self) -> Options:
         return PRODUCER.options(self.admin_options() | self.producer)
 
@@ -163,7 +211,7 @@ class KafkaSettings(BaseModel):
     def secrets(self) -> set[str]:
         names = ("sasl_plain_password", "ssl_password", "proxy_url")
         tables = (self._connection(), self.consumer, self.producer)
-        return {table[name] for table in tables for name in names if table.get(name)}
+        return {table[name] for table in tables for name in names if table.get(name)} | self.registry_secrets()
 
 
 def _sentence(problem: Any) -> str:

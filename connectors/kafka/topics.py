@@ -1,32 +1,33 @@
-"""Looks the cluster over before joining: is it there, are the topics, and how large may a message be?"""
+"""Looks the topics over before joining, and creates the daemon's own: are they there, and fit for their use?"""
 
 import logging
-from contextlib import closing, suppress
+import shlex
 from dataclasses import dataclass
-from typing import Any
 
-from kafka import KafkaAdminClient, errors
-from kafka.admin import ConfigResource, ConfigResourceType
+from kafka import errors
+from kafka.structs import TopicPartition
 
-from stream_ocsvm.config.parameters import suggestion
+from stream_ocsvm.config import suggestion
 
+from ..text.wording import counted
+from .admin import Admin, TopicFacts
 from .client_options import PRODUCER
-from .failures import DaemonError, stop_if_lasting
-from .logs import overhearing_client
+from .failures import DaemonError
 from .settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
 SMALLEST_LIMIT = 16_384  # room for a trimmed alert with the longest key
+USUAL_REPLICAS = 3
 
-# Only closed segments are compacted, and a new owner reads all that has not been.
-STATE_TOPIC_CONFIG = {"cleanup.policy": "compact", "segment.bytes": "134217728", "segment.ms": "600000"}
+COMPACTED = {"cleanup.policy": "compact"}
+# Only closed segments are compacted. No key is written twice, so a reader that misses a tombstone comes to no harm.
+PROMPTLY_COMPACTED = COMPACTED | {"segment.bytes": "134217728", "segment.ms": "600000", "delete.retention.ms": "60000"}
 
 
 @dataclass(frozen=True)
 class Topics:
-    input_partitions: int
-    state_partitions: int
+    facts: dict[str, TopicFacts]  # of each topic that the daemon uses
     message_limit: int  # the lowest among the producer and the topics it writes
 
     @property
@@ -35,94 +36,37 @@ class Topics:
         return self.message_limit - self.message_limit // 50 - 512
 
 
-def _connect(settings: KafkaSettings) -> Any:
-    with overhearing_client() as client:
-        try:
-            return KafkaAdminClient(**settings.admin_options())
-        except errors.KafkaError as error:
-            stop_if_lasting(error)
-            stop_if_lasting(client.error)
-            raise errors.KafkaConnectionError(client.error or error) from None
+def partitions_of(names: tuple[str, ...], facts: dict[str, TopicFacts]) -> set[TopicPartition]:
+    return {TopicPartition(name, number) for name in names for number in range(facts[name].partitions)}
 
 
-def _partition_count(admin: Any, topic: str) -> int:
-    """Zero if there is no such topic."""
-    (description,) = admin.describe_topics([topic])
-    error = errors.for_code(description["error_code"])
-    if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
-        raise error(topic)
-    return len(description["partitions"])
+def survey(settings: KafkaSettings, admin: Admin, *, may_create: bool = False, is_trial: bool = False) -> Topics:
+    """A trial only asks whether creating would be allowed."""
+    outputs = {name: topic for name in ("alert_topic", "dead_letter_topic") if (topic := getattr(settings, name))}
+    facts = admin.topics([*settings.topics, *outputs.values(), settings.state_topic])
+    for setting, topic in [*(("topics", topic) for topic in settings.topics), *outputs.items()]:
+        if topic not in facts:
+            hint = suggestion(topic, admin.client.list_topics())
+            raise DaemonError(
+                f"There is no topic {topic!r}, named in kafka.{setting}.{hint} Correct the name, or create it."
+            )
+    if settings.state_topic not in facts:
+        if not may_create:
+            raise DaemonError(
+                f"There is no state topic {settings.state_topic!r}. Check kafka.state_topic. If it was deleted, "
+                'restore it, or learn afresh by running once with kafka.unusable_state = "discard".'
+            )
+        facts |= _create_state_topic(settings, admin, len(partitions_of(settings.topics, facts)), is_trial)
+
+    configs = {topic: admin.config(topic) for topic in (*outputs.values(), settings.state_topic) if topic in facts}
+    limit = _message_limit(settings, configs)
+    if settings.state_topic in facts:
+        _require_compaction(settings, configs[settings.state_topic].get("cleanup.policy"))
+        _warn_of_few_replicas(settings, admin, facts[settings.state_topic].replicas)
+    return Topics(facts | _control_topic(settings, admin, is_trial), limit)
 
 
-def _require(admin: Any, topic: str, setting: str) -> int:
-    if count := _partition_count(admin, topic):
-        return count
-    hint = suggestion(topic, admin.list_topics())
-    raise DaemonError(f"There is no topic {topic!r}, named in kafka.{setting}.{hint} Correct the name, or create it.")
-
-
-def _config(admin: Any, settings: KafkaSettings, topic: str) -> dict[str, str]:
-    """Empty if the broker will not say."""
-    resource = ConfigResource(ConfigResourceType.TOPIC, topic, ["cleanup.policy", "max.message.bytes"])
-    refusals = [errors.UnsupportedVersionError, errors.AuthorizationError]
-    if "api_version" in settings.consumer:
-        # A pinned version is not negotiated, and a broker hangs up on a request that it does not know.
-        refusals.append(errors.KafkaConnectionError)
-    with suppress(*refusals):
-        entries = admin.describe_configs([resource], config_filter="all")["topic"][topic]
-        return {name: entry["value"] for name, entry in entries.items()}
-    return {}
-
-
-def _create_state_topic(admin: Any, settings: KafkaSettings, partitions: int, is_trial: bool) -> None:
-    topic = settings.state_topic
-    try:
-        wanted = {topic: {"num_partitions": partitions, "configs": STATE_TOPIC_CONFIG}}
-        admin.create_topics(wanted, validate_only=is_trial)
-        log.info("%s the state topic %r.", "The daemon will create" if is_trial else "Created", topic)
-    except errors.TopicAlreadyExistsError:
-        pass  # another daemon was quicker
-    except errors.RetriableError:
-        raise
-    except errors.KafkaError as error:
-        configs = " ".join(f"--config {name}={value}" for name, value in STATE_TOPIC_CONFIG.items())
-        raise DaemonError(
-            f"Cannot create the state topic {topic!r} ({type(error).__name__}). Have it created with: kafka-topics.sh "
-            f"--bootstrap-server {settings.bootstrap_servers[0]} --create --topic {topic} --partitions {partitions} "
-            f"{configs}"
-        ) from None
-
-
-def _require_compaction(topic: str, policy: str | None) -> None:
-    if policy is None:
-        log.warning("Cannot read the settings of the state topic %r. Make sure of cleanup.policy=compact.", topic)
-    elif policy != "compact":
-        raise DaemonError(
-            f"The state topic {topic!r} has cleanup.policy={policy}, so retention would delete learned models. "
-            f"Change it with: kafka-configs.sh --alter --topic {topic} --add-config cleanup.policy=compact"
-        )
-
-
-def survey(settings: KafkaSettings, is_trial: bool = False) -> Topics:
-    """Create the state topic if it is missing. A trial only asks whether that would be allowed."""
-    with closing(_connect(settings)) as admin:
-        inputs = sum(_require(admin, topic, "topics") for topic in settings.topics)
-        configs = {}
-        for setting in ("alert_topic", "dead_letter_topic"):
-            if topic := getattr(settings, setting):
-                _require(admin, topic, setting)
-                configs[topic] = _config(admin, settings, topic)
-
-        state_partitions = _partition_count(admin, settings.state_topic)
-        if not state_partitions:
-            _create_state_topic(admin, settings, inputs, is_trial)
-            if not is_trial:
-                admin.wait_for_topics([settings.state_topic], timeout_ms=settings.patience * 1000)
-                state_partitions = _partition_count(admin, settings.state_topic)
-        if state_partitions:
-            configs[settings.state_topic] = _config(admin, settings, settings.state_topic)
-            _require_compaction(settings.state_topic, configs[settings.state_topic].get("cleanup.policy"))
-
+def _message_limit(settings: KafkaSettings, configs: dict[str, dict[str, str]]) -> int:
     limits = {"kafka.producer.max_request_size": PRODUCER.value("max_request_size", settings.producer)}
     for topic, config in configs.items():
         if "max.message.bytes" in config:
@@ -130,4 +74,94 @@ def survey(settings: KafkaSettings, is_trial: bool = False) -> Topics:
     lowest = min(limits, key=limits.__getitem__)
     if limits[lowest] < SMALLEST_LIMIT:
         raise DaemonError(f"{lowest} is {limits[lowest]}, too small for an alert. Raise it to {SMALLEST_LIMIT}.")
-    return Topics(inputs, state_partitions or inputs, limits[lowest])
+    return limits[lowest]
+
+
+def _command(settings: KafkaSettings, tool: str, *arguments: object) -> str:
+    login = ["--command-config", "client.properties"] if settings.security_protocol not in (None, "PLAINTEXT") else []
+    return shlex.join([tool, "--bootstrap-server", settings.bootstrap_servers[0], *login, *map(str, arguments)])
+
+
+def _replicas(settings: KafkaSettings, admin: Admin) -> int:
+    return settings.state_replicas or min(USUAL_REPLICAS, admin.broker_count())
+
+
+def _create(
+    settings: KafkaSettings, admin: Admin, topic: str, partitions: int, configs: dict[str, str], is_trial: bool
+) -> dict[str, TopicFacts]:
+    wanted = {"num_partitions": partitions, "replication_factor": _replicas(settings, admin), "configs": configs}
+    try:
+        admin.client.create_topics({topic: wanted}, validate_only=is_trial)
+        role = "state" if topic == settings.state_topic else "control"
+        log.info("%s the %s topic %r.", "The daemon will create" if is_trial else "Created", role, topic)
+    except errors.TopicAlreadyExistsError:
+        pass  # another daemon was quicker
+    if is_trial:
+        return {}
+    return admin.wait_for_topic(topic)
+
+
+def _create_state_topic(
+    settings: KafkaSettings, admin: Admin, partitions: int, is_trial: bool
+) -> dict[str, TopicFacts]:
+    topic = settings.state_topic
+    try:
+        try:
+            return _create(settings, admin, topic, partitions, PROMPTLY_COMPACTED, is_trial)
+        except (errors.InvalidConfigurationError, errors.PolicyViolationError):  # a hosted cluster may fix segments
+            return _create(settings, admin, topic, partitions, COMPACTED, is_trial)
+    except errors.RetriableError:
+        raise
+    except errors.InvalidReplicationFactorError:
+        raise DaemonError(
+            f"Cannot give the state topic {topic!r} {counted(_replicas(settings, admin), 'replica')} on "
+            f"{counted(admin.broker_count(), 'broker')}. Change kafka.state_replicas."
+        ) from None
+    except errors.KafkaError as error:
+        configs = [word for name, value in PROMPTLY_COMPACTED.items() for word in ("--config", f"{name}={value}")]
+        shape = "--partitions", partitions, "--replication-factor", _replicas(settings, admin)
+        command = _command(settings, "kafka-topics.sh", "--create", "--topic", topic, *shape, *configs)
+        raise DaemonError(
+            f"Cannot create the state topic {topic!r} ({type(error).__name__}). Have it created with: {command}"
+        ) from None
+
+
+def _control_topic(settings: KafkaSettings, admin: Admin, is_trial: bool) -> dict[str, TopicFacts]:
+    """Empty if we may not have one. The daemon then works as well, but takes no commands."""
+    topic = settings.control_topic
+    try:
+        return admin.topics([topic]) or _create(settings, admin, topic, 1, {"cleanup.policy": "delete"}, is_trial)
+    except errors.RetriableError:
+        raise
+    except errors.KafkaError as error:
+        warn_of_no_control(settings, error)
+        return {}
+
+
+def warn_of_no_control(settings: KafkaSettings, error: Exception) -> None:
+    log.warning(
+        "`stream-ocsvm control` is off, since the topic %r cannot be used (%s). To turn it on, create that topic "
+        "with one partition, allow Read and Write on it, and restart.",
+        settings.control_topic, type(error).__name__,
+    )  # fmt: skip
+
+
+def _require_compaction(settings: KafkaSettings, policy: str | None) -> None:
+    topic = settings.state_topic
+    if policy is None:
+        log.warning("Cannot read the settings of the state topic %r. Make sure of cleanup.policy=compact.", topic)
+    elif policy != "compact":
+        change = "--alter", "--topic", topic, "--add-config", "cleanup.policy=compact"
+        raise DaemonError(
+            f"The state topic {topic!r} has cleanup.policy={policy}, so retention would delete learned models. "
+            f"Change it with: {_command(settings, 'kafka-configs.sh', *change)}"
+        )
+
+
+def _warn_of_few_replicas(settings: KafkaSettings, admin: Admin, replicas: int) -> None:
+    if replicas < (settings.state_replicas or max(2, _replicas(settings, admin))):
+        log.warning(
+            "The state topic %r has only %s. If its brokers stop, so does the daemon, and a lost disk may lose the "
+            "models. Add replicas with kafka-reassign-partitions.sh, or accept this with kafka.state_replicas = %d.",
+            settings.state_topic, counted(replicas, "replica"), replicas,
+        )  # fmt: skip

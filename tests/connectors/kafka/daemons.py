@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import re
 import sys
-import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -13,22 +12,12 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 from stream_ocsvm_connectors.cli import launch
 
-PATIENCE = 180  # seconds; only a failing test waits this long
+from .waiting import PATIENCE, wait_until
+
 COMMAND = [sys.executable, "-m", "stream_ocsvm_connectors"]
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload([__name__, f"{__package__}.preloaded"])
-
-
-def wait_until(condition, *daemons, pause=0.02):
-    """Return the condition's first true value. Fails early, with its log, if one of the daemons ends."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        are_alive = all(daemon.process.is_alive() for daemon in daemons)
-        if value := condition():
-            return value
-        assert are_alive and time.monotonic() < deadline, "\n".join(["gave up", *(daemon.log for daemon in daemons)])
-        time.sleep(pause)
 
 
 def _toml(table, prefix=""):
@@ -58,14 +47,14 @@ class Daemon:
     A cold one starts a new interpreter. A piped one writes to `pipe`, which the test must read or close.
     """
 
-    def __init__(self, folder: Path, config, flags=(), variables=None, is_cold=False, is_piped=False):
+    def __init__(self, folder: Path, config, command, variables=None, is_cold=False, is_piped=False):
         folder.mkdir()
         (folder / "kafka.toml").write_text("".join(_toml(config)))
         self._log, self._output = folder / "stderr", folder / "stdout"
         self._log.touch()
         (os.mkfifo if is_piped else Path.touch)(self._output)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("STREAM_OCSVM_")}
-        arguments = ["kafka", "--config", "kafka.toml", *map(str, flags)]
+        arguments = [*map(str, command), "--config", "kafka.toml"]
         self.process = _FORKS.Process(
             target=_become_daemon, args=(folder, arguments, inherited | (variables or {}), is_cold)
         )
@@ -91,6 +80,8 @@ class Daemon:
             response = direct.open(f"http://{address}{path}", timeout=PATIENCE)
         except urllib.error.HTTPError as error:
             response = error
+        except OSError as error:
+            raise AssertionError(f"{error}\n{self.log}") from None
         with response:
             return response.status, response.read().decode()
 
@@ -99,6 +90,10 @@ class Daemon:
         families = text_string_to_metric_families(self.get("/metrics")[1])
         values = [each.value for family in families for each in family.samples if each.name == f"stream_ocsvm_{name}"]
         return sum(values) if values else None
+
+    def partitions(self):
+        """The numbers of those that it has loaded."""
+        return re.findall(r'^stream_ocsvm_keys\{partition="(\d+)"', self.get("/metrics")[1], re.M)
 
     def wait_until_ready(self):
         wait_until(lambda: self.get("/readyz")[0] == 200, self)
@@ -109,6 +104,12 @@ class Daemon:
     def exit_status(self):
         self.process.join(PATIENCE)
         return self.process.exitcode
+
+    def last_words(self, status=1):
+        """Wait for it to fail, and return its last error."""
+        assert self.exit_status() == status, self.log
+        assert "Traceback" not in self.log, self.log
+        return self.log.splitlines()[-1].partition("error: ")[2]
 
     def stop(self):
         self.process.terminate()

@@ -1,15 +1,11 @@
-"""Stands before a test broker, to add what it lacks: TLS, a SASL password, and a request that never arrives."""
+"""Stands between a daemon and one broker, so that a test can hold a request back or cut the daemon off."""
 
 import socket
 import socketserver
-import struct
 import threading
 from contextlib import suppress
 
-PRODUCE, METADATA, OFFSET_COMMIT, FIND_COORDINATOR, SASL_HANDSHAKE, API_VERSIONS, END_TXN, SASL_AUTHENTICATE = (
-    0, 3, 8, 10, 17, 18, 26, 36,
-)  # fmt: skip
-SASL_AUTHENTICATION_FAILED = 58
+PRODUCE, FETCH, LIST_OFFSETS, METADATA, OFFSET_COMMIT, FIND_COORDINATOR, END_TXN = 0, 1, 2, 3, 8, 10, 26
 
 
 def _frame(stream):
@@ -18,22 +14,24 @@ def _frame(stream):
     return stream.read(int.from_bytes(size))
 
 
-def _authentication_answer(version, error):
-    if version >= 2:
-        return struct.pack(">BhBBqB", 0, error, 0, 1, 0, 0)
-    return struct.pack(">hhi", error, -1, 0) + bytes(8 * version)
+def _encoded(host, port):
+    return host.encode() + port.to_bytes(4)
 
 
 class Gateway(socketserver.ThreadingTCPServer):
+    """A request for which `withhold(api, request)` is true never arrives. `alter(api, answer)` may change an answer."""
+
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, broker, tls=None, login=None):
+    def __init__(self, broker):
         super().__init__(("127.0.0.1", 0), None)
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.withhold = lambda api, request: False
+        self.alter = lambda api, answer: answer
         self.has_withheld = threading.Event()
-        self._broker, self._tls, self._login = broker, tls, login
+        host, port = broker.split(":")
+        self._broker = host, int(port)
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -42,31 +40,24 @@ class Gateway(socketserver.ThreadingTCPServer):
 
     def finish_request(self, client, _):
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self._broker.port)) as broker:
-            client = self._tls.wrap_socket(client, server_side=True) if self._tls else client
-            with client, client.makefile("rb") as requests, broker.makefile("rb") as answers:
-                self._relay(client, requests, broker, answers)
+        with (
+            suppress(OSError),
+            socket.create_connection(self._broker) as broker,
+            client.makefile("rb") as requests,
+            broker.makefile("rb") as answers,
+        ):
+            self._relay(client, requests, broker, answers)
 
     def _relay(self, client, requests, broker, answers):
-        is_trusted = self._login is None
         while True:
             request = _frame(requests)
-            api, version = struct.unpack_from(">hh", request)
-            if api == SASL_HANDSHAKE:
-                answer = request[4:8] + struct.pack(">hih5s", 0, 1, 5, b"PLAIN")
-            elif api == SASL_AUTHENTICATE:
-                is_trusted = request.rstrip(b"\0").endswith("\0".join(("", *self._login)).encode())
-                answer = request[4:8] + _authentication_answer(version, 0 if is_trusted else SASL_AUTHENTICATION_FAILED)
-            elif not is_trusted and api != API_VERSIONS:
-                return
-            elif self.withhold(api, request):
+            api = int.from_bytes(request[:2])
+            if self.withhold(api, request):
                 self.has_withheld.set()
                 requests.read()
                 return
-            else:
-                broker.sendall(len(request).to_bytes(4) + request)
-                answer = _frame(answers)
+            broker.sendall(len(request).to_bytes(4) + request)
+            answer = self.alter(api, _frame(answers))
             if api in (METADATA, FIND_COORDINATOR):  # advertise the gateway in the broker's place
-                theirs, ours = (b"127.0.0.1" + port.to_bytes(4) for port in (self._broker.port, self.server_address[1]))
-                answer = answer.replace(theirs, ours)
+                answer = answer.replace(_encoded(*self._broker), _encoded(*self.server_address))
             client.sendall(len(answer).to_bytes(4) + answer)

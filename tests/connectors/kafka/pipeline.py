@@ -5,20 +5,29 @@ import json
 import random
 import secrets
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.admin import MemberToRemove
 from kafka.structs import OffsetAndMetadata, TopicPartition
+from stream_ocsvm_connectors.kafka.workarounds import forget_coordinators
 
 from stream_ocsvm import Monitor, MonitorSettings
 
-from .daemons import PATIENCE, Daemon, wait_until
+from .daemons import Daemon
+from .waiting import PATIENCE, wait_until
 
 # Frequent alerts, since each one's score is a check on all that the model has learned.
 MODEL = {"key": "host", "warmup": 32, "budget": 32, "alert_rate": 0.05}
 QUICK_GROUP = {"session_timeout_ms": 10_000, "heartbeat_interval_ms": 200}
+IMPATIENT = {"request_timeout_ms": 3000, "bootstrap_timeout_ms": 3000}
+COMPACTED = {"cleanup.policy": "compact"}
+EAGERLY_COMPACTED = COMPACTED | {
+    "segment.ms": "100",
+    "min.cleanable.dirty.ratio": "0",
+    "delete.retention.ms": "100",
+}
 DELIVERIES = ["at-least-once", "exactly-once"]
 
 
@@ -34,22 +43,27 @@ def by_id(events):
     return sorted(events, key=lambda event: event["id"])
 
 
+def survivors(messages):
+    """What compaction keeps of the daemon's messages: each key's last, unless that is a tombstone."""
+    last = {message.key: message for message in messages if message.key != b"filler"}
+    return [message for message in last.values() if message.value is not None]
+
+
 class Pipeline:
-    def __init__(self, address, folder: Path, partitions=3, create_topic=None, **client_options):
+    def __init__(self, address, folder: Path, partitions=3, replicas=1):
         self.group = f"test-{secrets.token_hex(4)}"
-        self.topic, self.alert_topic, self.dead_letter_topic, self.state_topic = (
-            f"{self.group}.{role}" for role in ("in", "alerts", "dead", "state")
+        self.topic, self.alert_topic, self.dead_letter_topic, self.state_topic, self.control_topic = (
+            f"{self.group}.{role}" for role in ("in", "alerts", "dead", "state", "control")
         )
         self.address, self.partitions, self.delivery, self.model = address, partitions, DELIVERIES[0], dict(MODEL)
         self.sent = defaultdict(dict)  # the readable records, by partition and offset
         self._ends = dict.fromkeys(range(partitions), 0)
         self._folder, self._daemons, self._random = folder, [], random.Random(0)
         self._clock = itertools.count(1_700_000_000)
-        self._client_options = client_options | {"bootstrap_servers": address}
+        self._replicas, self._client_options = replicas, {"bootstrap_servers": address}
         self.connect()
-        create_topic = create_topic or self.create_topic
         for topic, count in ((self.topic, partitions), (self.alert_topic, 2), (self.dead_letter_topic, 1)):
-            create_topic(topic, count)
+            self.create_topic(topic, count)
 
     def connect(self, **producer_options):
         self.admin = KafkaAdminClient(**self._client_options)
@@ -65,10 +79,49 @@ class Pipeline:
         self.disconnect()
 
     def create_topic(self, name, partitions=1, configs=None):
-        self.admin.create_topics({name: {"num_partitions": partitions, "configs": configs or {}}})
-        self.admin.wait_for_topics([name])
+        shape = {"num_partitions": partitions, "replication_factor": self._replicas, "configs": configs or {}}
+        self.admin.create_topics({name: shape})
+        wait_until(lambda: self.has_topic(name))
 
-    def start(self, *flags, settings=None, consumer=None, variables=None, is_cold=False, is_piped=False, **kafka):
+    def has_topic(self, name):
+        return bool(self.admin.describe_topics([name])[0]["partitions"])
+
+    def wait_until_in_sync(self):
+        def is_in_sync():
+            with suppress(errors.RetriableError):
+                partitions = [each for topic in self.admin.describe_topics() for each in topic["partitions"]]
+                return all(len(each["isr_nodes"]) == len(each["replica_nodes"]) for each in partitions)
+
+        wait_until(is_in_sync, pause=0.2)
+
+    def delete_topic(self, name):
+        self.admin.delete_topics([name])
+        wait_until(lambda: not self.has_topic(name))
+
+    def create_input_anew(self):
+        """The records sent so far are forgotten."""
+        self.delete_topic(self.topic)
+        self.create_topic(self.topic, self.partitions)
+        self.sent, self._ends = defaultdict(dict), dict.fromkeys(range(self.partitions), 0)
+        self.disconnect()
+        self.connect()
+
+    def add_partition(self):
+        self._ends[self.partitions] = 0
+        self.partitions += 1
+        self.admin.create_partitions({self.topic: self.partitions})
+        wait_until(lambda: len(self.admin.describe_topics([self.topic])[0]["partitions"]) == self.partitions)
+        self.disconnect()
+        self.connect()
+
+    def start(self, *flags, **options):
+        return self._launch(["kafka", *flags], **options)
+
+    def control(self, *arguments, **options):
+        """Start `stream-ocsvm control`, with the daemons' settings."""
+        return self._launch(["control", *arguments], **options)
+
+    def _launch(self, command, settings=None, consumer=None, variables=None, is_cold=False, is_piped=False, **kafka):
         table = {
             "bootstrap_servers": self.address,
             "topics": [self.topic],
@@ -81,7 +134,7 @@ class Pipeline:
         }
         config = self.model | (settings or {}) | {"kafka": table | kafka}
         folder = self._folder / f"{self.group}-{len(self._daemons)}"
-        self._daemons.append(Daemon(folder, config, flags, variables, is_cold, is_piped))
+        self._daemons.append(Daemon(folder, config, command, variables, is_cold, is_piped))
         return self._daemons[-1]
 
     def run(self, *flags, **options):
@@ -125,9 +178,17 @@ class Pipeline:
     def feed(self, count, hosts=None):
         self.send(self.readings(count, hosts))
 
+    def _about_group(self, question):
+        def answer():
+            forget_coordinators(self.admin)
+            with suppress(errors.RetriableError):  # the coordinator is starting or moving
+                return question()
+
+        return wait_until(answer)[self.group]
+
     def commits(self):
         sources = [TopicPartition(self.topic, number) for number in range(self.partitions)]
-        offsets = self.admin.list_group_offsets({self.group: sources})[self.group]
+        offsets = self._about_group(lambda: self.admin.list_group_offsets({self.group: sources}))
         return {source.partition: commit for source, commit in offsets.items() if commit.offset >= 0}
 
     def backlog(self):
@@ -143,7 +204,7 @@ class Pipeline:
         )
 
     def members(self):
-        return self.admin.describe_groups([self.group])[self.group]["members"]
+        return self._about_group(lambda: self.admin.describe_groups([self.group]))["members"]
 
     def expel_members(self):
         """Do at once what the session timeout does to members that have died."""
@@ -168,9 +229,14 @@ class Pipeline:
     def alerts(self):
         return [json.loads(message.value) for message in self.read(self.alert_topic)]
 
-    def judged(self, partition, offsets, emit="alerts", seed=None):
+    def monitor(self, partition=0, seed=None):
+        monitor = Monitor(MonitorSettings(**self.model), seed)
+        monitor.identity = f"{self.topic}:{partition}"
+        return monitor
+
+    def judged(self, partition, offsets, emit="alerts", seed=None, monitor=None):
         """What one monitor, never interrupted, makes of the records at these offsets."""
-        outcome = Monitor(MonitorSettings(**self.model), seed).process(
+        outcome = (monitor or self.monitor(partition, seed)).process(
             [self.sent[partition][offset] for offset in offsets],
             emit,
             source=lambda index: {"topic": self.topic, "partition": partition, "offset": offsets[index]},

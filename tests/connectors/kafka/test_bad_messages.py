@@ -1,10 +1,16 @@
 """Messages that cannot be read, and alerts that are too large to send."""
 
 import json
+from contextlib import closing
 
-from .daemons import wait_until
+import confluent_kafka
+from kafka import KafkaConsumer
+from kafka.structs import TopicPartition
+
+from .gateway import FETCH
 from .kills import STATIC_MEMBER
-from .pipeline import by_id
+from .pipeline import EAGERLY_COMPACTED, by_id
+from .waiting import wait_until
 
 POISON = {
     b"\xff\xfe\x00": "not UTF-8",
@@ -49,6 +55,7 @@ def test_a_topic_of_avro_fails_readiness_until_json_comes(single):
     complaint = f"Nearly all messages in {single.topic}:0 are unreadable"
     wait_until(lambda: daemon.get("/readyz") == (503, complaint + "\n"), daemon)
     assert f"error: {complaint}" in daemon.log
+    assert "set kafka.schema_registry_url" in daemon.log
     assert 0 < daemon.log.count("Skipped") < 20
 
     single.feed(300)
@@ -104,3 +111,68 @@ def test_text_from_a_message_cannot_forge_a_log_line(single):
     assert "forged" in log
     assert "\n2000" not in log
     assert "\x1b" not in log
+
+
+def test_a_header_name_that_is_not_utf8_is_set_aside_and_is_no_outage(apache_kafka, single):
+    class Name(str):
+        def encode(self, *_):
+            return b"\xff\xfe"
+
+    single.feed(300)
+    single.producer.send(single.topic, b'{"cpu": 1}', b"odd", [("trace", b"1"), (Name("xx"), b"2")]).get()
+    single.feed(300)
+    daemon = single.start()
+    single.wait_until_committed(daemon)
+    assert daemon.metric("outages_total") == 0
+    assert by_id(single.alerts()) == single.reference()
+    (letter,) = single.read(single.dead_letter_topic)
+    assert (letter.key, letter.value, letter.headers[0]) == (b"odd", b'{"cpu": 1}', ("trace", b"1"))
+    assert "headers is not UTF-8" in facts(letter)["cause"]
+
+
+def test_a_transaction_marker_that_compaction_has_emptied_is_passed_over(apache_kafka, single):
+    single.delete_topic(single.topic)
+    single.create_topic(single.topic, 1, EAGERLY_COMPACTED)
+    options = {"bootstrap.servers": single.address, "transactional.id": single.group}
+    writer = confluent_kafka.Producer(options)
+    writer.init_transactions()
+    writer.begin_transaction()
+    writer.produce(single.topic, b'{"host": "web-0", "cpu": 1}', b"aborted")
+    writer.flush()
+    confluent_kafka.Producer(options).init_transactions()  # aborts that, with a marker of a later epoch
+    reader = KafkaConsumer(bootstrap_servers=single.address, isolation_level="read_committed")
+
+    def has_empty_marker():
+        """The broker keeps the last batch of each producer, even with nothing left in it."""
+        single.send([(0, b"replaced", {"host": "web-0", "cpu": 1.0})])
+        reader.assign([TopicPartition(single.topic, 0)])
+        reader.seek_to_beginning()
+        try:
+            reader.poll(300)
+        except RuntimeError:  # as the client does without the daemon's workaround
+            return True
+
+    with closing(reader):
+        wait_until(has_empty_marker, pause=0.2)
+    single.send([(0, str(number).encode(), record) for number, (*_, record) in enumerate(single.readings(300))])
+    single.run()
+    assert single.alerts()
+
+
+def test_a_batch_that_fails_its_checksum_stops_the_daemon_and_loses_nothing(gateway, single):
+    single.feed(300)
+    gateway.alter = lambda api, answer: answer.replace(b'"cpu"', b'"gpu"') if api == FETCH else answer
+    assert "offset 0: a batch fails its checksum" in single.start(bootstrap_servers=gateway.address).last_words()
+    single.run()
+    assert by_id(single.alerts()) == single.reference()
+
+
+def test_keys_that_are_row_ids_are_warned_of_and_shown(single):
+    single.model = {"warmup": 32}
+    single.send([(0, f"row-{number}".encode(), {"cpu": number % 7}) for number in range(600)])
+    daemon = single.start(use_message_key=True)
+    wait_until(lambda: daemon.metric("keys_never_warm"), daemon)
+    assert daemon.log.count("they are ids") == 1
+    assert (daemon.metric("warm_keys"), daemon.metric("warming_keys")) == (0, 600)
+    single.send([(0, b"web-0", {"cpu": number % 7}) for number in range(100)])
+    wait_until(lambda: daemon.metric("keys_never_warm") == 0, daemon)

@@ -2,14 +2,14 @@
 
 import pytest
 
-from .daemons import wait_until
 from .gateway import END_TXN, OFFSET_COMMIT, PRODUCE
 from .kills import STATIC_MEMBER, die_waiting_for, kill_repeatedly
-from .pipeline import by_id, without_repeats
+from .pipeline import IMPATIENT, by_id, without_repeats
+from .waiting import wait_until
 
 
-def test_repeated_kills_lose_no_alert(either):
-    kill_repeatedly(either, kills=5, seed=1)
+def test_repeated_kills_lose_no_alert_while_the_state_is_compacted(either):
+    kill_repeatedly(either, kills=6, seed=1)
     either.assert_as_if_uninterrupted()
 
 
@@ -49,3 +49,32 @@ def test_a_kill_between_alert_and_commit_repeats_it_only_at_least_once(gateway, 
     alerts = single.alerts()
     assert (len(alerts) > len(without_repeats(alerts))) == (delivery == "at-least-once")
     single.assert_as_if_uninterrupted()
+
+
+def test_a_transaction_that_a_killed_owner_left_open_stalls_nobody_else(apache_kafka, gateway, new_pipeline):
+    pipeline = new_pipeline(partitions=2)
+    pipeline.delivery = "exactly-once"
+    static = {name: {"group_instance_id": name, "session_timeout_ms": 60_000} for name in "ab"}
+    daemons = {
+        name: pipeline.start(bootstrap_servers=gateway.address, consumer=static[name] | IMPATIENT) for name in "ab"
+    }
+    wait_until(
+        lambda: all(each.get("/metrics")[1].count("_keys{") == 3 for each in daemons.values()), *daemons.values()
+    )
+    doomed = next(name for name, each in daemons.items() if '_keys{partition="0"' in each.get("/metrics")[1])
+    (healthy,) = (each for name, each in daemons.items() if name != doomed)
+
+    gateway.withhold = lambda api, request: api == END_TXN and f"{pipeline.topic}:0".encode() in request
+    pipeline.feed(300, hosts=[0])
+    wait_until(gateway.has_withheld.is_set, *daemons.values())
+    daemons[doomed].kill()
+    age = healthy.metric("snapshot_age_seconds")
+    assert pipeline.start("--check", consumer=IMPATIENT).exit_status() == 0
+    wait_until(
+        lambda: (healthy.metric("snapshot_age_seconds") or 0) > age + 6 or healthy.metric("outages_total"), healthy
+    )
+    assert healthy.metric("outages_total") == 0
+
+    pipeline.feed(300, hosts=[1])
+    pipeline.run(consumer=static[doomed])
+    pipeline.assert_as_if_uninterrupted()

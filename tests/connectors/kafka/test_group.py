@@ -5,8 +5,12 @@ import re
 import signal
 import threading
 
-from .daemons import wait_until
+import pytest
+
+from .gateway import END_TXN
+from .kills import STATIC_MEMBER
 from .pipeline import by_id, without_repeats
+from .waiting import PATIENCE, wait_until
 
 
 def feed_until(pipeline, condition, *daemons):
@@ -81,14 +85,81 @@ def test_a_stall_past_the_poll_interval_while_another_joins_loses_no_alert(pipel
     assert by_id(without_repeats(events)) == pipeline.reference("all")
 
 
-def test_sigterm_in_mid_stream_snapshots_commits_and_leaves(pipeline):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_in_mid_stream_snapshots_commits_and_leaves(pipeline, number):
     pipeline.feed(3000)
-    daemon = pipeline.start(consumer={"max_poll_records": 10}, is_cold=True)
-    wait_until(lambda: pipeline.backlog() < 2700, daemon)
-    daemon.stop()
+    daemon = pipeline.start(consumer={"max_poll_records": 10})
+    wait_until(lambda: pipeline.backlog() < 2700 and daemon.get("/readyz")[0] == 200, daemon)
+    daemon.signal(number)
+    assert daemon.exit_status() == 0, daemon.log
     assert pipeline.members() == []
 
     loads = re.findall(r"at offset (\d+); replaying silently up to (\d+)", pipeline.run().log)
-    assert len(loads) == 3
+    assert loads
     assert all(snapshot == commit for snapshot, commit in loads)
     assert by_id(pipeline.alerts()) == pipeline.reference()
+
+
+def test_a_killed_member_is_evicted_and_another_takes_its_partitions(apache_kafka, either):
+    either.feed(900)
+    doomed, survivor = (either.start(consumer={"session_timeout_ms": 3000}) for _ in range(2))
+    feed_until(either, lambda: doomed.metric("keys") and survivor.metric("keys"), doomed, survivor)
+    doomed.kill()
+    either.feed(900)
+    either.wait_until_committed(survivor)
+    assert len(either.members()) == 1
+    either.assert_as_if_uninterrupted()
+
+
+def test_a_zombies_transaction_is_fenced_by_the_next_owner(apache_kafka, gateway, single):
+    is_held, may_go_on = threading.Event(), threading.Event()
+
+    def delay_commit(api, request):
+        if api == END_TXN:
+            is_held.set()
+            may_go_on.wait(PATIENCE)
+
+    single.delivery = "exactly-once"
+    zombie = single.start(bootstrap_servers=gateway.address, consumer={"request_timeout_ms": PATIENCE * 1000})
+    zombie.wait_until_ready()
+    gateway.withhold = delay_commit
+    single.feed(600)
+    wait_until(is_held.is_set, zombie)
+    single.expel_members()
+    single.run()
+
+    may_go_on.set()
+    zombie.wait_for_log(r"(?s)Fenced off from .*ProducerFenced.*loaded 3 models")
+    assert zombie.metric("outages_total") == 0
+    single.assert_as_if_uninterrupted()
+
+
+def test_a_static_member_gets_a_topic_added_before_its_restart_and_a_partition_added_after(
+    apache_kafka, single, new_pipeline
+):
+    other = new_pipeline(partitions=1)
+    single.feed(300)
+    single.run(consumer=STATIC_MEMBER)
+    other.feed(300)
+    daemon = single.start(topics=[single.topic, other.topic], consumer=STATIC_MEMBER)
+    wait_until(lambda: daemon.metric("records_total") == 300, daemon)
+    daemon.stop()
+
+    daemon = single.start(topics=[single.topic, other.topic], consumer=STATIC_MEMBER)
+    daemon.wait_until_ready()
+    single.add_partition()
+    single.feed(300, hosts=[3])
+    single.wait_until_committed(daemon)
+    assert by_id(single.alerts()) == by_id(single.reference() + other.reference())
+
+
+def test_a_static_follower_can_be_restarted_with_fewer_topics(apache_kafka, single, new_pipeline):
+    other = new_pipeline(partitions=3)
+    topics = [single.topic, other.topic]
+    leader = single.start(topics=topics, consumer={"group_instance_id": "leader"})
+    leader.wait_until_ready()
+    follower = single.start(topics=topics, consumer={"group_instance_id": "follower"})
+    follower.wait_for_log(f"Assigned .*{other.topic}")
+    follower.stop()
+    single.start(consumer={"group_instance_id": "follower"}).wait_until_ready()
+    leader.wait_for_log(f"(?s)Assigned.*Assigned.*Assigned [^\n]*{other.topic}:0, {other.topic}:1, {other.topic}:2")

@@ -1,34 +1,26 @@
-"""A broker that hangs, or goes away and comes back."""
+"""A cluster that stops answering. Brokers that die are in `slow`."""
 
-from .daemons import wait_until
+from .brokers import TRANSACTIONAL_ID_SECONDS
+from .pipeline import IMPATIENT
+from .waiting import wait_until
 
-IMPATIENT = {"request_timeout_ms": 2000, "bootstrap_timeout_ms": 2000, "max_poll_records": 20}
 
-
-def caught_at_work(pipeline, **options):
+def cut_off_at_work(gateway, pipeline, consumer, **options):
     pipeline.feed(3000)
-    daemon = pipeline.start(snapshot_every=0.2, **options)
+    consumer = consumer | {"max_poll_records": 20, "group_instance_id": "only"}
+    daemon = pipeline.start(bootstrap_servers=gateway.address, snapshot_every=0.2, consumer=consumer, **options)
     wait_until(lambda: pipeline.backlog() < 2500, daemon, pause=0.002)
+    gateway.withhold = lambda api, request: True
     return daemon
 
 
-def test_a_paused_and_then_a_restarted_broker_lose_no_alert(broker, either):
-    daemon = caught_at_work(either, consumer=IMPATIENT | {"group_instance_id": "only"}, is_cold=True)
-    broker.pause()
+def test_an_outage_loses_no_alert(gateway, either):
+    daemon = cut_off_at_work(gateway, either, IMPATIENT)
     daemon.wait_for_log("Kafka is unavailable.*Trying again")
     assert daemon.get("/readyz") == (503, "Kafka is unavailable\n")
     assert daemon.get("/healthz")[0] == 200
     assert daemon.metric("keys") is None  # it holds nothing while it waits
-    broker.resume()
-    either.wait_until_committed(daemon)
-
-    outages = daemon.metric("outages_total")
-    either.feed(1500)
-    either.disconnect()
-    broker.close()
-    wait_until(lambda: daemon.metric("outages_total") > outages, daemon)
-    broker.start()
-    either.connect()
+    gateway.withhold = lambda api, request: False
     either.feed(600)
     either.wait_until_committed(daemon)
     daemon.wait_until_ready()
@@ -36,10 +28,25 @@ def test_a_paused_and_then_a_restarted_broker_lose_no_alert(broker, either):
     either.assert_as_if_uninterrupted()
 
 
-def test_sigterm_ends_a_daemon_that_is_stuck_on_the_broker(broker, single):
-    daemon = caught_at_work(single, consumer={"max_poll_records": 20}, shutdown_timeout=0.5)
-    broker.pause()
+def test_sigterm_ends_a_daemon_that_is_stuck_on_the_broker(gateway, single):
+    daemon = cut_off_at_work(gateway, single, {}, shutdown_timeout=0.5)
     daemon.process.terminate()
-    assert daemon.exit_status() == 1
-    assert "Stopped without a last snapshot" in daemon.log
-    broker.resume()
+    assert daemon.last_words().startswith("Stopped without a last snapshot")
+
+
+def test_a_transactional_id_that_expired_while_idle_is_no_outage(listeners, single):
+    single.delivery = "exactly-once"
+    single.feed(300)
+    daemon = single.start()
+    single.wait_until_committed(daemon)
+
+    def has_expired():
+        listed = single.admin.list_transactions().values()
+        return not any(each.transactional_id.startswith(single.group) for broker in listed for each in broker)
+
+    wait_until(has_expired, daemon, pause=TRANSACTIONAL_ID_SECONDS / 20)
+    single.feed(300)
+    single.wait_until_committed(daemon)
+    assert "forgotten an idle transactional id" in daemon.log
+    assert daemon.metric("outages_total") == 0
+    single.assert_as_if_uninterrupted()

@@ -7,17 +7,8 @@ from kafka.structs import TopicPartition
 
 from stream_ocsvm import Monitor, MonitorSettings
 
-from .daemons import wait_until
 from .kills import STATIC_MEMBER
 from .pipeline import by_id
-
-
-@pytest.fixture
-def learned(single):
-    """A stopped group with three models, learned from the offsets up to 300."""
-    single.feed(300)
-    single.run()
-    return single
 
 
 def test_a_new_group_can_start_at_the_end(single):
@@ -74,19 +65,6 @@ def test_deleted_offsets_go_on_from_the_snapshot(learned):
     learned.admin.delete_groups([learned.group])
     assert "expired or was deleted. Going on from the snapshot at offset 300" in learned.run().log
     assert by_id(learned.alerts()) == learned.reference()
-
-
-def test_a_topic_created_anew_is_read_from_its_start_with_the_models_kept(learned):
-    commit = learned.commits()[0]
-    learned.admin.delete_topics([learned.topic])
-    wait_until(lambda: learned.topic not in learned.admin.list_topics())
-    learned.create_topic(learned.topic)
-    learned.reset_offset(commit.offset, commit.metadata)  # a broker may or may not have dropped it
-    learned.disconnect()
-    learned.connect()
-    learned.send([(0, None, {"host": "web-0", "cpu": 900.0, "memory": 50.0})])
-    assert "no longer reaches offset 300" in learned.run().log
-    assert f"{learned.topic}:0:0" in [alert["id"] for alert in learned.alerts()]
 
 
 def test_settings_that_do_not_fit_the_state_stop_the_daemon_until_it_may_discard_it(learned):

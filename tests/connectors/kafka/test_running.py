@@ -6,8 +6,9 @@ import subprocess
 import psutil
 import pytest
 
-from .daemons import COMMAND, wait_until
+from .daemons import COMMAND
 from .pipeline import by_id
+from .waiting import wait_until
 
 
 def test_one_partition_gives_the_verdicts_of_watch(single):

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import pytest
-from stream_ocsvm_connectors.kafka.job import Job
+from stream_ocsvm_connectors.kafka.configuration import Configuration
 from stream_ocsvm_connectors.kafka.settings import KafkaSettings
 from stream_ocsvm_connectors.pipeline.settings import Settings
+from stream_ocsvm_connectors.registry import RegistrySettings
 
 from stream_ocsvm import SettingsError
 
@@ -20,8 +21,9 @@ def test_the_shipped_file_is_valid():
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/kafka.md").read_text(encoding="utf-8")
-    assert [name for name in KafkaSettings.model_fields if f"`{name}`" not in page] == []
+    page = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/kafka*.md"))
+    names = KafkaSettings.model_fields.keys() - RegistrySettings.model_fields.keys()
+    assert [name for name in names if f"`{name}`" not in page] == []
 
 
 def test_the_defaults_are_safe():
@@ -56,6 +58,17 @@ def test_the_defaults_are_safe():
         ({"bootstrap_servers": "kafka://broker.invalid:9092"}, "host:port"),
         ({"sasl_mechanism": "PLAIN"}, "go together"),
         (SASL, "needs sasl_username, and sasl_password"),
+        (SASL | {"sasl_mechanism": "OAUTHBEARER"}, "one of sasl_token_url and sasl_token_file go together"),
+        ({"sasl_token_file": __file__}, "one of sasl_token_url and sasl_token_file go together"),
+        (
+            SASL | {"sasl_mechanism": "OAUTHBEARER", "sasl_token_url": "https://id.invalid"},
+            "its secret as sasl_password",
+        ),
+        (
+            {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "AWS_MSK_IAM"},
+            "needs a security_protocol of SASL_SSL",
+        ),
+        ({"control_topic": "in"}, "must all be different topics"),
         ({"ssl_cafile": __file__}, "TLS is off"),
     ],
 )
@@ -106,9 +119,9 @@ def test_an_error_does_not_repeat_a_secret(table):
 def test_a_file_that_is_no_certificate_is_named_before_connecting(name):
     kafka = KafkaSettings.checked(LEAST | {"security_protocol": "SSL", name: __file__})
     with pytest.raises(SettingsError, match=f"Cannot use kafka.{name}.*PEM"):
-        Job.checked(Settings.checked(), kafka)
+        Configuration.checked(Settings.checked(), kafka)
 
 
 def test_two_sources_of_keys_are_refused():
     with pytest.raises(SettingsError, match="Keep one of the two"):
-        Job.checked(Settings.checked(key="host"), KafkaSettings.checked(LEAST | {"use_message_key": True}))
+        Configuration.checked(Settings.checked(key="host"), KafkaSettings.checked(LEAST | {"use_message_key": True}))

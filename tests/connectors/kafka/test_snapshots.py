@@ -5,29 +5,19 @@ import threading
 
 import pytest
 
-from .daemons import PATIENCE, wait_until
-from .gateway import OFFSET_COMMIT, PRODUCE
+from .gateway import FETCH, LIST_OFFSETS, OFFSET_COMMIT, PRODUCE
 from .kills import STATIC_MEMBER, die_waiting_for
-from .pipeline import DELIVERIES, by_id
-
-COMPACTED = {"cleanup.policy": "compact"}
-
-
-def survivors(messages):
-    """What compaction keeps: each key's last message, unless that is a tombstone."""
-    last = {message.key: message for message in messages}
-    return [message for message in messages if last[message.key] is message and message.value is not None]
+from .pipeline import COMPACTED, DELIVERIES, EAGERLY_COMPACTED, by_id, survivors
+from .waiting import PATIENCE, wait_until
 
 
-def compact(pipeline):
-    """Copy the survivors to a new topic, and return its name."""
-    messages, copy = pipeline.read(pipeline.state_topic), f"{pipeline.state_topic}.compacted"
-    assert 0 < len(survivors(messages)) < len(messages)
-    pipeline.create_topic(copy, pipeline.partitions, COMPACTED)
-    for message in survivors(messages):
-        pipeline.producer.send(copy, message.value, message.key, partition=message.partition)
-    pipeline.producer.flush()
-    return copy
+def wait_for_compaction(pipeline):
+    def is_compacted():
+        pipeline.producer.send(pipeline.state_topic, b"closes the segment", b"filler").get()
+        messages = [message for message in pipeline.read(pipeline.state_topic) if message.key != b"filler"]
+        return len(survivors(messages)) == len(messages)
+
+    wait_until(is_compacted, pause=0.2)
 
 
 def parts(messages):
@@ -35,7 +25,7 @@ def parts(messages):
     return {tuple(json.loads(message.key)[3:7]) for message in messages}
 
 
-def test_only_changed_models_are_written_in_chunks_that_fit_and_survive_compaction(single):
+def test_only_changed_models_are_written_in_chunks_that_fit(single):
     single.model["budget"] = 1024
     single.create_topic(single.state_topic, 1, COMPACTED | {"max.message.bytes": "16384"})
     single.feed(4500)
@@ -51,26 +41,26 @@ def test_only_changed_models_are_written_in_chunks_that_fit_and_survive_compacti
     assert len(parts(survivors(after))) == 1 + 3
 
     single.feed(600)
-    assert "loaded 3 models at offset 4600" in single.run(state_topic=compact(single)).log
+    assert "loaded 3 models at offset 4600" in single.run().log
     assert by_id(single.alerts()) == single.reference()
 
 
-def test_a_kill_before_the_manifest_leaves_the_last_snapshot_whole_after_compaction(gateway, single):
+def test_a_kill_before_the_manifest_leaves_the_last_snapshot_whole_after_compaction(apache_kafka, gateway, single):
     def is_manifest(api, request):
         return api == PRODUCE and b"uses_message_key" in request
 
-    single.create_topic(single.state_topic, 1, COMPACTED)
-    die_waiting_for(gateway, single, is_manifest, snapshot_every=0.001)
+    single.create_topic(single.state_topic, 1, EAGERLY_COMPACTED)
+    die_waiting_for(apache_kafka, gateway, single, is_manifest, snapshot_every=0.001)
     assert len(parts(survivors(single.read(single.state_topic)))) > 1 + 3
 
     single.feed(300)
-    copy = compact(single)
-    assert "loaded 3 models at offset 300" in single.run(state_topic=copy, consumer=STATIC_MEMBER).log
+    wait_for_compaction(single)
+    assert "loaded 3 models at offset 300" in single.run(consumer=STATIC_MEMBER).log
     assert by_id(single.alerts()) == single.reference()
-    assert len(parts(survivors(single.read(copy)))) == 1 + 3  # the heir has swept the half-written one
+    assert len(parts(survivors(single.read(single.state_topic)))) == 1 + 3  # the heir has swept the half-written one
 
 
-def test_a_whole_snapshot_that_no_commit_names_is_passed_over(gateway, single):
+def test_a_whole_snapshot_that_no_commit_names_is_passed_over(apache_kafka, gateway, single):
     manifests = []
 
     def is_commit_after_manifest(api, request):
@@ -78,17 +68,18 @@ def test_a_whole_snapshot_that_no_commit_names_is_passed_over(gateway, single):
             manifests.append(request)
         return api == OFFSET_COMMIT and manifests
 
-    single.create_topic(single.state_topic, 1, COMPACTED)
-    die_waiting_for(gateway, single, is_commit_after_manifest, snapshot_every=0.001)
+    single.create_topic(single.state_topic, 1, EAGERLY_COMPACTED)
+    die_waiting_for(apache_kafka, gateway, single, is_commit_after_manifest, snapshot_every=0.001)
     assert sum(part == 0 for *_, part in parts(survivors(single.read(single.state_topic)))) == 2
 
     single.feed(300)
-    assert "loaded 3 models at offset 300" in single.run(state_topic=compact(single), consumer=STATIC_MEMBER).log
+    wait_for_compaction(single)
+    assert "loaded 3 models at offset 300" in single.run(consumer=STATIC_MEMBER).log
     assert by_id(single.alerts()) == single.reference()
 
 
 @pytest.mark.parametrize("delivery", DELIVERIES)
-def test_a_snapshot_that_a_zombie_finishes_late_is_never_used(gateway, single, delivery):
+def test_a_snapshot_that_a_zombie_finishes_late_is_never_used(apache_kafka, gateway, single, delivery):
     is_held, may_go_on = threading.Event(), threading.Event()
 
     def delay_models(api, request):
@@ -97,7 +88,7 @@ def test_a_snapshot_that_a_zombie_finishes_late_is_never_used(gateway, single, d
             may_go_on.wait(PATIENCE)
 
     single.delivery = delivery
-    single.create_topic(single.state_topic, 1, COMPACTED)
+    single.create_topic(single.state_topic, 1, EAGERLY_COMPACTED)
     single.feed(300)
     patient = {"request_timeout_ms": PATIENCE * 1000}
     zombie = single.start(bootstrap_servers=gateway.address, snapshot_every=0.001, consumer=patient)
@@ -115,7 +106,8 @@ def test_a_snapshot_that_a_zombie_finishes_late_is_never_used(gateway, single, d
     single.wait_until_committed(zombie)
     zombie.stop()
     single.feed(300)
-    assert "loaded 3 models at offset 1200" in single.run(state_topic=compact(single)).log
+    wait_for_compaction(single)
+    assert "loaded 3 models at offset 1200" in single.run().log
     assert by_id(single.alerts()) == single.reference()
 
 
@@ -127,3 +119,61 @@ def test_snapshots_stop_while_nothing_arrives(single):
     wait_until(lambda: (daemon.metric("snapshot_age_seconds") or 0) > 2, daemon, pause=0.2)
     daemon.stop()
     assert len(single.read(single.state_topic)) == len(written)
+
+
+def test_a_copy_of_the_state_topic_with_other_offsets_serves_as_well(learned):
+    learned.feed(300)
+    learned.run()
+    copy = f"{learned.state_topic}.copy"
+    learned.create_topic(copy, 1, COMPACTED)
+    for message in survivors(learned.read(learned.state_topic)):
+        learned.producer.send(copy, message.value, message.key).get()
+    learned.feed(300)
+    assert "loaded 3 models at offset 600" in learned.run(state_topic=copy).log
+    assert by_id(learned.alerts()) == learned.reference()
+
+
+def fetched_at_takeover(gateway, pipeline):
+    """Bytes of the state topic that a new owner reads."""
+    sizes = []
+
+    def measure(api, answer):
+        if api == FETCH and pipeline.state_topic.encode() in answer:
+            sizes.append(len(answer))
+        return answer
+
+    gateway.alter = measure
+    pipeline.run(bootstrap_servers=gateway.address)
+    return sum(sizes)
+
+
+def test_a_takeover_reads_the_live_state_and_not_its_history(gateway, single):
+    single.create_topic(single.state_topic, 1, COMPACTED)  # with segments of a week, it is never compacted
+    single.feed(100, hosts=[0])  # this model stays in use, and never changes again
+    single.feed(6000, hosts=range(1, 21))
+    single.run(snapshot_every=0.001, consumer={"max_poll_records": 50})
+    history = single.read(single.state_topic)
+    live = sum(len(message.value) for message in survivors(history))
+    assert sum(len(message.value or b"") for message in history) > 50 * live
+    assert live < fetched_at_takeover(gateway, single) < 12 * live
+
+    single.feed(300, hosts=[0, 1])
+    single.run()
+    assert by_id(single.alerts()) == single.reference()
+    assert len(parts(survivors(single.read(single.state_topic)))) == 1 + 21
+
+
+def test_a_first_start_on_many_partitions_asks_a_fixed_amount_for_each(apache_kafka, gateway, new_pipeline):
+    def traffic(partitions):
+        pipeline, sizes = new_pipeline(partitions), []
+        pipeline.feed(10 * partitions)
+
+        def measure(api, request):
+            if api in (FETCH, LIST_OFFSETS) and pipeline.state_topic.encode() in request:
+                sizes.append(len(request))
+
+        gateway.withhold = measure
+        pipeline.run(bootstrap_servers=gateway.address)
+        return sum(sizes)
+
+    assert traffic(40) < 1.25 * 4 * traffic(10)

@@ -1,0 +1,145 @@
+"""Mends faults of kafka-python. Nothing else in the daemon touches the client's private members.
+
+Version 3.0.13 needs every one of these, and pyproject.toml allows no other minor version. To see whether a later one
+can do without one, take it out and run `make test test-slow`.
+"""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from kafka import errors
+from kafka.cluster import ClusterMetadata
+from kafka.consumer.fetcher import Fetcher
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from kafka.coordinator.assignors.sticky.user_data import StickyAssignorUserData
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+from kafka.structs import TopicPartition
+
+from .failures import DaemonError
+from .received import Received, unpack
+
+
+@cache
+def install() -> None:
+    """Patch the client for this whole process."""
+    # The client never passes allow_auto_create_topics on, so a deleted topic would come back with default settings.
+    ClusterMetadata.DEFAULT_CONFIG["allow_auto_create_topics"] = False
+    Fetcher.PartitionRecords._unpack_records = _unpack_records
+    for transport in (KafkaTCPTransport, KafkaSSLTransport):
+        transport._sock_recv = _keeping_last_bytes(transport._sock_recv)
+
+
+def _keeping_last_bytes(receive: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The client drops bytes that arrive with the close, as a refused login does. It will see the close again."""
+
+    def patched(transport: Any) -> Any:
+        data, error = receive(transport)
+        return data, None if data else error
+
+    return patched
+
+
+def _unpack_records(fetch: Any, source: TopicPartition, batches: Any, *deserializers: None) -> Iterator[Received]:
+    """The client's own raises, at every attempt, for a header name that is not UTF-8, and for a transaction
+    marker that compaction has emptied. It also takes three times as long.
+    """
+    for batch in batches:
+        if not batch.validate_crc():
+            raise DaemonError(
+                f"{source.topic}:{source.partition} offset {batch.base_offset}: a batch fails its checksum. "
+                "If a restart meets it again, the broker's copy is damaged: let another replica lead, "
+                "or move the group's offset past it."
+            )
+        for message in _messages_in(batch, fetch, source):
+            fetch.next_fetch_offset = message.offset + 1
+            yield message
+        if batch.magic == 2:
+            fetch.next_fetch_offset = max(fetch.fetch_offset, batch.next_offset)
+    fetch.drain()
+
+
+def _messages_in(batch: Any, fetch: Any, source: TopicPartition) -> list[Received]:
+    if batch.magic < 2:  # written before Kafka 0.11, with neither headers nor transactions
+        return [Received(source.topic, source.partition, each.offset, each.key, each.value) for each in batch]
+    fetch.leader_epoch = batch.leader_epoch
+    fetch._consume_aborted_transactions_up_to(batch.last_offset)
+    if batch.is_control_batch:
+        if any(marker.abort for marker in batch):
+            fetch.aborted_producer_ids.discard(batch.producer_id)
+        return []
+    if fetch._is_batch_aborted(batch):
+        return []
+    try:
+        batch._maybe_uncompress()
+        return unpack(source, batch.base_offset, batch.records_count, bytes(batch._buffer[batch._pos :]))
+    except MemoryError:
+        raise
+    except Exception as error:  # each codec has errors of its own
+        defect = f"its batch cannot be unpacked ({error!s:.100})"
+        offsets = range(batch.base_offset, batch.next_offset)
+        return [Received(source.topic, source.partition, offset, None, None, (), defect) for offset in offsets]
+
+
+class RebalancingAssignor(StickyPartitionAssignor):  # type: ignore[misc]
+    """The broker gives a follower its old assignment back unless it joins with other metadata than before.
+
+    A static member that has dropped a topic would refuse that assignment and ask again for ever.
+    """
+
+    def metadata(self, topics: Any) -> Any:
+        subscription = super().metadata(topics)
+        before = subscription.user_data.previous_assignment if subscription.user_data else []
+        subscription.user_data = StickyAssignorUserData([*before, (secrets.token_hex(4), [])], self.generation)
+        return subscription
+
+
+def await_metadata(consumer: Any, topics: Collection[str], seconds: float) -> None:
+    """A leader that joins before it has heard of its topics assigns nothing, and then rebalances once more."""
+    deadline = time.monotonic() + seconds
+    while not consumer._cluster.topics() >= set(topics) and time.monotonic() < deadline:
+        consumer._cluster.request_update()
+        time.sleep(0.01)
+
+
+def rebalance(consumer: Any) -> None:
+    """A restarted static member gets its old assignment, whatever topics or partitions have come since, and as
+    leader it stops watching for more. The client has no public way to ask for a new assignment.
+    """
+    consumer._cluster.request_update()
+    consumer._coordinator.request_rejoin()
+
+
+def forget_coordinators(admin: Any) -> None:
+    """The admin client would go on asking a group's first coordinator after that has moved."""
+    admin._manager.cluster._coordinators.clear()
+
+
+def transaction_error(producer: Any, raised: BaseException) -> BaseException:
+    """The broker's reason for failing a transaction, which the client hides in a plain `KafkaError`."""
+    error = (type(raised) is errors.KafkaError and producer._transaction_manager.last_error) or raised
+    return next((cause for cause in error.args if isinstance(cause, errors.KafkaError)), error)
+
+
+class _LastError(logging.Handler):
+    error: BaseException | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, BaseException) and "Unable to bootstrap" not in str(argument):
+                self.error = argument
+
+
+@contextmanager
+def overhearing_errors() -> Iterator[_LastError]:
+    """The client raises a bare timeout when it cannot connect, and tells the cause only to its log."""
+    listener, logger = _LastError(logging.WARNING), logging.getLogger("kafka")
+    logger.addHandler(listener)
+    try:
+        yield listener
+    finally:
+        logger.removeHandler(listener)

@@ -1,0 +1,76 @@
+"""State that the first release wrote, and settings that may change under stored state."""
+
+import base64
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+from kafka.structs import TopicPartition
+from stream_ocsvm_connectors.kafka.layout import MANIFEST, ChunkKeys, Manifest, Part, SnapshotName
+
+from stream_ocsvm import Monitor, MonitorSettings
+
+from .pipeline import COMPACTED, by_id, survivors
+
+RELEASED = json.loads((Path(__file__).parents[2] / "fixtures/format-1/kafka-partition.json").read_text())
+
+
+@pytest.fixture
+def released(single):
+    """The input, state partition and commit that the release left, under this pipeline's names."""
+    single.model = RELEASED["settings"]
+    single.send([(0, each["key"].encode(), json.loads(each["value"])) for each in RELEASED["input"]])
+    single.readings(len(RELEASED["input"]))  # moves the clock past them
+    single.create_topic(single.state_topic, 1, COMPACTED)
+    for message in RELEASED["state"]:
+        key = message["key"].replace(RELEASED["group"], single.group).encode()
+        single.producer.send(single.state_topic, message["value"] and base64.b64decode(message["value"]), key).get()
+    single.reset_offset(**RELEASED["commit"])
+    return single
+
+
+def spike(host):
+    return 0, None, {"host": f"web-{host}", "cpu": 100.0 * host + 60, "memory": 50.0}
+
+
+def alerted(pipeline):
+    return [(alert["source"]["offset"], alert["key"]) for alert in pipeline.alerts()]
+
+
+def test_the_releases_state_is_resumed_also_once_its_snapshot_mixes_versions(released):
+    released.send([spike(0)])
+    assert "loaded 3 models" in released.run().log
+    assert alerted(released) == [(330, "web-0")]  # warm at once, and no old alert again
+
+    versions = [message.value[0] for message in survivors(released.read(released.state_topic))]
+    assert set(versions) == {1, 2}
+    released.send([spike(1), spike(2)])
+    assert "loaded 3 models at offset 331" in released.run().log
+    assert sorted(alerted(released)) == [(330, "web-0"), (331, "web-1"), (332, "web-2")]
+
+
+def test_a_preset_that_has_changed_resumes_the_stored_models(single):
+    earlier = {"views": ["value", "mean:4"], "nu": 0.3}
+    monitor = Monitor(MonitorSettings(**single.model, **earlier).from_preset("metrics", earlier))
+    monitor.process([record for *_, record in single.readings(600)])
+    name, keys = SnapshotName(1, "earlier", 1), ChunkKeys(single.group, TopicPartition(single.topic, 0))
+    models = [(key, Part(name, number)) for number, key in enumerate(monitor.keys, 1)]
+    parts = {part: monitor.dump_key(key) for key, part in models}
+    parts[Part(name, MANIFEST)] = msgspec.msgpack.encode(Manifest(0, 0, False, monitor.dump_header(), models))
+    single.create_topic(single.state_topic, 1, COMPACTED)
+    for part, content in parts.items():
+        for key, value in keys.split(part, content, 500_000):
+            single.producer.send(single.state_topic, value, key).get()
+
+    single.send([spike(0)])
+    assert "as it was learned. New models get" in single.run("--preset", "metrics").log
+    assert alerted(single) == [(0, "web-0")]
+
+
+def test_a_field_can_be_ignored_and_the_rest_stays_learned(learned):
+    delivered = learned.alerts()
+    learned.send([(0, None, {"host": "web-1", "cpu": 100.0, "memory": 5000.0}), spike(2)])
+    assert "loaded 3 models" in learned.run("--ignore", "memory").log
+    (alert,) = (each for each in by_id(learned.alerts()) if each not in delivered)
+    assert alert["key"] == "web-2"
