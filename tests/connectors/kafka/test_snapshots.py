@@ -50,7 +50,7 @@ def test_a_kill_before_the_manifest_leaves_the_last_snapshot_whole_after_compact
         return api == PRODUCE and b"uses_message_key" in request
 
     single.create_topic(single.state_topic, 1, EAGERLY_COMPACTED)
-    die_waiting_for(apache_kafka, gateway, single, is_manifest, snapshot_every=0.001)
+    die_waiting_for(gateway, single, is_manifest, snapshot_every=0.001)
     assert len(parts(survivors(single.read(single.state_topic)))) > 1 + 3
 
     single.feed(300)
@@ -69,7 +69,7 @@ def test_a_whole_snapshot_that_no_commit_names_is_passed_over(apache_kafka, gate
         return api == OFFSET_COMMIT and manifests
 
     single.create_topic(single.state_topic, 1, EAGERLY_COMPACTED)
-    die_waiting_for(apache_kafka, gateway, single, is_commit_after_manifest, snapshot_every=0.001)
+    die_waiting_for(gateway, single, is_commit_after_manifest, snapshot_every=0.001)
     assert sum(part == 0 for *_, part in parts(survivors(single.read(single.state_topic)))) == 2
 
     single.feed(300)
