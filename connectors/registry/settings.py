@@ -1,7 +1,7 @@
 """How to reach the registry: a part of the [kafka] table. No error raised here repeats a value."""
 
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, FilePath, SecretStr, field_validator, model_validator
@@ -25,6 +25,7 @@ def _listed(urls: SecretStr | None) -> list[str]:
 
 class RegistrySettings(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+    secrets_with_files: ClassVar[tuple[str, ...]] = _SECRETS  # each may be given as NAME_file instead
 
     schema_registry_url: SecretStr | None = None  # it may hold a password
     schema_registry_username: str | None = None
@@ -52,8 +53,8 @@ class RegistrySettings(BaseModel):
         return urls
 
     @model_validator(mode="after")
-    def _registry_secrets_read(self) -> Self:
-        for name in _SECRETS:
+    def _secret_files_read(self) -> Self:
+        for name in self.secrets_with_files:
             file: Path | None = getattr(self, f"{name}_file")
             if file is None:
                 continue
