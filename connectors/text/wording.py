@@ -54,8 +54,8 @@ def reasons(event: Event) -> list[str]:
 
 def headline(incident: Event) -> str:
     """Whose incident it is, and its leading reason."""
-    reason = (reasons(incident) or [incident["cause"]])[0]
-    return reason if incident["key"] is None else f"{incident['key']:.{LONGEST_KEY}}: {reason}"
+    whose = "" if incident["key"] is None else f"{incident['key']:.{LONGEST_KEY}}: "
+    return f"{whose}{(reasons(incident) or [incident['cause']])[0]}"
 
 
 def _place(time: Any, source: dict[str, Any]) -> str:
