@@ -61,6 +61,8 @@ class Rate(Struct, array_like=True):
     span: tuple[float, float] | None = None  # of their rates
     accepted: tuple[float, float] | None = None
     calm: int = 0  # windows since the last departure
+    wary: int = 0  # windows still to be held after it, since a fault does not show in every one
+    was_unforeseen: bool = False  # the start of that fault
 
     @property
     def usual(self) -> float:
@@ -80,7 +82,8 @@ class Rate(Struct, array_like=True):
 
     def see(self, k: int, n: int, may_be_regular: bool = False) -> Departure:
         """Take in a window, and return how far it departs, alone or with those just before it."""
-        seen, recent = Seen(k, n), self.recent
+        seen, recent = Seen(k, n, is_held=self.wary > 0), self.recent
+        self.wary -= seen.is_held
         self.total += k
         self.calm += 1
         recent.append(seen)
@@ -108,7 +111,7 @@ class Rate(Struct, array_like=True):
 
     def excuse(self) -> None:
         """The latest window departed, but as it often does. It moves the usual rate, and not the dispersion."""
-        self.calm = 0
+        self.calm = self.wary = 0
         for seen in self.recent:
             seen.is_plain = False
 
@@ -117,6 +120,7 @@ class Rate(Struct, array_like=True):
         rate = self.recent[-1].k / self.recent[-1].n
         low, high = self.span or (self.usual, self.usual)
         self.held, self.span, self.calm = self.held + 1, (min(low, rate), max(high, rate)), 0
+        self.wary = 2 * RUN
         for seen in self.recent:
             seen.is_held = True
 
@@ -125,7 +129,7 @@ class Rate(Struct, array_like=True):
         if self.span:
             low, high = self.accepted or self.span
             self.accepted = min(low, self.span[0] / LEAST_RATIO), max(high, self.span[1] * LEAST_RATIO)
-            self.held, self.span = 0, None
+            self.held, self.span, self.wary = 0, None, 0
 
     def learn(self, memory: int, adapt_after: float) -> None:
         """Learn the window that no later run will include."""

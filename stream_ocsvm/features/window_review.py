@@ -31,7 +31,7 @@ LEAST_TAIL = 0.01  # of a window's values, above the ceiling
 HIGHEST_RATE = 0.001  # a higher `alert_rate` makes only the models keener
 TESTS = 500  # each test gets `alert_rate` over this, which leaves nearly all of it to the models
 NOVELTY_CHANCE = 0.05  # a new value alerts if it is less likely than this to be an old one that had not yet come
-FORESEEN = 1 / 3  # of a departure, at most, is left over by a forecast that excuses it
+FORESEEN = 0.6  # of a departure, by a forecast that excuses it
 FADED = 0.01  # of a record; a value with less gives up its place when room is needed
 REGULAR_FROM = 5  # records a window, from which traffic can be told to be steadier than chance
 
@@ -43,7 +43,7 @@ class Review:
     forecast: Mapping[str, float]  # what the time context expected of each figure
     may_alert: bool
     findings: list[Finding] = field(default_factory=list)
-    departures: dict[str, float] = field(default_factory=dict)  # of each share
+    departures: dict[str, float] = field(default_factory=dict)  # of the count and shares; 1 is the limit
     has_adapted: bool = False
 
 
@@ -77,13 +77,27 @@ class WindowReviewer:
                     self._test_shares(name, window, category, review)
         return review
 
-    def _departs(self, name: str, rate: Rate, departure: Departure, review: Review) -> bool:
-        """Whether the latest window of a rate should alert. If so it is held back, for `adapt_after` in all."""
-        if abs(departure.z) <= self._limit or not departure.is_gross or not review.may_alert:
+    def _is_gross(self, departure: Departure, review: Review) -> bool:
+        return departure.is_gross and abs(departure.z) > self._limit and review.may_alert
+
+    def _figure_departs(self, name: str, rate: Rate, departure: Departure, review: Review) -> bool:
+        if not self._is_gross(departure, review):
             return False
         value = rate.recent[-1].k / rate.recent[-1].n
-        is_foreseen = abs(value - review.forecast.get(name, math.nan)) < FORESEEN * abs(value - rate.usual)
-        if is_foreseen or rate.is_accepted() or is_tolerated(self._settings, name, value, rate.usual):
+        foresight = (review.forecast.get(name, math.nan) - rate.usual) / (value - rate.usual)
+        return self._departs(rate, review, foresight, is_tolerated(self._settings, name, value, rate.usual))
+
+    def _departs(self, rate: Rate, review: Review, foresight: float, is_allowed: bool) -> bool:
+        """Whether the latest window of a rate should alert. If so it is held back, for `adapt_after` in all.
+
+        `foresight` is the part of the departure that a forecast expected. A forecast comes to follow a long fault,
+        so it excuses nothing in one whose start it missed.
+        """
+        if not rate.recent[-1].is_held:
+            rate.was_unforeseen = not foresight > 1 - FORESEEN
+        elif rate.was_unforeseen:
+            foresight = 0.0
+        if foresight > FORESEEN or is_allowed or rate.is_accepted():
             rate.excuse()
             return False
         if self._adapt_after:
@@ -95,7 +109,8 @@ class WindowReviewer:
 
     def _test_count(self, window: Window, rate: Rate, review: Review) -> None:
         departure = rate.see(window.size, 1, rate.usual >= REGULAR_FROM)
-        if self._departs(COUNT, rate, departure, review):
+        review.departures[COUNT] = abs(departure.z) / self._limit
+        if self._figure_departs(COUNT, rate, departure, review):
             text = f"count is {window.size}, expected {rate.usual:.{0 if rate.usual >= 10 else 1}f}"
             cause = _cause(COUNT, "value", float(window.size), rate.usual, text)
             review.findings.append(Finding(abs(departure.z) / self._limit, cause))
@@ -107,13 +122,8 @@ class WindowReviewer:
             ceiling, rate = sorted(own.peaks)[int(CEILING_LEVEL * len(own.peaks))], own.tail
             above = values.count_above(ceiling)
             departure, share = rate.see(above, values.size), above / values.size
-            is_slow = (
-                departure.z > self._limit
-                and share >= LEAST_TAIL
-                and not self._is_high_excused(figure_name(name, HIGH), values, ceiling, review)
-                and self._departs("", rate, departure, review)
-            )
-            if is_slow:
+            is_gross = departure.z > 0 and share >= LEAST_TAIL and self._is_gross(departure, review)
+            if is_gross and self._tail_departs(figure_name(name, HIGH), values, ceiling, rate, review):
                 text = f"{name} is above {ceiling:.3g} in {percent(share)} of records, expected {percent(rate.usual)}"
                 cause = _cause(name, f"share above {ceiling:.3g}", share, rate.usual, text)
                 review.findings.append(Finding(departure.z / self._limit, cause))
@@ -126,11 +136,10 @@ class WindowReviewer:
         variance = values.variance + (values.mean - own.mean) ** 2 / values.size
         own.variance += (min(variance, 25 * own.variance or math.inf) - own.variance) / len(own.peaks)
 
-    def _is_high_excused(self, name: str, values: Distribution, ceiling: float, review: Review) -> bool:
-        high, above = values.quantile(HIGH_LEVEL), values.count_above(ceiling)
-        is_foreseen = abs(high - review.forecast.get(name, math.nan)) < FORESEEN * (high - ceiling)
-        middle_of_tail = values.quantile(1 - above / values.size / 2)
-        return is_foreseen or is_tolerated(self._settings, name, middle_of_tail, ceiling)
+    def _tail_departs(self, name: str, values: Distribution, ceiling: float, rate: Rate, review: Review) -> bool:
+        middle = values.quantile(1 - values.count_above(ceiling) / values.size / 2)
+        is_foreseen = review.forecast.get(name, math.nan) > ceiling
+        return self._departs(rate, review, float(is_foreseen), is_tolerated(self._settings, name, middle, ceiling))
 
     def _test_shares(self, name: str, window: Window, category: Category, review: Review) -> None:
         counts, size = window.names.get(name, {}), window.size
@@ -146,7 +155,7 @@ class WindowReviewer:
                 review.departures[figure] = excess
                 is_judged = value != OTHER and not (is_id and rate.total < MOST_NAMES)
                 if is_judged and (
-                    self._departs(figure, rate, departure, review)
+                    self._figure_departs(figure, rate, departure, review)
                     or (value in new and review.may_alert and self._is_novel(figure, count, size, category, len(new)))
                 ):
                     cause = share_cause(name, value, count / size, rate.usual, value in new)
@@ -189,11 +198,13 @@ class WindowReviewer:
         owner, _, part = name.rpartition(".")
         if any_covers(self._settings.counters, name):
             return True
+        is_off_its_own_rate = review.departures.get(name, 0.0) > 1
         if name == COUNT:
+            if not review.forecast:  # traffic rises and falls by the hour, which only a forecaster knows to expect
+                return is_off_its_own_rate
             dispersion = min(usual.count.dispersion(usual.count.squares, expected >= REGULAR_FROM), 1.0)
             return abs(_against(value, expected)) > self._limit * math.sqrt(dispersion)
         if owner not in window.numbers or owner not in usual.fields:
-            is_off_its_own_rate = review.departures.get(name, 0.0) > 1
             return is_off_its_own_rate and abs(_against(value * window.size, expected * window.size)) > self._limit
         values = window.numbers[owner]
         if part == MEAN:

@@ -95,6 +95,8 @@ class Windowing:
                 raise_alert(verdicts, row, review.findings)
             if review.has_adapted:
                 verdicts.adapted.add(row)
+            elif row in verdicts.adapted and any(rate.wary for rate in usual.rates()):
+                verdicts.adapted.remove(row)  # a model has got used to it, but the counts have not
 
     def _usual_of(self, window: Window) -> Usual:
         self._count += 1
