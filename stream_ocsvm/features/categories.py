@@ -11,7 +11,7 @@ from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.records import Key, Table
 from stream_ocsvm.records.per_key import PerKey
 
-from .findings import Finding, percent
+from .findings import Finding, cause_of, percent
 
 log = logging.getLogger(__name__)
 
@@ -121,12 +121,5 @@ def _finding(field: str, value: str, counts: Counts) -> Finding:
     count = counts.by_value.get(value, 0.0)
     share = count / max(counts.total, 1.0)
     wording = f"rare: {percent(share)} of earlier records had it" if count else "new"
-    cause = {
-        "feature": field,
-        "aspect": f"{'rare' if count else 'new'} value {value}",
-        "value": 1.0,
-        "expected": share,
-        "category": value,
-        "text": f"{field} {value} is {wording}",
-    }
-    return Finding(1 + 1 / (1 + count), cause)
+    cause = cause_of(field, f"{'rare' if count else 'new'} value {value}", 1.0, share, f"{field} {value} is {wording}")
+    return Finding(1 + 1 / (1 + count), cause | {"category": value})

@@ -68,6 +68,14 @@ class Rate(Struct, array_like=True):
     def usual(self) -> float:
         return self.k / self.n if self.n else 0.0
 
+    @property
+    def latest(self) -> float:
+        return self.recent[-1].k / self.recent[-1].n
+
+    @property
+    def is_held(self) -> bool:
+        return self.recent[-1].is_held
+
     def dispersion(self, squares: float, may_be_regular: bool) -> float:
         """An excess over Poisson counts beyond its standard error, and is padded while few windows have shown it.
 
@@ -106,8 +114,7 @@ class Rate(Struct, array_like=True):
         return Departure(run_z if run_z / z > 1 else z, is_gross)
 
     def is_accepted(self) -> bool:
-        latest = self.recent[-1]
-        return self.accepted is not None and self.accepted[0] <= latest.k / latest.n <= self.accepted[1]
+        return self.accepted is not None and self.accepted[0] <= self.latest <= self.accepted[1]
 
     def excuse(self) -> None:
         """The latest window departed, but as it often does. It moves the usual rate, and not the dispersion."""
@@ -117,9 +124,8 @@ class Rate(Struct, array_like=True):
 
     def hold(self) -> None:
         """Keep the latest windows from being learned."""
-        rate = self.recent[-1].k / self.recent[-1].n
         low, high = self.span or (self.usual, self.usual)
-        self.held, self.span, self.calm = self.held + 1, (min(low, rate), max(high, rate)), 0
+        self.held, self.span, self.calm = self.held + 1, (min(low, self.latest), max(high, self.latest)), 0
         self.wary = 2 * RUN
         for seen in self.recent:
             seen.is_held = True

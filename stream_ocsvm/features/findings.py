@@ -15,6 +15,10 @@ Cause = dict[str, Any]
 class Bands(Protocol):
     @property
     def expected(self) -> Array: ...
+    @property
+    def low(self) -> Array: ...
+    @property
+    def high(self) -> Array: ...
 
 
 class Verdicts(Protocol):
@@ -35,8 +39,12 @@ class Finding(NamedTuple):
     cause: Cause
 
 
+def cause_of(feature: str, aspect: str, value: float, expected: float, text: str) -> Cause:
+    return {"feature": feature, "aspect": aspect, "value": value, "expected": expected, "text": text}
+
+
 def percent(share: float) -> str:
-    return f"{100 * share:.{3 if share > 0.95 else 2}g}%"
+    return "under 0.0001%" if 0 < share < 1e-6 else f"{100 * share:.{3 if share > 0.95 else 2}g}%"
 
 
 def is_tolerated(settings: MonitorSettings, name: str, value: float, expected: float) -> bool:

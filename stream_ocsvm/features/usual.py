@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from .chance import RUN, Rate
+from .tallies import OTHER
+
+SHORT_MEMORY, LONG_MEMORY = 30, 200  # windows; traffic drifts faster than its make-up does
 
 
 class Field(Struct, array_like=True):
@@ -17,9 +20,15 @@ class Field(Struct, array_like=True):
 
 
 class Category(Struct, array_like=True):
+    """What is usual for one category of a key."""
+
     by_value: dict[str, Rate] = {}
     unseen: Rate = field(default_factory=Rate)  # of any value that has not come: it has had a share of 0 all along
     records: int = 0
+
+    @property
+    def is_id(self) -> bool:
+        return OTHER in self.by_value
 
 
 class Usual(Struct):

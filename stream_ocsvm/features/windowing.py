@@ -3,15 +3,21 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.config.views import aspects_of
 from stream_ocsvm.records import Table
 from stream_ocsvm.records.per_key import PerKey
 from stream_ocsvm.records.reader import Reader
 
+from .categories import IdWarning
+from .departures import Review, Rules
 from .findings import Cause, Verdicts, raise_alert, withdraw_alert
+from .shares import share_cause
+from .tallies import MOST_NAMES
 from .usual import Usual
-from .window_review import WindowReviewer, share_cause
+from .window_review import review_counts, stands
 from .window_rows import COUNT, WindowRows, figure_name
 from .windows import Closed, Window, Windows
 
@@ -28,7 +34,7 @@ class Windowing:
     ) -> None:
         self.windows = Windows(settings, width, saved.get("progress"))
         self.rows = WindowRows(width, reader.clock if settings.timezone else None, fields, saved)
-        self._reader, self._usual, self._reviewer = reader, usual, WindowReviewer(settings, width)
+        self._reader, self._usual, self._rules, self._id_warning = reader, usual, Rules(settings, width), IdWarning()
         self.has_forecasts = any(part.kind == "surprise" for view in settings.views for part in aspects_of(view))
         self._count: int = saved.get("count", 0)  # windows reviewed
         self._latest: Sequence[Window] = ()  # of the table that is being judged
@@ -74,20 +80,17 @@ class Windowing:
     def learn(self) -> None:
         """Take the latest table's windows to be normal."""
         for window in self._latest:
-            self._reviewer.review(window, self._usual_of(window), {}, is_history=True)
+            self._review_counts(window, {}, may_alert=False)
 
     def review(self, verdicts: Verdicts) -> None:
         """Mend the models' verdicts on the latest table."""
-        expected = verdicts.bands.expected.tolist() if verdicts.bands and self.has_forecasts else None
+        bands = verdicts.bands if self.has_forecasts else None
+        ranges = np.stack([bands.expected, bands.low, bands.high], axis=2).tolist() if bands else None
         for row, window in enumerate(self._latest):
-            usual = self._usual_of(window)
-            forecast = dict(zip(self.rows.fields, expected[row], strict=False)) if expected else {}
-            review = self._reviewer.review(window, usual, forecast)
+            forecasts = dict(zip(self.rows.fields, ranges[row], strict=False)) if ranges else {}
+            usual, review = self._review_counts(window, forecasts, may_alert=True)
             if row in verdicts.because:
-                causes = [
-                    cause for cause in verdicts.because[row] if self._reviewer.stands(cause, window, usual, review)
-                ]
-                if causes:
+                if causes := [cause for cause in verdicts.because[row] if stands(cause, window, usual, review)]:
                     verdicts.because[row] = list(map(self._worded, causes))
                 else:
                     withdraw_alert(verdicts, row)
@@ -98,9 +101,17 @@ class Windowing:
             elif row in verdicts.adapted and any(rate.wary for rate in usual.rates()):
                 verdicts.adapted.remove(row)  # a model has got used to it, but the counts have not
 
-    def _usual_of(self, window: Window) -> Usual:
+    def _review_counts(
+        self, window: Window, forecasts: Mapping[str, Sequence[float]], may_alert: bool
+    ) -> tuple[Usual, Review]:
         self._count += 1
-        return self._usual.use(window.key, self._count)
+        usual = self._usual.use(window.key, self._count)
+        review = Review(self._rules, forecasts, may_alert and usual.windows >= self._rules.warmup)
+        review_counts(window, usual, review)
+        for name, category in usual.categories.items():
+            if category.is_id:
+                self._id_warning.tell(name, window.key, MOST_NAMES)
+        return usual, review
 
     def _worded(self, cause: Cause) -> Cause:
         share = self._share_of(cause["feature"])

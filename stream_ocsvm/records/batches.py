@@ -10,14 +10,12 @@ import numpy as np
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.snapshots.container import can_hold
 
-from .gathering import Cells, flatten, gather
+from .gathering import Cells, gather
 from .keys import as_name, fields_key
 from .names import folded
 from .schema import CATEGORY, KEY, KEY_PART, TIME, Schema, as_number
-from .table import READ_BATCH, Key, Table
+from .table import Key, Table
 from .times import TimeReader
-
-__all__ = ["MAX_KEY_LENGTH", "READ_BATCH", "Key", "Table", "flatten", "tabulate"]
 
 MAX_KEY_LENGTH = 1024
 MAX_CATEGORY_LENGTH = 100

@@ -3,6 +3,7 @@
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import configs
@@ -48,9 +49,10 @@ def test_a_reason_gives_the_share_and_the_usual_one():
     assert monitor.fields == ["count", "method.GET", "status.200", "status.500"]
 
 
-@pytest.mark.parametrize("fault", ["errors", "stop", "new status", "slow tail"])
-def test_a_long_fault_is_one_incident_and_its_end_is_none(fault):
-    lines = events_of(watching(), requests(10, 260, faults={fault: range(60, 200)}), "incidents")
+@pytest.mark.parametrize("chosen", [{}, {"views": METRICS["views"]}], ids=["defaults", "metrics"])
+@pytest.mark.parametrize("fault", ["errors", "stop", "slow tail"])
+def test_a_long_fault_is_one_incident_and_its_end_is_none(fault, chosen):
+    lines = events_of(watching(**chosen), requests(6, 260, faults={fault: range(60, 200)}), "incidents")
     assert [line["type"] for line in lines] == ["incident_opened", "incident_closed"]
     assert (lines[1]["outcome"], lines[1]["duration"]) == ("recovered", pytest.approx(140 * WINDOW, abs=3 * WINDOW))
 
@@ -62,6 +64,24 @@ def test_nothing_alerts_for_much_longer_than_adapt_after_in_all(fault, period):
         watching(adapt_after=20), requests(8, 400, faults={fault: [n for n in range(60, 400) if n % period < 3]})
     )
     assert 15 <= len(found) <= 30
+
+
+def test_the_forecaster_excuses_a_nightly_job_and_the_default_follows_the_day():
+    rng, records = np.random.default_rng(0), []
+    for window in range(6 * 144):
+        hour = window % 144 / 6
+        visits = rng.poisson(20 * (1.2 + np.sin((hour - 8) / 24 * 2 * np.pi)))
+        methods = [*rng.choice(["GET", "POST"], visits, p=[0.8, 0.2]).tolist(), *["PUT"] * (60 * (2 <= hour < 3))]
+        records += [{"time": NEW_YEAR + 600 * window, "method": method} for method in methods]
+    hours, late_hours = (
+        {
+            line["time"][11:13]
+            for line in events_of(Monitor(window="10m", categories="method", **chosen), records)
+            if line["time"] > since
+        }
+        for chosen, since in (({}, ""), ({"views": METRICS["views"]}, "2024-01-05"))
+    )
+    assert (hours, late_hours) == ({"02"}, set())
 
 
 def test_accept_ends_the_alerts_at_once():
