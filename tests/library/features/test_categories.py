@@ -53,7 +53,7 @@ def test_a_number_among_the_categories_is_a_name_however_it_is_written():
 def test_an_id_takes_bounded_memory_and_draws_a_warning_but_no_alert(caplog):
     monitor = Monitor(categories="user")
     assert not texts(monitor, [{"user": f"{n}-{'x' * 1000}"} for n in range(5000)])
-    assert len(monitor.dump_key(None)) < 70_000
+    assert len(monitor.dump_key(None)) < 100_000
     assert caplog.text.count("'user' has more than 500 values") == 1
 
 

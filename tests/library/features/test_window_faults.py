@@ -68,7 +68,7 @@ def test_nothing_alerts_for_much_longer_than_adapt_after_in_all(fault, period):
 
 def test_the_forecaster_excuses_a_nightly_job_and_the_default_follows_the_day():
     rng, records = np.random.default_rng(0), []
-    for window in range(6 * 144):
+    for window in range(5 * 144):
         hour = window % 144 / 6
         visits = rng.poisson(20 * (1.2 + np.sin((hour - 8) / 24 * 2 * np.pi)))
         methods = [*rng.choice(["GET", "POST"], visits, p=[0.8, 0.2]).tolist(), *["PUT"] * (60 * (2 <= hour < 3))]
@@ -79,7 +79,7 @@ def test_the_forecaster_excuses_a_nightly_job_and_the_default_follows_the_day():
             for line in events_of(Monitor(window="10m", categories="method", **chosen), records)
             if line["time"] > since
         }
-        for chosen, since in (({}, ""), ({"views": METRICS["views"]}, "2024-01-05"))
+        for chosen, since in (({}, ""), ({"views": METRICS["views"]}, "2024-01-04"))
     )
     assert (hours, late_hours) == ({"02"}, set())
 

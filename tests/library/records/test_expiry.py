@@ -48,6 +48,7 @@ def test_the_lasting_field_is_still_judged_and_a_restart_changes_nothing(tmp_pat
     records = [*with_pods(1500), {"cpu": 500.0}]
     whole = events_of(Monitor(expire_after=50), records, "all")
     assert whole[-1]["because"][0]["feature"] == "cpu"
+    assert sum(line["alert"] for line in whole) < 30
     monitor = Monitor(expire_after=50)
     first = events_of(monitor, records[:777], "all", 100)
     assert first + events_of(reloaded(monitor, tmp_path), records[777:], "all", 33) == whole
