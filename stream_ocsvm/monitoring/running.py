@@ -69,7 +69,7 @@ def _expire(state: MonitorState, table: Table, emit: Emit) -> Outcome:
 
 def _assign(state: MonitorState, table: Table) -> KeyedRows:
     store = state.store
-    horizons = state.expiry.horizons(store.rows, table.times) if state.expiry else {}
+    horizons = state.expiry.horizons(store.rows + 1, table.times) if state.expiry else {}
     keyed = store.assign(table.keys, len(table.used), horizons)
     for departures in keyed.departures.values():
         for stream, outcome in departures:
