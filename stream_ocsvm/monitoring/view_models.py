@@ -18,7 +18,7 @@ from .causes import Cause, causes_of
 from .keys import KeyedRows, KeyState
 from .tolerance import Tolerance
 from .view_bands import Bands, bands_of
-from .view_floor import apply_floor, notable_fields
+from .view_limits import apply_limits, ceiling_for, notable_fields
 
 __all__ = ["Bands", "Evidence", "ViewModels", "ViewVerdicts"]
 
@@ -60,6 +60,7 @@ class ViewModels:
         self._maker = ContextMaker(wanted, settings.counters, settings.adapt_after)
         self._positions = [self._maker.positions(view) for view in self.views]
         self._tolerance = Tolerance(settings, fields)
+        self._ceiling = ceiling_for(settings.per_view()[0].alert_rate)
 
     def feature_names(self, view: int) -> list[str]:
         return [aspect.feature_name(field) for field in self._fields for aspect in self.views[view]]
@@ -138,7 +139,7 @@ class ViewModels:
             tolerance.slack(self.views[view], self._positions[view], features) if tolerance.is_set else None,
         )
         if (notable := self._notable(view, features)) is not None:
-            apply_floor(scored, notable)
+            apply_limits(scored, features.aspects[:, :, self._positions[view][0]], notable, self._ceiling)
         return scored
 
     def decide(self, table: Table, keyed: KeyedRows, bands: bool = False) -> ViewVerdicts:

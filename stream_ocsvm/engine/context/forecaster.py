@@ -95,6 +95,7 @@ class Forecaster(Struct):
     job_due: Array = array("i8", "width")
     job_spread: Array = array("f8", "width")
     job_days: Array = array("f8", "width")
+    job_days_off: Array = array("f8", "width")
     missed_size: Array = array("f8", "width")
     missed_records: Array = array("f8", "width")  # that have yet to report it
 

@@ -14,7 +14,8 @@ LOOSEST = 6  # slots between two starts of one job
 NOT_FOUND = SLOTS
 FEWEST_DAYS = 3
 LEAST_JUMP = 4.0  # times the field's mean change a record
-MOST_CHANCE = 1e-6  # that jumps at random times look so regular
+MOST_CHANCE = 1e-5  # that jumps at random times look so regular
+DAY_OFF = 30.0  # about how many more ways there are to look regular with a day off, and again with several
 REPORTED_RECORDS = 3.0
 
 
@@ -60,15 +61,18 @@ def await_job(f: Forecaster, field: int, movement: float) -> None:
         size = jump if abs(jump) > abs(size) else size
     if abs(size) <= max(LEAST_JUMP * movement, 2 * abs(f.job_size[field])):
         return
-    earliest = latest = days = 0
+    earliest = latest = days = days_off = 0
     for day in range(EARLIER_DAYS):
-        late = _nearest_run(f, field, slot - DAYS_AGO[day] * SLOTS_A_DAY, size)
+        then = slot - DAYS_AGO[day] * SLOTS_A_DAY
+        late = _nearest_run(f, field, then, size)
+        days_off += late == NOT_FOUND and _is_known(f, field, then)
         if late != NOT_FOUND:
             earliest, latest = min(earliest, late), max(latest, late)
             days += 1
     if days >= FEWEST_DAYS:
         margin = 1 + (latest - earliest + 1) // 2
         f.job_size[field], f.job_days[field], f.job_spread[field] = size, days, latest - earliest + 1
+        f.job_days_off[field] = days_off
         f.job_earliest[field], f.job_due[field] = slot + earliest - margin, slot + latest + margin
 
 
@@ -79,7 +83,8 @@ def _could_be_chance(f: Forecaster, field: int, size: float) -> bool:
         runs += _has_run(f, field, slot, size) and not _has_run(f, field, slot - 1, size)
         known += _is_known(f, field, slot)
     spread = max(f.job_spread[field], f.step[field] / SLOT)
-    return bool((spread * runs / max(known, 1)) ** f.job_days[field] > MOST_CHANCE)
+    chance = (spread * runs / max(known, 1)) ** f.job_days[field] * DAY_OFF ** min(f.job_days_off[field], 2.0)
+    return bool(chance > MOST_CHANCE)
 
 
 @compiled

@@ -32,8 +32,8 @@ GAP = 4.0  # steps
 LARGEST_VALUE = 1e30  # the history is float32
 QUICK_GAIN = 0.3
 KNEE = 100.0  # squared units: a surprise grows by their logarithm from here, so no one field drowns the others
-MOST_UNITS, MISSED_UNITS = 1e6, 30.0
-MOST_MOVEMENT = 6.0  # units: enough to alert, and no more, since a flatline's logarithm falls without end
+MOST_UNITS, MISSED_UNITS = 1e6, 15.0
+MOST_MOVEMENT = 27.0  # squared units: enough to alert, and no more, since a flatline's logarithm falls without end
 SMOOTHING, SUDDEN = 0.3, 0.7  # a surprise is smoothed, but keeps at least this share of a sudden one
 
 open_job, open_forecaster = opener(ForecastJob), opener(Forecaster)
@@ -79,9 +79,10 @@ def _jump(job: ForecastJob, f: Forecaster, field: int, value: float, least: floa
         f.level_before_jump[field] = level
         f.jump_expires[field] = f.clock + greater(job.patience_seconds, job.patience_records * f.step[field])
     f.quick_level[field] = level + QUICK_GAIN * error
-    jumps, slot = f.jumps[field], f.slot[field] % SLOTS
-    if abs(jumps[slot]) < abs(error) < 2 * abs(value - f.previous[field]):  # sudden, and not the lag behind a ramp
-        jumps[slot] = error
+    # The lag behind a ramp is no job, so only what came with this very record counts.
+    sudden, slot = clip(error, abs(value - f.previous[field])), f.slot[field] % SLOTS
+    if abs(sudden) > abs(f.jumps[field][slot]):
+        f.jumps[field][slot] = sudden
     return error, usual
 
 
@@ -166,7 +167,8 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, field: int, value: float
     movement, is_outage = 0.0, f.far_run[track + DEPARTURE] > 1 or greater(abs(departure), abs(jump)) > 2 * FAR
     if not (is_creeping(f, field, rise) or is_after_gap or is_outage):
         movement = _judge_movement(job, index, f, field, abs(rise), least)
-        square += greater(lesser(movement * movement, MOST_MOVEMENT**2) - USUAL**2, 0.0)
+        # A logarithm strays further down than up, so a rise counts double.
+        square += lesser(greater(movement * movement - USUAL**2, 0.0) * (1 + (movement > 0)), MOST_MOVEMENT)
         if abs(movement) > greater(abs(oddness), USUAL):
             oddity, oddness = MOVEMENT, movement
 

@@ -41,7 +41,7 @@ LONGEST_FAR_RUN = 3.0  # records: a run of far errors teaches nothing after thes
 YOUTH = 10.0  # errors: a unit from this many is doubled
 HOURS_ALIKE = 1.5  # an hour within this factor of the others has their unit
 HOUR_DAYS, FEWEST_IN_HOUR = 14.0, 6.0  # an hour's share weighs this many days of at least this many errors
-DAILY_UNITS, DAILY_RANK = 4.0, 7
+DAILY_UNITS, DAILY_RANK = 4.0, 5
 TIMELY = 1.5  # times the reach at this time of day: an error up to that is on schedule
 HABITUAL_CHANGES = 8.0
 COARSEST = 0.01  # of a field's level: its unit while it has hardly changed
@@ -138,7 +138,7 @@ def recall_timely_reach(job: ForecastJob, f: Forecaster, field: int, track: int)
 
 @compiled
 def recall_daily_reach(job: ForecastJob, f: Forecaster, track: int) -> None:
-    """Find the error that came at no usual time in seven quarters of a day in the last week."""
+    """Find the error that came at no usual time in five quarters of a day in the last week."""
     for side in range(2):
         for quarter in range(QUARTERS):
             job.scratch[quarter] = f.quarter_peaks[track][2 * quarter + side]
