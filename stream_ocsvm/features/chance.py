@@ -9,7 +9,7 @@ is close to a standard normal even for small counts, and allows for K being 0. R
 so z is divided by the root of its own mean square, the dispersion.
 """
 
-import math
+from math import log, sqrt
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -17,7 +17,7 @@ from msgspec import Struct
 RUN = 3  # windows that are also judged together, for a change too small for one to show
 LEAST_RATIO = 1.5  # to the usual rate, either way; what is subtler is left to the models
 LEAST_PART = 1.5  # the z that a run's last window must have itself
-DISPERSION_MEMORY = 100  # windows
+KEEP_DISPERSION = 0.99  # from one window to the next
 LARGEST_SQUARE = 25  # times the dispersion
 LAPSE = 10  # times `adapt_after` without a departure, after which earlier ones are forgotten
 
@@ -25,10 +25,12 @@ LAPSE = 10  # times `adapt_after` without a departure, after which earlier ones 
 def surprise(k: float, n: float, usual_k: float, usual_n: float) -> float:
     """Return z, as above."""
     expected = n * (k + usual_k) / (n + usual_n)
-    deviance = k * math.log(k / expected) if k else 0.0
+    deviance = k * log(k / expected) if k else 0.0
     if usual_k > 1e-9:
-        deviance += usual_k * math.log(usual_k * (n + usual_n) / (usual_n * (k + usual_k)))
-    return math.copysign(math.sqrt(2 * deviance), k - expected) if deviance > 0 else 0.0
+        deviance += usual_k * log(usual_k * (n + usual_n) / (usual_n * (k + usual_k)))
+    if deviance <= 0:
+        return 0.0
+    return sqrt(2 * deviance) if k > expected else -sqrt(2 * deviance)
 
 
 class Seen(Struct, array_like=True, gc=False):
@@ -45,6 +47,9 @@ class Seen(Struct, array_like=True, gc=False):
 class Departure(NamedTuple):
     z: float  # allowing for the dispersion
     is_gross: bool  # by at least `LEAST_RATIO`
+
+
+NO_DEPARTURE = Departure(0.0, False)
 
 
 class Rate(Struct, array_like=True):
@@ -85,33 +90,42 @@ class Rate(Struct, array_like=True):
             return 1.0
         mean = squares / self.weight
         if mean > 1:
-            return 1 + max(mean - 1 - math.sqrt(2 / self.weight), 0.0) * (1 + 20 / self.weight)
+            return 1 + max(mean - 1 - sqrt(2 / self.weight), 0.0) * (1 + 20 / self.weight)
         return min(max(3 * mean, 0.1), 1.0) if may_be_regular else 1.0
 
     def see(self, k: int, n: int, may_be_regular: bool = False) -> Departure:
         """Take in a window, and return how far it departs, alone or with those just before it."""
-        seen, recent = Seen(k, n, is_held=self.wary > 0), self.recent
-        self.wary -= seen.is_held
         self.total += k
         self.calm += 1
-        recent.append(seen)
-        if not self.n:
-            seen.is_plain = False
-            return Departure(0.0, False)
-        run_k = run_n = 0
+        if is_held := self.wary > 0:
+            self.wary -= 1
+        usual_k, usual_n, recent = self.k, self.n, self.recent
+        if not usual_n:
+            recent.append(Seen(k, n, is_plain=False))
+            return NO_DEPARTURE
+        run_k, run_n, is_plain = k, n, True
         for earlier in recent:
-            run_k, run_n = run_k + earlier.k, run_n + earlier.n
-            seen.is_plain = seen.is_plain and not earlier.is_held
-        seen.z, seen.run_z = surprise(k, n, self.k, self.n), surprise(run_k, run_n, self.k, self.n)
-        z = seen.z / math.sqrt(self.dispersion(self.squares, may_be_regular))
+            run_k += earlier.k
+            run_n += earlier.n
+            if earlier.is_held:
+                is_plain = False
+        z = surprise(k, n, usual_k, usual_n)
+        recent.append(Seen(k, n, z, surprise(run_k, run_n, usual_k, usual_n), is_held, is_plain))
+        return self._departure(may_be_regular) if may_be_regular or abs(z) >= LEAST_PART else NO_DEPARTURE
+
+    def _departure(self, may_be_regular: bool) -> Departure:
+        seen = self.recent[-1]
+        z = seen.z / sqrt(self.dispersion(self.squares, may_be_regular))
         if abs(z) < LEAST_PART:
-            return Departure(z, False)
-        if abs(seen.z) < max(abs(earlier.z) for earlier in recent) / 2:  # the end of a fault, rather than more of it
-            run_z = z
-        else:
-            run_z = seen.run_z / math.sqrt(self.dispersion(self.run_squares, may_be_regular))
-        is_gross = not self.usual / LEAST_RATIO < k / n < self.usual * LEAST_RATIO
-        return Departure(run_z if run_z / z > 1 else z, is_gross)
+            return NO_DEPARTURE
+        if abs(seen.z) >= max(abs(earlier.z) for earlier in self.recent) / 2:  # or else a fault has just ended
+            run_z = seen.run_z / sqrt(self.dispersion(self.run_squares, may_be_regular))
+            z = run_z if run_z / z > 1 else z
+        return Departure(z, not self.usual / LEAST_RATIO < self.latest < self.usual * LEAST_RATIO)
+
+    def without_events(self) -> "Rate":
+        """Return the rate of something that has never come in the same windows."""
+        return Rate(n=self.n, recent=[Seen(0, seen.n, is_plain=False) for seen in self.recent])
 
     def is_accepted(self) -> bool:
         return self.accepted is not None and self.accepted[0] <= self.latest <= self.accepted[1]
@@ -141,17 +155,20 @@ class Rate(Struct, array_like=True):
         """Learn the window that no later run will include."""
         if self.calm > LAPSE * adapt_after:
             self.held, self.span, self.accepted = 0, None, None
-        if len(self.recent) < RUN:
-            return
-        seen, self.recent = self.recent[-RUN], self.recent[1 - RUN :]
-        if seen.is_held:
-            return
-        keep = 1 - 1 / memory
-        self.k, self.n = keep * self.k + seen.k, keep * self.n + seen.n
-        if seen.is_plain:
-            keep = 1 - 1 / DISPERSION_MEMORY
+        recent = self.recent
+        while len(recent) >= RUN:
+            seen = recent.pop(0)
+            if not seen.is_held:
+                keep = 1 - 1 / memory
+                self.k, self.n = keep * self.k + seen.k, keep * self.n + seen.n
+                if seen.is_plain:
+                    self._learn_dispersion(seen.z * seen.z, seen.run_z * seen.run_z)
+
+    def _learn_dispersion(self, square: float, run_square: float) -> None:
+        if square > LARGEST_SQUARE or run_square > LARGEST_SQUARE:
             # One wild window in the warm-up counts for little, but bursts that keep coming raise the cap in turn.
             cap = LARGEST_SQUARE * max(max(self.squares, self.run_squares) / (self.weight or 1.0), 1.0)
-            self.weight = keep * self.weight + 1
-            self.squares = keep * self.squares + min(seen.z * seen.z, cap)
-            self.run_squares = keep * self.run_squares + min(seen.run_z * seen.run_z, cap)
+            square, run_square = min(square, cap), min(run_square, cap)
+        self.weight = KEEP_DISPERSION * self.weight + 1
+        self.squares = KEEP_DISPERSION * self.squares + square
+        self.run_squares = KEEP_DISPERSION * self.run_squares + run_square

@@ -179,6 +179,10 @@ class Intake:
         """Those that have state here."""
         return list(dict.fromkeys(chain(self._tracks, *(store.by_key for store in self._stores.values()))))
 
+    def is_warm(self, key: Key) -> bool:
+        """Whether a key's categories can alert, though it may have no number for a model to learn."""
+        return any(counts.seen >= self._settings.warmup for counts in self._memories.by_key.get(key, {}).values())
+
     def accept(self, key: Key) -> None:
         """Make what a key last alerted on normal."""
         if self._rare:

@@ -1,10 +1,8 @@
 """Tests the share of each value of a category in a window."""
 
-from copy import deepcopy
-
 from stream_ocsvm.config.parameters import DEFAULTS
 
-from .chance import LEAST_PART, Departure
+from .chance import NO_DEPARTURE, Departure, Rate
 from .departures import FORESEEN, Review
 from .findings import Cause, Finding, cause_of, is_tolerated, percent
 from .tallies import MOST_NAMES, OTHER
@@ -26,18 +24,22 @@ def review_shares(name: str, counts: dict[str, int], size: int, category: Catego
     new: list[str] = []
     if not counts.keys() <= category.by_value.keys():
         counts, new = _admit(counts, category)
-    departures = {value: rate.see(counts.get(value, 0), size) for value, rate in category.by_value.items()}
-    if notable := {value: own for value, own in departures.items() if abs(own.z) > LEAST_PART or value in new}:
-        _find(name, notable, new, size, category, review)
+    departures = {
+        value: departure
+        for value, rate in category.by_value.items()
+        if (departure := rate.see(counts.get(value, 0), size)) is not NO_DEPARTURE or value in new
+    }
+    if new or any(review.excess(departure) > 1 for departure in departures.values()):
+        _find(name, departures, new, size, category, review)
     category.records += size
-    category.unseen.see(0, size)
-    for rate in (*category.by_value.values(), category.unseen):
+    for rate in category.by_value.values():
         rate.learn(LONG_MEMORY, review.rules.adapt_after)
 
 
 def _admit(counts: dict[str, int], category: Category) -> tuple[dict[str, int], list[str]]:
     """Give new values their rates. Return the counts, with those that found no room as one, and the new values."""
     known = category.by_value
+    longest = max(known.values(), key=lambda rate: rate.n, default=Rate())
     if len(known) >= MOST_NAMES:
         for value in [value for value, rate in known.items() if rate.k < FADED and rate.calm > LONG_MEMORY]:
             if value not in counts and not any(seen.k for seen in known[value].recent):
@@ -48,7 +50,7 @@ def _admit(counts: dict[str, int], category: Category) -> tuple[dict[str, int], 
         own = value if value in known or len(known) < MOST_NAMES else OTHER
         admitted[own] = admitted.get(own, 0) + count
         if own not in known:
-            known[own] = deepcopy(category.unseen)
+            known[own] = longest.without_events()  # it has had a share of 0 all along
             new.append(own)
     return admitted, new
 

@@ -23,7 +23,6 @@ class Category(Struct, array_like=True):
     """What is usual for one category of a key."""
 
     by_value: dict[str, Rate] = {}
-    unseen: Rate = field(default_factory=Rate)  # of any value that has not come: it has had a share of 0 all along
     records: int = 0
 
     @property

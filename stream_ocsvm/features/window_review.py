@@ -31,7 +31,9 @@ def review_counts(window: Window, usual: Usual, review: Review) -> None:
             usual.fields[name] = Field()
         if name in usual.fields:
             review_tail(name, values, usual.fields[name], review)
-    usual.categories.update({name: Category() for name in window.names if name not in usual.categories})
+    for name in window.names:
+        if name not in usual.categories:
+            usual.categories[name] = Category()
     for name, category in usual.categories.items():
         if window.size and not any_covers(review.rules.settings.ignore, name):
             review_shares(name, window.names.get(name, {}), window.size, category, review)

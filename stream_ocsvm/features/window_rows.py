@@ -21,6 +21,7 @@ SHARE_COLUMNS = 16  # for the values of each category that come first
 _EPOCH = datetime(1970, 1, 1)
 
 
+@lru_cache(maxsize=4096)
 def figure_name(field: str, part: str) -> str:
     """As a nested field's, so that a setting which names the field covers its figures."""
     return f"{field}.{part}"
