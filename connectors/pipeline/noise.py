@@ -44,8 +44,14 @@ class NoiseEstimate:
             has_enough |= len(times) >= ROWS_OF_ONE_KEY and (time is None or time != times[0])
         if has_enough or self._rows >= MOST_ROWS:
             # Without times there is no step, and no telling how many records make a day.
-            steps = [step for times in seen.values() if (step := self._mean_step(times))]
+            steps = [step for times in seen.values() if (step := self._usual_step(times))]
             self._step, self._times = statistics.harmonic_mean(steps) if steps else None, None
+
+    def _usual_step(self, times: list[object]) -> float | None:
+        """The middle one of three stretches, since the first may hold a pause, as while the engine compiles."""
+        length = max((len(times) - 1) // 3, 1)
+        steps = [self._mean_step(times[start : start + length + 1]) for start in range(0, len(times) - length, length)]
+        return statistics.median_low([step or 0.0 for step in steps] or [0.0]) or self._mean_step(times)
 
     def _mean_step(self, times: list[object]) -> float | None:
         first, last = (calendar_seconds(time, self._monitor) for time in (times[0], times[-1]))

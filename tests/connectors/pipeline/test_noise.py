@@ -39,5 +39,10 @@ def test_it_is_told_again_when_the_keys_have_grown_tenfold(run):
     assert estimates(told) == [(2, pytest.approx(2, rel=0.05)), (50, pytest.approx(50, rel=0.05))]
 
 
+def test_a_pause_at_the_start_is_not_taken_for_the_step(run):
+    told = run("watch", "--key", "host", stdin=json_lines(fleet(10, 1) + fleet(10, 2, first=100))).err
+    assert estimates(told) == [(10, pytest.approx(10 * 0.001 * 86_400 / 15, rel=0.05))]
+
+
 def test_nothing_is_claimed_without_times(run):
     assert "a day" not in run("watch", stdin=json_lines([{"cpu": each["cpu"]} for each in readings()])).err
