@@ -70,7 +70,7 @@ def extent(event: Event) -> str:
 
 
 def ending(incident: Event) -> str:
-    outcome: str = OUTCOMES.get(incident["outcome"], incident["outcome"])
+    outcome = OUTCOMES.get(incident["outcome"]) or str(incident["outcome"])
     if incident["alerts"]:
         return f"{outcome} after {extent(incident)} and {counted(incident['alerts'], 'alert')}"
     return f"{outcome} after {extent(incident)}" if incident["duration"] else outcome
