@@ -11,7 +11,7 @@ from river import base
 
 from stream_ocsvm.config.views import aspects_of
 from stream_ocsvm.errors import InputError, SettingsError
-from stream_ocsvm.records import epoch_seconds
+from stream_ocsvm.records import TimeReader
 from stream_ocsvm.records.columns import Columns, Record
 from stream_ocsvm.snapshots.context_migrations import context_1_to_2
 
@@ -75,16 +75,18 @@ class TimeContext(base.Transformer):
 
     def _step(self, x: Record) -> _Memory:
         """Return the memory as it would be after a record."""
-        fields, seconds = dict(x), math.nan
+        fields, seconds, offset = dict(x), math.nan, 0.0
         if self.time is not None:
             if self.time not in fields:
                 raise InputError(f"The record has no time field {self.time!r}. Give every record one.")
-            seconds = epoch_seconds(fields.pop(self.time))
+            seconds, offset = TimeReader().read(fields.pop(self.time))
         columns = self._memory.columns.copy()
         rows = columns.read([fields], learns=True)
         context = self._maker.widened(copy_context(self._memory.context), rows.shape[1])
         names = [str(name) for name in columns.order]
-        [features] = self._maker.apply([context], _FIRST, rows, np.array([seconds]), None, names).aspects
+        # Without a forecaster the seasons are in UTC, which is how stored transformers have them.
+        offsets = None if context.forecaster is None else np.array([offset])
+        [features] = self._maker.apply([context], _FIRST, rows, np.array([seconds]), offsets, names).aspects
         named = {
             aspect.feature_name(name): feature
             for name, row in zip(columns.order, features.tolist(), strict=True)

@@ -17,7 +17,7 @@ from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.features.forecasts import Forecasts
 from stream_ocsvm.model.detector import Scores
 
-FLOOR = 20.0  # squared units
+FLOOR = 14.0  # squared units
 JUST_INSIDE = 1e-6
 
 
@@ -28,7 +28,10 @@ def ceiling_for(alert_rate: float | str | None) -> float:
 
 def notable_fields(forecasts: Forecasts) -> Array:
     """Return, by row and field, whether it is above the floor."""
-    notable: Array = (forecasts.surprise > FLOOR) & (abs(forecasts.oddness) > USUAL)
+    # The largest of n squared normal errors grows as 2 ln n.
+    fields = np.isfinite(forecasts.surprise).sum(axis=1, keepdims=True)
+    floor = FLOOR + 2 * SUDDEN * np.log(np.maximum(fields, 1))
+    notable: Array = (forecasts.surprise > floor) & (abs(forecasts.oddness) > USUAL)
     return notable
 
 

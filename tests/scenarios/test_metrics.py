@@ -205,6 +205,15 @@ def test_each_outage_of_an_hour_is_one_prompt_incident_that_recovers(step, outag
         assert page["outcome"] == "recovered"
 
 
+def test_an_outage_pages_however_often_it_comes(rng):
+    t = clock(2 * WEEK, 300)
+    values, starts = rng.normal(5, 0.1, len(t)), 4 * DAY + np.arange(10) * 19 * HOUR
+    for start in starts:
+        values[between(t, start, HOUR)] += 10
+    run = Run(t, values)
+    assert [[page["alerts"] for page in run.pages(start, 300)] for start in starts] == [[12]] * 10
+
+
 def test_a_service_that_is_down_pages_each_time():
     t = clock(2 * DAY, 60)
     values = np.ones(len(t))

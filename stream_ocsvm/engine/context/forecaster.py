@@ -79,6 +79,7 @@ class Forecaster(Struct):
     square_error: Array = array("f8", "tracks")
     errors_seen: Array = array("f8", "tracks")
     far_run: Array = array("f8", "tracks")
+    burst_peak: Array = array("f8", "tracks")  # of that run, or NaN if it has lasted too long
     hour_sum: Array = array("f8", "tracks")  # of the square errors in the hour under way
     hour_count: Array = array("f8", "tracks")
     hour_share: Array = array("f4", "tracks", 24)  # of `square_error`, in each hour of the day

@@ -154,7 +154,7 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, field: int, value: float
     unit = unit_of(f, track + DEPARTURE, error > 0, usual)
     jump, departure = jump_error / jump_unit, error / unit
     oddity, oddness = DEPARTURE, departure
-    if abs(jump) > greater(abs(departure), USUAL) and abs(departure) < FAR:
+    if abs(jump) > FAR > abs(departure):
         oddity, oddness = JUMP, jump
         _write_range(job, index, f, field, JUMP, value - jump_error, jump_noise)
     else:

@@ -2,7 +2,7 @@
 
 - its root mean square, for that hour of the day if the hours differ clearly;
 - a third of what it reached near this time on several earlier days, as a scheduled job makes it;
-- a quarter of what it reaches about once a day at any time, as a bursty field makes it;
+- a quarter of what short bursts at other times reached several times in the last week;
 - half the field's resolution.
 """
 
@@ -38,10 +38,11 @@ ERRORS_AVERAGED = 5000.0  # but those of a day at least, and of two weeks at mos
 RECENCY = 2.5  # a young mean favours its latest errors, since the forecasts improve
 CLIP = 4.0  # units: an error counts for no more in the mean square
 LONGEST_FAR_RUN = 3.0  # records: a run of far errors teaches nothing after these
-YOUTH = 10.0  # errors: a unit from this many is doubled
+OUTAGE_RUN = 8.0  # records: a run this long is no burst
+YOUTH = 5.0  # errors: a unit from this many is doubled
 HOURS_ALIKE = 1.5  # an hour within this factor of the others has their unit
 HOUR_DAYS, FEWEST_IN_HOUR = 14.0, 6.0  # an hour's share weighs this many days of at least this many errors
-DAILY_UNITS, DAILY_RANK = 4.0, 5
+DAILY_UNITS, DAILY_RANK = 4.0, 4
 TIMELY = 1.5  # times the reach at this time of day: an error up to that is on schedule
 HABITUAL_CHANGES = 8.0
 COARSEST = 0.01  # of a field's level: its unit while it has hardly changed
@@ -87,16 +88,28 @@ def note_peak(f: Forecaster, track: int, slot: int, size: float) -> None:
 
 
 @compiled
+def _note_burst(f: Forecaster, track: int, slot: int, error: float) -> None:
+    """Note the peak of a burst at no usual time, once it is over. Outages do not count, however often they come."""
+    peak = f.burst_peak[track]
+    if f.far_run[track] >= OUTAGE_RUN:
+        peak = math.nan
+    elif abs(error) > abs(peak) and abs(error) > TIMELY * f.timely_reach[track]:
+        peak = error
+    f.burst_peak[track] = peak if f.far_run[track] else 0.0
+    if not f.far_run[track] and abs(peak) > 0:
+        quarter = 2 * (slot // SLOTS_A_QUARTER % QUARTERS) + (peak > 0)
+        f.quarter_peaks[track][quarter] = greater(f.quarter_peaks[track][quarter], abs(peak))
+
+
+@compiled
 def learn_error(f: Forecaster, field: int, track: int, error: float, unit: float, usual: float) -> bool:
     """Take in an error that was judged in `unit`, and say whether it is part of the noise, which was `usual`."""
     size, slot, run = abs(error), f.slot[field], f.far_run[track]
     note_peak(f, track, slot, size)
-    if size > TIMELY * f.timely_reach[track]:
-        quarter = 2 * (slot // SLOTS_A_QUARTER % QUARTERS) + (error > 0)
-        f.quarter_peaks[track][quarter] = greater(f.quarter_peaks[track][quarter], size)
     # A field that has hardly changed has no noise to clip by, and would never learn any.
     limit = usual if run or track % TRACKS == MOVEMENT else greater(usual, f.resolution[field])
-    f.far_run[track] = run = lesser(run + 1.0, 2 * LONGEST_FAR_RUN) if size > FAR * unit else greater(run - 1.0, 0.0)
+    f.far_run[track] = run = lesser(run + 1.0, OUTAGE_RUN) if size > FAR * unit else greater(run - 1.0, 0.0)
+    _note_burst(f, track, slot, error)
     if run > LONGEST_FAR_RUN:
         return False
     square, an_hour = lesser(size, CLIP * limit) ** 2, greater(HOUR / f.step[field], 1.0)
@@ -138,7 +151,7 @@ def recall_timely_reach(job: ForecastJob, f: Forecaster, field: int, track: int)
 
 @compiled
 def recall_daily_reach(job: ForecastJob, f: Forecaster, track: int) -> None:
-    """Find the error that came at no usual time in five quarters of a day in the last week."""
+    """Find what bursts reached in four quarters of a day in the last week."""
     for side in range(2):
         for quarter in range(QUARTERS):
             job.scratch[quarter] = f.quarter_peaks[track][2 * quarter + side]

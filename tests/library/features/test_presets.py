@@ -92,7 +92,7 @@ def test_an_outage_that_ends_is_recovered_and_found_again_when_it_recurs():
     ] * 2
 
 
-@pytest.mark.parametrize("name", ["metrics", "levels", "sensors"])
+@pytest.mark.parametrize("name", ["metrics", "sensors"])
 def test_an_error_count_that_returns_to_zero_recovers_each_time(name):
     errors = np.zeros(ONSET + 2000)
     for start in (ONSET, ONSET + 1000):

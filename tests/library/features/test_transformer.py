@@ -1,7 +1,11 @@
 """`TimeContext` among river's own parts."""
 
+import contextlib
 import copy
+import itertools
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,8 +16,12 @@ from stream_ocsvm import InputError, Monitor, OneClassSVM, SettingsError, TimeCo
 RECORDS = [{"a": a, "b": b} for a, b in np.random.default_rng(0).normal(size=(700, 2)).tolist()]
 
 
-def taught(records=RECORDS[:100]):
-    context = TimeContext()
+def trained_clone(model):
+    return model.clone(include_attributes=True)
+
+
+def taught(records=RECORDS[:100], **parameters):
+    context = TimeContext(**parameters)
     for record in records:
         context.learn_one(record)
     return context
@@ -30,7 +38,8 @@ def test_a_pipeline_scores_as_the_monitor_does():
         scores.append(pipeline.score_one(record))
         pipeline.learn_one(record)
     # The two order their features differently, so each solves its dual to `tol` by another path.
-    assert scores == pytest.approx(Monitor(views="change:1+mean:8").process(RECORDS).score.tolist(), rel=1e-3)
+    monitor = Monitor(views="change:1+mean:8", algorithm="ocsvm")
+    assert scores == pytest.approx(monitor.process(RECORDS).score.tolist(), rel=1e-3)
     assert scores[-1] > 0
 
 
@@ -56,9 +65,11 @@ def test_a_dict_that_is_refilled_is_a_new_record():
     assert context.transform_one(record) == {"a:change:1": 3}
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda context: pickle.loads(pickle.dumps(context))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda context: pickle.loads(pickle.dumps(context)), trained_clone]
+)
 def test_a_copy_keeps_the_past(duplicate):
-    context = taught()
+    context = taught(aspects=("mean:8", "surprise"))
     assert duplicate(context).transform_one(RECORDS[100]) == context.transform_one(RECORDS[100])
 
 
@@ -77,3 +88,45 @@ def test_a_lack_of_time_is_named():
         TimeContext(["daily"])
     with pytest.raises(InputError, match="no time field 'at'"):
         TimeContext(["daily"], time="at").learn_one({"a": 1})
+
+
+def test_a_trained_clone_of_a_pipeline_scores_alike_and_learns_apart():
+    pipeline = TimeContext() | OneClassSVM()
+    for record in RECORDS[:400]:
+        pipeline.learn_one(record)
+    clone, before = trained_clone(pipeline), pipeline.score_one(RECORDS[400])
+    assert clone.score_one(RECORDS[400]) == before > 0
+    clone.learn_one({"a": 50.0, "b": 50.0})
+    assert pipeline.score_one(RECORDS[400]) == before
+
+
+def test_a_trained_clone_cannot_change_its_aspects():
+    with pytest.raises(SettingsError, match="untrained"):
+        taught().clone({"aspects": ["daily"], "time": "at"}, include_attributes=True)
+
+
+def test_threads_lose_no_record():
+    context = TimeContext(["mean:1000000000"])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: (context.learn_one({"a": n}), context.transform_one({f"b{n}": 1})), range(1, 400)))
+    assert context.transform_one({"a": 400})["a:mean:1000000000"] == pytest.approx(200.5, rel=1e-4)
+
+
+def test_an_interrupt_leaves_a_record_learned_whole_or_not_at_all():
+    record, probe = {"a": 9.0, "new": 1.0}, {"a": 0.0, "new": 2.0}
+    allowed = [taught(records).transform_one(probe) for records in (RECORDS[:30], [*RECORDS[:30], record])]
+    start, outcomes = taught(RECORDS[:30]), set()
+    for calls in [*range(0, 300, 7), 10**6]:
+        context, countdown = trained_clone(start), itertools.count(calls, -1)
+
+        def trace(frame, event, argument, countdown=countdown):
+            if event == "call" and next(countdown) == 0:
+                raise KeyboardInterrupt
+
+        previous = sys.gettrace()
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.settrace(trace)
+            context.learn_one(record)
+        sys.settrace(previous)
+        outcomes.add(allowed.index(context.transform_one(probe)))
+    assert outcomes == {0, 1}
