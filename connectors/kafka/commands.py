@@ -1,6 +1,8 @@
 """Applies the control topic's commands to the partitions in our hands, each once."""
 
 import difflib
+import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -8,10 +10,15 @@ import msgspec
 from kafka import errors
 
 from ..control.commands import Command, Reply
+from .backoff import Backoff
 from .control_topic import Answer, ControlTopic
 from .partition import Partition, label
 from .settings import KafkaSettings
 from .topics import Topics, warn_of_no_control
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 5.0
 
 
 class Commands:
@@ -19,16 +26,21 @@ class Commands:
 
     def __init__(self, settings: KafkaSettings, topics: Topics) -> None:
         self._settings = settings
-        self._topic = ControlTopic(settings, topics) if settings.control_topic in topics.facts else None
+        is_on = settings.control_topic in topics.facts
+        self._topic = ControlTopic(settings, topics, min(PATIENCE_SECONDS, settings.patience)) if is_on else None
+        self._backoff = Backoff()
+        self._retry_at: float | None = None  # while the topic does not answer, so that we may have missed a command
 
     def catch_up(self) -> None:
-        if self._topic:
-            with self._unless_denied():
+        if self._topic and time.monotonic() >= (self._retry_at or 0):
+            with self._without_stopping_the_daemon():
                 self._topic.catch_up()
+                self._retry_at = None
+                self._backoff.reset()
 
     def obey(self, partitions: Iterable[Partition], checkpoint: Callable[[Sequence[Partition]], bool]) -> None:
         """Let each partition deal with its next command, and answer once `checkpoint` has made that durable."""
-        if not (self._topic and any(request.is_live for request in self._topic.requests.values())):
+        if self._topic is None or self._retry_at or not any(each.is_live for each in self._topic.requests.values()):
             return
         ready = [each for each in partitions if not (each.progress.is_replaying or each.refusal)]
         answers = [answer for each in ready if (answer := self._answer_owed(self._topic, each))]
@@ -39,7 +51,7 @@ class Commands:
             if checkpoint(list(due)):
                 answers += [self._answer(each, due[each], reply) for each, reply in replies.items()]
         if answers:
-            with self._unless_denied():
+            with self._without_stopping_the_daemon():
                 self._topic.send(answers)
 
     def is_due(self, partition: Partition) -> bool:
@@ -75,13 +87,18 @@ class Commands:
         )
 
     @contextmanager
-    def _unless_denied(self) -> Iterator[None]:
-        """ACLs that leave the control topic out must not stop the judging."""
+    def _without_stopping_the_daemon(self) -> Iterator[None]:
         try:
             yield
         except errors.AuthorizationError as error:
             warn_of_no_control(self._settings, error)
             self.close()
+        except errors.RetriableError as error:
+            if self._retry_at is None:
+                log.warning(
+                    "Commands wait, since the topic %r is unavailable (%s).", self._settings.control_topic, error
+                )
+            self._retry_at = time.monotonic() + self._backoff.next_wait()
 
     def close(self) -> None:
         if self._topic:

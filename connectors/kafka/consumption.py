@@ -74,8 +74,7 @@ class Consumption:
     def follow_client(self, partition: Partition) -> int | None:
         """Return the end of the partition, as the last fetch saw it."""
         # Transaction markers take up offsets, so the client may be past the last record that it gave us.
-        position = self._consumer.position(partition.source, timeout_ms=POLL_MS)
-        partition.progress.position = max(partition.progress.position, position or 0)
+        partition.move_on_to(self._consumer.position(partition.source, timeout_ms=POLL_MS) or 0)
         return self._consumer.highwater(partition.source)
 
     def caught_up(self, partitions: list[Partition]) -> list[Partition]:

@@ -36,11 +36,10 @@ def deliver(command: Command, settings: Settings, timeout: float) -> Reply:
         topics = survey(kafka, admin)
         if kafka.control_topic not in topics.facts:
             raise DaemonError(f"Cannot send the command without the topic {kafka.control_topic!r}.")
-        with closing(ControlTopic(kafka, topics)) as topic:
+        with closing(ControlTopic(kafka, topics, kafka.patience)) as topic:
             topic.send([Request(kafka.group_id, command, time.time() + LIFETIME_SECONDS)])
             answers = _Answers(topic, command, len(partitions_of(kafka.topics, topics.facts)))
-            # A daemon that was killed stays a member for this long.
-            deadline = time.monotonic() + timeout + kafka.consumer_seconds("session_timeout_ms")
+            deadline = time.monotonic() + timeout
             while not answers.suffice() and time.monotonic() < deadline:
                 if not admin.has_members():
                     _obey_in_place_of_a_daemon(settings, kafka, admin, topics, answers)

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from contextlib import suppress
 
 import msgspec
 from kafka.structs import TopicPartition
@@ -44,11 +43,11 @@ _decode = msgspec.json.Decoder(Request | Answer).decode
 class ControlTopic:
     """Holds the group's requests in the order of the topic's first partition, and the answers to live ones."""
 
-    def __init__(self, settings: KafkaSettings, topics: Topics) -> None:
+    def __init__(self, settings: KafkaSettings, topics: Topics, patience: float) -> None:
         self.requests: dict[str, Request] = {}
         self.answers: dict[str, dict[TopicPartition, Answer]] = {}
         self._settings, self._topics = settings, topics
-        self._reader = Reader(settings, settings.control_topic, fetch_max_wait_ms=10)
+        self._reader = Reader(settings, settings.control_topic, patience)
         self._sender: Sender | None = None  # its own, since a refused send disables a producer
         self._position = 0
 
@@ -60,14 +59,14 @@ class ControlTopic:
         self._position = max(self._position, ends[0])
 
     def _take(self, offset: int, value: bytes) -> None:
-        entry = None
-        with suppress(ValueError, msgspec.DecodeError, RecursionError):
+        try:
             entry = _decode(value)
-        if entry is None:
+        except (ValueError, msgspec.DecodeError, RecursionError):
             log.debug("%s offset %d is no command, and is ignored.", self._settings.control_topic, offset)
-        elif entry.group != self._settings.group_id:
             return
-        elif isinstance(entry, Request):
+        if entry.group != self._settings.group_id:
+            return
+        if isinstance(entry, Request):
             self.requests.setdefault(entry.command.id, entry)
         elif entry.reply.id in self.requests and self.requests[entry.reply.id].is_live:
             self.answers.setdefault(entry.reply.id, {})[TopicPartition(entry.topic, entry.partition)] = entry

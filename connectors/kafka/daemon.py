@@ -40,7 +40,7 @@ class Daemon:
                 self._serve(topics)
                 break
             except TopicsChanged as change:
-                log.warning("%s. Looking the topics over again.", change)
+                log.warning("%s Looking the topics over again.", change)
                 topics = None
                 continue
             except errors.KafkaError as error:

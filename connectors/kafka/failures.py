@@ -18,8 +18,8 @@ class Superseded(Exception):
     """Another member has committed for a partition that we took for ours."""
 
 
-class TopicsChanged(Exception):
-    """A topic has been deleted, and perhaps created anew, since we connected."""
+class TopicsChanged(DaemonError):
+    """Since we connected, a topic has been deleted, created anew or closed to us."""
 
 
 FENCED = (

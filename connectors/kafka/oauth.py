@@ -3,7 +3,7 @@
 import threading
 import time
 from pathlib import Path
-from urllib.parse import quote_plus
+from urllib.parse import quote_plus, urlencode
 
 import msgspec
 import urllib3
@@ -50,9 +50,11 @@ class TokenEndpoint(_Tokens):
         self, url: str, login: tuple[str, str], scope: str | None, cafile: Path | None, extensions: dict[str, str]
     ) -> None:
         super().__init__(extensions)
-        self._url, self._http = url, urllib3.PoolManager(ca_certs=cafile and str(cafile), retries=False)
+        self._url = url
+        self._http = urllib3.PoolManager(ca_certs=cafile and str(cafile), retries=False, timeout=TIMEOUT_SECONDS)
         self._headers = urllib3.make_headers(basic_auth=":".join(map(quote_plus, login)))
-        self._form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
+        self._headers["Content-Type"] = "application/x-www-form-urlencoded"
+        self._form = urlencode({"grant_type": "client_credentials"} | ({"scope": scope} if scope else {}))
         self._lock = threading.Lock()  # each client logs in from a thread of its own
         self._token, self._renew_at = "", 0.0
 
@@ -65,10 +67,9 @@ class TokenEndpoint(_Tokens):
 
     def _request(self) -> _Grant:
         try:
-            with self._http.request_encode_body(
-                "POST", self._url, self._form, self._headers,
-                encode_multipart=False, timeout=TIMEOUT_SECONDS, preload_content=False,
-            ) as answer:  # fmt: skip
+            with self._http.request(
+                "POST", self._url, self._form, headers=self._headers, preload_content=False
+            ) as answer:
                 body = answer.read(LARGEST_ANSWER)
         except urllib3.exceptions.HTTPError as error:
             raise errors.KafkaConnectionError(f"no answer from kafka.sasl_token_url: {error}") from None

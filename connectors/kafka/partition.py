@@ -91,15 +91,18 @@ class Partition:
         return batch, {"keys": keys, "identify": identify}
 
     def _replay(self, messages: Sequence[Received]) -> None:
-        progress, start = self.progress, self.progress.position
-        end = progress.paged_until if start < (progress.paged_until or 0) else progress.silent_until
-        assert end is not None
+        end = self.progress.replay_stop
         if replayed := messages[: bisect_left(messages, end, key=_OFFSET)]:
             batch, options = self._decode(replayed)
             self.pages.take(self._feed.replay(batch, **options).incidents)
             self.counts["replayed_records"] += len(replayed)
-        progress.position = min(messages[-1].offset + 1, end)
-        self._skip_delivered_pages(start)
+        self.move_on_to(min(messages[-1].offset + 1, end))
+
+    def move_on_to(self, offset: int) -> None:
+        """No record before this offset is left to take."""
+        before = self.progress.position
+        self.progress.position = max(before, offset)
+        self._skip_delivered_pages(before)
 
     def _skip_delivered_pages(self, position_before: int) -> None:
         paged_until = self.progress.paged_until

@@ -23,6 +23,11 @@ class Progress:
     def is_replaying(self) -> bool:
         return self.position < self.silent_until
 
+    @property
+    def replay_stop(self) -> int:
+        """The next offset at which a replay has something to note."""
+        return self.paged_until if self.paged_until and self.position < self.paged_until else self.silent_until
+
     def jump_to(self, offset: int) -> None:
         """Go on from another offset with the models as they are."""
         self.silent_until = offset if offset <= self.position else self.silent_until

@@ -13,12 +13,13 @@ from .settings import KafkaSettings
 class Reader:
     """Its methods take and give partitions by number."""
 
-    def __init__(self, settings: KafkaSettings, topic: str, **options: int) -> None:
-        self._topic, self._patience = topic, settings.patience
-        self._consumer = KafkaConsumer(**settings.reader_options() | options)
+    def __init__(self, settings: KafkaSettings, topic: str, patience: float, **options: int) -> None:
+        self._topic, self._patience = topic, patience
+        self._consumer = KafkaConsumer(**settings.reader_options() | {"fetch_max_wait_ms": 10} | options)
 
     def ends(self, numbers: Iterable[int]) -> dict[int, int]:
-        ends = self._consumer.end_offsets([TopicPartition(self._topic, number) for number in numbers])
+        partitions = [TopicPartition(self._topic, number) for number in numbers]
+        ends = self._consumer.end_offsets(partitions, self._patience * 1000)
         return {partition.partition: end for partition, end in ends.items()}
 
     def between(self, starts: dict[int, int], ends: dict[int, int]) -> Iterator[Received]:

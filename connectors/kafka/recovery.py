@@ -49,7 +49,7 @@ class Recovery:
         monitor.identity = monitor.identity or label(source)  # it goes into the ids of windows
         topic_id = self._topics.facts[source.topic].id
         progress = self.offsets.start(source, topic_id, commit, manifest, has_models=loaded is not None)
-        progress.receipt = pointer.receipt if pointer else loaded and loaded.receipt
+        progress.receipt = pointer.receipt if pointer else (loaded.receipt if loaded else None)
         if loaded:
             progress.snapshot, progress.snapshot_time = name, loaded.written_at
             # A snapshot that no commit names may be a zombie's, whose parts an earlier owner is free to sweep.

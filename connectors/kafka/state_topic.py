@@ -44,8 +44,8 @@ class StateTopic:
 
     def _connected(self) -> Reader:
         if self._reader is None:
-            topic = self._settings.state_topic
-            self._reader = Reader(self._settings, topic, fetch_max_wait_ms=10, max_partition_fetch_bytes=8 << 20)
+            settings = self._settings
+            self._reader = Reader(settings, settings.state_topic, settings.patience, max_partition_fetch_bytes=8 << 20)
         return self._reader
 
     def _read(self, source: TopicPartition, place: int, start: int = 0) -> StateLog:

@@ -4,6 +4,7 @@ import logging
 import time
 from typing import Any
 
+from kafka import errors
 from kafka.structs import TopicPartition
 
 from . import workarounds
@@ -32,10 +33,13 @@ class TopicWatch:
 
     def require_same_topics(self) -> None:
         """Raise `TopicsChanged` if one has gone. A cluster that does not answer raises the client's errors."""
-        facts = self._admin.topics(list(self._facts))
+        try:
+            facts = self._admin.topics(list(self._facts))
+        except errors.TopicAuthorizationFailedError as error:
+            raise TopicsChanged(f"Access to the topic {error.args[0]!r} has been withdrawn.") from None
         for name, before in self._facts.items():
             if name not in facts or facts[name].id != before.id:
-                raise TopicsChanged(f"The topic {name!r} has been deleted")
+                raise TopicsChanged(f"The topic {name!r} has been deleted.")
         self._facts, self._checked_at = facts, time.monotonic()
 
     def require_all_assigned(self, consumer: Any) -> None:

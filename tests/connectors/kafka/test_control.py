@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from .gateway import END_TXN, OFFSET_COMMIT, PRODUCE
+from .gateway import END_TXN, LIST_OFFSETS, OFFSET_COMMIT, PRODUCE
 from .incidents import Hosts
 from .kills import STATIC_MEMBER
-from .pipeline import by_id, without_repeats
+from .pipeline import IMPATIENT, by_id, without_repeats
 from .waiting import wait_until
 
 INCIDENTS = ("--emit", "incidents")
@@ -126,3 +126,21 @@ def test_a_partition_without_keys_goes_by_its_name_and_stray_messages_are_ignore
     assert single.control("reset", f"{single.topic}:0").exit_status() == 0
     wait_until(lambda: daemon.metric("warm_keys") == 0, daemon)
     assert daemon.log.count("Reset the stream") == 1
+
+
+def test_a_control_topic_that_does_not_answer_holds_up_only_commands(apache_kafka, gateway, single):
+    def leaderless(api, answer):
+        """Its one partition answers with NOT_LEADER_OR_FOLLOWER."""
+        healthy = single.control_topic.encode() + b"\x02" + bytes(6)
+        return answer.replace(healthy, healthy[:-1] + b"\x06") if api == LIST_OFFSETS else answer
+
+    hosts = Hosts(single)
+    daemon = single.start(bootstrap_servers=gateway.address, consumer=IMPATIENT)
+    single.wait_until_committed(daemon)
+    gateway.alter = leaderless
+    daemon.wait_for_log("Commands wait")
+    hosts.faulty()
+    single.wait_until_committed(daemon)
+    gateway.alter = lambda api, answer: answer
+    assert single.control("accept", "web").exit_status() == 0
+    assert daemon.metric("outages_total") == 0

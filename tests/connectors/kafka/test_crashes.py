@@ -58,10 +58,8 @@ def test_a_transaction_that_a_killed_owner_left_open_stalls_nobody_else(apache_k
     daemons = {
         name: pipeline.start(bootstrap_servers=gateway.address, consumer=static[name] | IMPATIENT) for name in "ab"
     }
-    wait_until(
-        lambda: all(each.get("/metrics")[1].count("_keys{") == 3 for each in daemons.values()), *daemons.values()
-    )
-    doomed = next(name for name, each in daemons.items() if '_keys{partition="0"' in each.get("/metrics")[1])
+    wait_until(lambda: all(len(each.partitions()) == 1 for each in daemons.values()), *daemons.values())
+    doomed = next(name for name, each in daemons.items() if each.partitions() == ["0"])
     (healthy,) = (each for name, each in daemons.items() if name != doomed)
 
     gateway.withhold = lambda api, request: api == END_TXN and f"{pipeline.topic}:0".encode() in request
