@@ -73,7 +73,7 @@ class Admin:
         return self._ask(find)
 
     def broker_count(self) -> int:
-        return len(self._ask(self.client.describe_cluster)["brokers"])
+        return workarounds.broker_count(self.client)
 
     def config(self, topic: str) -> dict[str, str]:
         """Empty if the broker will not say."""

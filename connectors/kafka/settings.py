@@ -2,7 +2,6 @@
 
 import re
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -39,6 +38,7 @@ Topic = Annotated[str, AfterValidator(_topic_name)]
 
 class KafkaSettings(RegistrySettings):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, allow_inf_nan=False)
+    secrets_with_files = (*RegistrySettings.secrets_with_files, "sasl_password", "ssl_password")
 
     bootstrap_servers: Names = Field(min_length=1)
     topics: Names = Field(min_length=1)
@@ -111,19 +111,6 @@ class KafkaSettings(RegistrySettings):
         self.control_topic = self.control_topic or default
         if self.delivery == "exactly-once" and self.alert_topic is None:
             raise ValueError("exactly-once needs an alert_topic, since stdout cannot take part in a transaction")
-        return self
-
-    @model_validator(mode="after")
-    def _secrets_read(self) -> Self:
-        for name in ("sasl_password", "ssl_password"):
-            file: Path | None = getattr(self, f"{name}_file")
-            if file is not None and getattr(self, name) is not None:
-                raise ValueError(f"{name} and {name}_file are both set; keep one")
-            if file is not None:
-                try:
-                    setattr(self, name, SecretStr(file.read_text(encoding="utf-8").rstrip("\r\n")))
-                except (OSError, UnicodeDecodeError):
-                    raise ValueError(f"cannot read {name}_file, {file}; it must be readable UTF-8 text") from None
         return self
 
     @model_validator(mode="after")

@@ -114,6 +114,11 @@ def rebalance(consumer: Any) -> None:
     consumer._coordinator.request_rejoin()
 
 
+def broker_count(admin: Any) -> int:
+    """The client's `describe_cluster` raises `KeyError` for the answer of a broker before 3.7."""
+    return len(admin._manager.cluster.brokers())
+
+
 def forget_coordinators(admin: Any) -> None:
     """The admin client would go on asking a group's first coordinator after that has moved."""
     admin._manager.cluster._coordinators.clear()
