@@ -5,8 +5,10 @@ import math
 from . import durations
 from .resuming import afresh
 from .settings import MonitorSettings
+from .views import SURPRISE
 
 DAY = 86_400
+PAST_THE_FLOOR = 5e-6  # the share of plain noise that is large enough a surprise to alert, whatever the rate allows
 
 
 def false_incidents_per_day(settings: MonitorSettings, keys: int = 1, interval: float | None = None) -> float | None:
@@ -23,6 +25,9 @@ def false_incidents_per_day(settings: MonitorSettings, keys: int = 1, interval: 
     if not interval:
         return keys * DAY * durations.per_second(rate) if isinstance(rate, str) and needed == 1 else None
     share = min(durations.per_second(rate) * interval, 0.5) if isinstance(rate, str) else rate
+    if SURPRISE in settings.views:
+        each = share / len(settings.views)
+        share -= each - min(each, PAST_THE_FLOOR)
     openings = share * _chance_of_at_least(needed - 1, among - 1, share)  # for each record, while none is open
     close_after, is_timed = durations.amount(settings.close_after or math.inf)
     records_open = close_after / interval if is_timed else close_after

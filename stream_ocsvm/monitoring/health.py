@@ -1,9 +1,11 @@
 """Brings what the models say of their own health to the log."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from stream_ocsvm.config import MonitorSettings
+from stream_ocsvm.config.views import SURPRISE
 from stream_ocsvm.records import Key
 
 from .keys import KeyState, KeyStore
@@ -22,27 +24,29 @@ class ModelWarning(NamedTuple):
     message: str
 
 
-def warnings_of(stream: KeyState, views: Sequence[str], models: ViewModels) -> Iterator[ModelWarning]:
-    for number, detector in enumerate(stream.detectors):
-        if detector.warnings():  # the names are dear, and seldom needed
-            for kind, message in detector.warnings(models.feature_names(number)).items():
-                yield ModelWarning(stream.key, views[number], kind, message)
-
-
 class HealthCheck:
     """Looks at the keys in turn, one for every so many rows, so that its cost does not grow with their number."""
 
-    def __init__(self, views: Sequence[str], models: ViewModels) -> None:
-        self._views, self._models = views, models
+    def __init__(self, settings: MonitorSettings, models: ViewModels) -> None:
+        self._views, self._models = settings.views, models
+        # For windows and surprises, other tests add alerts and withdraw them, so a model's own counts would mislead.
+        self._checked = [number for number, view in enumerate(self._views) if view != SURPRISE and not settings.window]
         self._waiting: list[Key] = []
         self._counts: dict[str, int] = {}
+
+    def warnings_of(self, stream: KeyState) -> Iterator[ModelWarning]:
+        for number in self._checked:
+            detector = stream.detectors[number]
+            if detector.warnings():  # the names are dear, and seldom needed
+                for kind, message in detector.warnings(self._models.feature_names(number)).items():
+                    yield ModelWarning(stream.key, self._views[number], kind, message)
 
     def after(self, store: KeyStore, new_rows: int) -> None:
         due = store.rows // ROWS_PER_CHECK - (store.rows - new_rows) // ROWS_PER_CHECK
         for _ in range(min(due, len(store.by_key))):
             self._waiting = self._waiting or list(store.by_key)
             if stream := store.by_key.get(self._waiting.pop()):
-                for warning in warnings_of(stream, self._views, self._models):
+                for warning in self.warnings_of(stream):
                     if warning.kind not in stream.warned:
                         stream.warned += (warning.kind,)
                         self._log(warning)

@@ -11,7 +11,7 @@ from stream_ocsvm.snapshots import container, files
 
 from . import answers, conversion, persistence, running, seeding
 from .events import Batch
-from .health import ModelWarning, warnings_of
+from .health import ModelWarning
 from .ids import fingerprint
 from .incidents import Event
 from .outcome import Outcome, Status
@@ -208,7 +208,7 @@ class Monitor:
         """Whether any of a key's models has finished its warm-up."""
         with self._state.lock:
             stream = self._state.store.by_key.get(key)
-            return stream is not None and stream.is_warm
+            return stream is not None and self._state.is_warm(stream)
 
     def support_vectors(self) -> int:
         """Their number over all keys and views."""
@@ -233,8 +233,8 @@ class Monitor:
     def warnings(self) -> list[ModelWarning]:
         """What keeps any model from alerting as the settings ask."""
         with self._state.lock:
-            streams, views, models = self._state.store.by_key.values(), self.settings.views, self._state.models
-            return [warning for stream in streams for warning in warnings_of(stream, views, models)]
+            streams = self._state.store.by_key.values()
+            return [warning for stream in streams for warning in self._state.health.warnings_of(stream)]
 
     def open_incidents(self) -> list[Event]:
         """Each open incident as its closing line would be now, with the outcome "open"."""
@@ -252,7 +252,7 @@ class Monitor:
 
     def status(self) -> Status:
         with self._state.lock:
-            warm = sum(stream.is_warm for stream in self._state.store.by_key.values())
+            warm = sum(map(self._state.is_warm, self._state.store.by_key.values()))
             return Status(self.open_incidents(), warm, len(self._state.keys) - warm)
 
     def estimator(self, key: Key = None, view: str | None = None) -> Estimator:

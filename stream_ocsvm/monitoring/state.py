@@ -45,7 +45,7 @@ class MonitorState:
         self.rules = Rules(settings)
         self.store = KeyStore(settings.max_keys, self.new_stream)
         self.outages = Outages()
-        self.health = HealthCheck(settings.views, self.models)
+        self.health = HealthCheck(settings, self.models)
         self.seed: Seed | None = None
         self.journal: Journal[Key] | None = None  # the file of many keys that was last saved or loaded
         self.is_midway = False  # still True after a call that was interrupted
@@ -70,6 +70,10 @@ class MonitorState:
     def keys(self) -> list[Key]:
         """A key whose first window is still open has no models yet."""
         return [*self.store.by_key, *(key for key in self.intake.keys if key not in self.store.by_key)]
+
+    def is_warm(self, stream: KeyState) -> bool:
+        """Whether a key can alert. One that has only categories has no model to warm up."""
+        return stream.is_warm or (not self.intake.fields and self.intake.is_warm(stream.key))
 
     def take_changed_keys(self, reader: Reader) -> set[Key]:
         """Return the keys that have changed since this reader last asked."""

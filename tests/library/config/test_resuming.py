@@ -98,3 +98,9 @@ def test_a_preset_with_durations_runs_without_times_even_if_its_views_are_replac
     assert (settings.adapt_after, settings.close_after) == spans
     assert settings.can_do_without_time()
     assert not Monitor(given, half_life="1d").settings.can_do_without_time()
+
+
+def test_the_estimate_for_surprises_follows_their_floor_and_not_the_rate():
+    loose, tight = (MonitorSettings(views="surprise", alert_rate=rate) for rate in (0.01, 1e-6))
+    assert false_incidents_per_day(loose, 1000, 60) == pytest.approx(1000 * 1440 / 200_000, rel=0.01)
+    assert false_incidents_per_day(tight, 1000, 60) == pytest.approx(1.44, rel=0.01)

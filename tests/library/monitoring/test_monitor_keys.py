@@ -202,3 +202,9 @@ def test_fit_needs_only_a_few_times_its_numbers(keys):
     finally:
         tracemalloc.stop()
     assert peak < 6 * rows.nbytes + 8e6  # and a batch of records
+
+
+def test_a_key_with_only_categories_becomes_warm():
+    monitor = Monitor(key="host", categories="status")
+    monitor.process([{"host": "a", "status": "ok"}] * 300 + [{"host": "b", "status": "ok"}])
+    assert (monitor.is_warm("a"), monitor.status()) == (True, ([], 1, 1))
