@@ -64,11 +64,11 @@ def summarise(results: Sequence[Result]) -> list[float]:
 
 def preset(rows: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """With the preset's `confirm`, every alert belongs to an incident."""
-    monitor, decisions = monitor_for("metrics"), []
+    monitor, decision = monitor_for("metrics"), np.ones(len(rows))  # a row with no value ranks lowest
     frame = pd.DataFrame(rows, dtype=float).add_prefix("field_").assign(time=seconds)
     for start in range(0, len(frame), BATCH):
-        decisions.append(monitor.process(frame[start : start + BATCH].to_dict("records"), "incidents").decision)
-    decision = np.concatenate(decisions)
+        outcome = monitor.process(frame[start : start + BATCH].to_dict("records"), "incidents")
+        decision[start + outcome.table.used] = outcome.decision
     return -decision, decision < 0
 
 

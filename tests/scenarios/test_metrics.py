@@ -184,7 +184,7 @@ def test_a_trend_is_quiet_and_hides_no_dip(rng, step):
 )
 def test_everyday_gauges_are_quiet(rng, make):
     t = clock(3 * WEEK, 300)
-    assert len(Run(t, make(t, rng)).days(3 * DAY)) <= 4
+    assert len(Run(t, make(t, rng)).days(3 * DAY)) <= 4  # six in four weeks
 
 
 @pytest.mark.parametrize("step", [1, 15, 300])

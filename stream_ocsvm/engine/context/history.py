@@ -71,9 +71,9 @@ def turn_slot(job: ForecastJob, f: Forecaster, field: int, slot: int, value: flo
     """Close the slot under way, and open the one in which `value` came."""
     closed, least, first_track = f.slot[field], least_unit(f, field), TRACKS * field
     mean = f.slot_sum[field] / f.slot_count[field] - f.origin[field]
-    jump_noise = greater(noise(f, first_track + JUMP, closed, f.errors_seen[first_track + JUMP]), least)
+    jump_noise = noise(f, first_track + JUMP, closed, f.errors_seen[first_track + JUMP], least)
     track = first_track + DEPARTURE
-    unit = greater(noise(f, track, closed, f.errors_seen[track]), jump_noise)
+    unit = greater(noise(f, track, closed, f.errors_seen[track], least), jump_noise)
     unit = unit_of(f, track, mean + f.origin[field] > f.baseline[field], unit)
     learn_slot(f, field, mean, unit, f.strain[field] > FAR)
     f.means[field][closed % SLOTS] = mean

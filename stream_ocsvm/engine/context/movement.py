@@ -19,7 +19,7 @@ CREEP, CREEPING_STEPS = 0.3, 3  # of the lasting movement, and how many such ste
 @compiled
 def _stillness(f: Forecaster, field: int, least: float) -> float:
     """The movement below which a field stands still."""
-    return float(STILLNESS * f.lasting_movement[field] + 0.3 * least)
+    return float(STILLNESS * f.lasting_movement[field] + least)
 
 
 @compiled

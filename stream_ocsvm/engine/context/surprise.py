@@ -68,7 +68,7 @@ def _note_arrival(job: ForecastJob, f: Forecaster, field: int) -> float:
 def _jump(job: ForecastJob, f: Forecaster, field: int, value: float, least: float) -> tuple[float, float]:
     """Return the value's distance from the last few, and the noise of that. Coming back from a jump is no jump."""
     track, level = TRACKS * field + JUMP, f.quick_level[field]
-    usual = greater(noise(f, track, f.slot[field], f.errors_seen[track]), least)
+    usual = noise(f, track, f.slot[field], f.errors_seen[track], least)
     if f.clock < f.jump_expires[field]:
         distance = abs(value - f.level_before_jump[field])
         if distance < abs(value - level) and distance < FAR * unit_of(f, track, value > level, usual):
@@ -96,8 +96,8 @@ def _departure(f: Forecaster, field: int, value: float, least: float) -> tuple[f
     error, leeway = levelled - f.baseline[field], f.leeway[field]
     error -= greater(lesser(leeway, 0.0), lesser(error, greater(leeway, 0.0)))
     # Errors within a slot are much alike, so they are worth no more than a few.
-    usual = noise(f, track, slot, lesser(f.errors_seen[track], 5 * f.slots_seen[field] + 1.0))
-    return error, greater(greater(usual, f.doubt[field]), least)
+    usual = noise(f, track, slot, lesser(f.errors_seen[track], 5 * f.slots_seen[field] + 1.0), least)
+    return error, greater(usual, f.doubt[field])
 
 
 @compiled
@@ -108,7 +108,7 @@ def _settle(f: Forecaster, field: int, value: float, least: float) -> None:
         adopt(f, field, f.excursion_level[field], f.excursion_movement[field])
     elif f.clock < f.shift_expires[field]:
         track, shift = TRACKS * field + JUMP, f.shift[field]
-        usual = greater(noise(f, track, f.slot[field], f.errors_seen[track]), least)
+        usual = noise(f, track, f.slot[field], f.errors_seen[track], least)
         is_back = abs(value - f.baseline[field] + shift) < 0.25 * abs(shift)
         if is_back and abs(value - f.quick_level[field]) > greater(USUAL * usual, 0.5 * abs(shift)):
             adopt(f, field, value, f.lasting_movement[field])
@@ -129,7 +129,7 @@ def _write_range(
 def _judge_movement(job: ForecastJob, index: int, f: Forecaster, field: int, change: float, least: float) -> float:
     """Return the error of the field's movement, in units."""
     track, error = TRACKS * field + MOVEMENT, movement_error(f, field, change, least)
-    usual = greater(noise(f, track, f.slot[field], f.errors_seen[track]), LEAST_MOVEMENT_UNIT)
+    usual = greater(noise(f, track, f.slot[field], f.errors_seen[track], 0.0), LEAST_MOVEMENT_UNIT)
     unit = unit_of(f, track, error > 0, usual)
     if abs(error) > USUAL * unit:
         job.movement[index][field] = f.movement[field]

@@ -1,9 +1,8 @@
 """How wrong a forecast usually is. An error is judged in units of the largest of these:
 
-- its root mean square, for that hour of the day if the hours differ clearly;
+- its root mean square, for that hour of the day if the hours differ clearly, and with rounding added in;
 - a third of what it reached near this time on several earlier days, as a scheduled job makes it;
-- a quarter of what short bursts at other times reached several times in the last week;
-- half the field's resolution.
+- a quarter of what short bursts at other times reached several times in the last week.
 """
 
 import math
@@ -67,11 +66,11 @@ def learn_resolution(f: Forecaster, field: int, change: float) -> None:
 
 
 @compiled
-def noise(f: Forecaster, track: int, slot: int, seen: float) -> float:
-    """The root mean square error, made larger while it rests on few errors."""
+def noise(f: Forecaster, track: int, slot: int, seen: float, least: float) -> float:
+    """The root mean square error, made larger while it rests on few errors, with `least` for rounding added in."""
     share = f.hour_share[track][slot // SLOTS_AN_HOUR % 24]
     share = greater(share / HOURS_ALIKE**2, lesser(share * HOURS_ALIKE**2, 1.0))
-    return math.sqrt(f.square_error[track] * share) * (1.0 + YOUTH / float(seen))
+    return math.sqrt(f.square_error[track] * share * (1.0 + YOUTH / seen) ** 2 + least * least)
 
 
 @compiled
