@@ -81,6 +81,11 @@ class Rate(Struct, array_like=True):
     def is_held(self) -> bool:
         return self.recent[-1].is_held
 
+    @property
+    def persistence(self) -> float:
+        """0 if windows depart independently, and up to `RUN` - 1 if neighbours depart alike."""
+        return max(self.run_squares / self.squares - 1, 0.0) if self.squares > self.weight else 0.0
+
     def dispersion(self, squares: float, may_be_regular: bool) -> float:
         """An excess over Poisson counts beyond its standard error, and is padded while few windows have shown it.
 
@@ -151,7 +156,7 @@ class Rate(Struct, array_like=True):
             self.accepted = min(low, self.span[0] / LEAST_RATIO), max(high, self.span[1] * LEAST_RATIO)
             self.held, self.span, self.wary = 0, None, 0
 
-    def learn(self, memory: int, adapt_after: float) -> None:
+    def learn(self, memory: float, adapt_after: float) -> None:
         """Learn the window that no later run will include."""
         if self.calm > LAPSE * adapt_after:
             self.held, self.span, self.accepted = 0, None, None

@@ -9,7 +9,7 @@ import math
 from stream_ocsvm.records import MAX_FEATURES
 from stream_ocsvm.records.names import any_covers
 
-from .chance import surprise
+from .chance import RUN, surprise
 from .departures import Review
 from .findings import Cause, Finding, cause_of
 from .shares import review_shares
@@ -18,6 +18,7 @@ from .usual import LONG_MEMORY, SHORT_MEMORY, Category, Field, Usual
 from .window_rows import COUNT, HIGH_LEVEL, MEAN
 from .windows import Window
 
+DEEP_FALL, DEEP_FALL_WEIGHT = 3, 1.6  # to under a third; about how much more that is in logarithms than in roots
 REGULAR_FROM = 5  # records a window, from which traffic can be told to be steadier than chance
 
 
@@ -42,11 +43,16 @@ def review_counts(window: Window, usual: Usual, review: Review) -> None:
 def _review_size(size: int, usual: Usual, review: Review) -> None:
     rate = usual.count
     departure = rate.see(size, 1, rate.usual >= REGULAR_FROM)
+    if size * DEEP_FALL < rate.usual:
+        # Restless traffic varies by a factor, so its dispersion overstates how often it falls deep.
+        weighed = max(departure.z * DEEP_FALL_WEIGHT, min(departure.z, rate.recent[-1].z))
+        departure = departure._replace(z=weighed)
     if review.figure_alerts(COUNT, rate, departure):
         text = f"count is {size}, expected {rate.usual:.{0 if rate.usual >= 10 else 1}f}"
         cause = cause_of(COUNT, "value", float(size), rate.usual, text)
         review.findings.append(Finding(review.excess(departure), cause))
-    rate.learn(SHORT_MEMORY, review.rules.adapt_after)
+    # Where departures persist, the level itself is moving, and is followed more closely.
+    rate.learn(max(SHORT_MEMORY ** (1 - rate.persistence), RUN), review.rules.adapt_after)
 
 
 def stands(cause: Cause, window: Window, usual: Usual, review: Review) -> bool:

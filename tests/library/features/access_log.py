@@ -26,13 +26,14 @@ def schedule(windows, length=5):
     return {name: range(start := windows // 2 + n * step, start + length) for n, name in enumerate(FAULTS)}
 
 
-def requests(per_second, windows, seed=0, faults=None, unrest=0.0, start=NEW_YEAR, **extra):
-    """Return the log's records. `unrest` is how far the rate of requests wanders, as a share of it."""
+def requests(per_second, windows, seed=0, faults=None, unrest=0.0, swell=0.0, start=NEW_YEAR, **extra):
+    """Return the log's records. The rate of requests wanders by the share `unrest`, and cycles by `swell`."""
     rng, records, level = np.random.default_rng(seed), [], 0.0
     for window in range(windows):
         fault = next((name for name, span in (faults or {}).items() if window in span), None)
         level = 0.7 * level + 0.7 * unrest * rng.normal()
-        count = rng.poisson(per_second * WINDOW * np.exp(level) * {"drop": 0.2, "stop": 0}.get(fault, 1))
+        rate = per_second * np.exp(level) * (1 + swell * np.sin(window / 15))
+        count = rng.poisson(rate * WINDOW * {"drop": 0.2, "stop": 0}.get(fault, 1))
         status = rng.choice(list(STATUSES), count, p=list(STATUSES.values()))
         method = rng.choice(list(METHODS), count, p=list(METHODS.values())).astype(object)
         latency, is_hit = rng.lognormal(-3, 0.6, count), rng.random(count) < 0.1

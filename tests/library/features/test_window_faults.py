@@ -24,11 +24,12 @@ def alerts(monitor, records):
 
 @pytest.mark.parametrize("chosen", [{}, {"views": METRICS["views"]}], ids=["defaults", "metrics"])
 @pytest.mark.parametrize(
-    ("per_second", "windows", "unrest", "seed"), [(3, 600, 0, 1), (10, 270, 0.15, 2), (25, 110, 0, 3)]
+    ("per_second", "windows", "unrest", "swell"),
+    [(3, 600, 0, 0), (10, 270, 0.2, 0), (10, 270, 0, 0.4), (25, 110, 0, 0)],
 )
-def test_each_fault_is_found_within_three_windows_and_named(per_second, windows, unrest, seed, chosen):
+def test_each_fault_is_found_within_three_windows_and_named(per_second, windows, unrest, swell, chosen):
     faults = schedule(windows)
-    found = alerts(watching(**chosen), requests(per_second, windows, seed, faults, unrest))
+    found = alerts(watching(**chosen), requests(per_second, windows, 1, faults, unrest, swell))
     for name, span in faults.items():
         assert any(found.get(window, "").startswith(FAULTS[name]) for window in span[:3]), name
     assert len([window for window in found if not any(window in span for span in faults.values())]) <= 1
