@@ -3,7 +3,7 @@
 from stream_ocsvm.config.parameters import DEFAULTS
 
 from .chance import NO_DEPARTURE, Departure, Rate
-from .departures import FORESEEN, Review
+from .departures import Review
 from .findings import Cause, Finding, cause_of, is_tolerated, percent
 from .tallies import MOST_NAMES, OTHER
 from .usual import LONG_MEMORY, Category
@@ -58,12 +58,12 @@ def _admit(counts: dict[str, int], category: Category) -> tuple[dict[str, int], 
 def _find(
     name: str, departures: dict[str, Departure], new: list[str], size: int, category: Category, review: Review
 ) -> None:
-    """Shares add up to 1, so rises are taken first: one that was to be expected excuses the falls that it brings."""
+    """Shares add up to 1, so rises are taken first: one that is harmless excuses the falls that it brings."""
     for value, departure in sorted(departures.items(), key=lambda item: -item[1].z):
         rate, figure = category.by_value[value], figure_name(name, value)
         if value == OTHER or (category.is_id and rate.total < MOST_NAMES):
             continue
-        if departure.z < 0 and review.is_gross(departure) and _has_harmless_rise(name, category, review):
+        if departure.z < 0 and review.is_gross(departure) and _is_displaced(rate, category):
             rate.excuse()
         elif review.figure_alerts(figure, rate, departure) or (
             value in new and _is_novel(figure, rate.total, size, len(new), category, review)
@@ -72,14 +72,10 @@ def _find(
             review.findings.append(Finding(max(review.excess(departure), NOVELTY_EXCESS), cause))
 
 
-def _has_harmless_rise(name: str, category: Category, review: Review) -> bool:
-    for value, rate in category.by_value.items():
-        figure, rise = figure_name(name, value), Departure(rate.recent[-1].z, True)  # however restless the value is
-        if rise.z > review.rules.limit and not rate.is_held:
-            is_allowed = rate.is_accepted() or is_tolerated(review.rules.settings, figure, rate.latest, rate.usual)
-            if is_allowed or review.foresight(figure, rate.latest, rate.usual, rise) > FORESEEN:
-                return True
-    return False
+def _is_displaced(fallen: Rate, category: Category) -> bool:
+    """Whether another value has risen yet further, in a way that did not alert."""
+    depth = -fallen.recent[-1].z
+    return any(rate.recent[-1].z > depth and not rate.is_held for rate in category.by_value.values())
 
 
 def _is_novel(figure: str, count: int, size: int, new: int, category: Category, review: Review) -> bool:

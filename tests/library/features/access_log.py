@@ -1,11 +1,12 @@
 """A web server's log with planted faults."""
 
+from collections.abc import Container, Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
-from tests.library.samples import NEW_YEAR
-
+NEW_YEAR = 1_704_067_200
 WINDOW = 10
 # Each fault, and what its alert must say.
 FAULTS = {
@@ -20,17 +21,26 @@ STATUSES = {200: 0.93, 304: 0.04, 404: 0.025, 500: 0.005}
 METHODS = {"GET": 0.85, "POST": 0.14, "HEAD": 0.01}
 
 
-def schedule(windows, length=5):
+def schedule(windows: int, length: int = 5) -> dict[str, range]:
     """Return the windows of each fault. The first half is normal."""
     step = windows // 2 // len(FAULTS)
     return {name: range(start := windows // 2 + n * step, start + length) for n, name in enumerate(FAULTS)}
 
 
-def requests(per_second, windows, seed=0, faults=None, unrest=0.0, swell=0.0, start=NEW_YEAR, **extra):
+def requests(
+    per_second: float,
+    windows: int,
+    seed: int = 0,
+    faults: Mapping[str, Container[int]] | None = None,
+    unrest: float = 0.0,
+    swell: float = 0.0,
+    start: float = NEW_YEAR,
+    **extra: Any,
+) -> list[dict[str, Any]]:
     """Return the log's records. The rate of requests wanders by the share `unrest`, and cycles by `swell`."""
     rng, records, level = np.random.default_rng(seed), [], 0.0
     for window in range(windows):
-        fault = next((name for name, span in (faults or {}).items() if window in span), None)
+        fault = next((name for name, span in (faults or {}).items() if window in span), "")
         level = 0.7 * level + 0.7 * unrest * rng.normal()
         rate = per_second * np.exp(level) * (1 + swell * np.sin(window / 15))
         count = rng.poisson(rate * WINDOW * {"drop": 0.2, "stop": 0}.get(fault, 1))
@@ -60,9 +70,9 @@ def requests(per_second, windows, seed=0, faults=None, unrest=0.0, swell=0.0, st
     return records
 
 
-def window_of(line):
+def window_of(line: dict[str, Any]) -> int:
     return int(datetime.fromisoformat(line["time"]).timestamp() - NEW_YEAR) // WINDOW
 
 
-def reason(line):
+def reason(line: dict[str, Any]) -> str:
     return "; ".join(cause.get("text") or cause["feature"] for cause in line["because"])

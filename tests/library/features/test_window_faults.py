@@ -40,6 +40,14 @@ def test_few_or_restless_records_are_quiet(per_second, unrest):
     assert len(alerts(watching(), requests(per_second, 1000, unrest=unrest))) <= 2
 
 
+@pytest.mark.parametrize("period", [2, 5])
+def test_a_value_that_stops_coming_is_named(period):
+    records = [
+        {"time": NEW_YEAR + n / 10, "method": "POST" if n < 5000 and n % period == 0 else "GET"} for n in range(5300)
+    ]
+    assert alerts(watching(), records)[51].startswith("share of method POST is 0%")
+
+
 def test_a_reason_gives_the_share_and_the_usual_one():
     records = [
         {"time": NEW_YEAR + n / 20, "status": 500 if n % (10 if n >= 10_000 else 200) == 0 else 200, "method": "GET"}
