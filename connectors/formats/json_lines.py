@@ -3,6 +3,7 @@
 import codecs
 import re
 import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -51,7 +52,7 @@ def parse_object(data: bytes) -> dict[str, Any]:
     return as_object(parse_value(data))
 
 
-def parse_objects(lines: list[str]) -> list[dict[str, Any]] | None:
+def parse_objects(lines: Sequence[str | bytes]) -> list[dict[str, Any]] | None:
     """The usual case, with no step in Python for a line. None unless each line is one valid object."""
     try:
         return list(map(_decode_object, lines))

@@ -1,14 +1,17 @@
 """Turns the bytes of one message, as from Kafka, into its records."""
 
+from collections.abc import Sequence
+
 from stream_ocsvm import InputError, SettingsError
 
 from . import line_formats
 from .batch import Record
-from .json_lines import parse_value
+from .json_lines import parse_objects, parse_value
 from .settings import Format, InputSettings
 from .source import lines_of
-from .telemetry.documents import Documents
+from .telemetry.documents import Documents, are_plain
 from .telemetry.selection import Selection
+from .uniform_json import parse_uniform
 
 SAMPLE_LINES = 20
 
@@ -21,6 +24,15 @@ class MessageReader:
             raise SettingsError(f"Messages cannot have the format {settings.format!r}. Send JSON, or leave it out.")
         self._format, self._selection = settings.format, Selection(settings.series)
         self._documents = {is_plain: Documents(self._selection, is_plain) for is_plain in (False, True)}
+
+    def plain_records(self, messages: Sequence[bytes]) -> Sequence[Record] | None:
+        """What `records` gives if each message is one plain JSON object, with no step in Python for each. Else None."""
+        if self._format not in ("auto", "json"):
+            return None
+        if uniform := parse_uniform(messages):
+            return uniform if are_plain([uniform[0]]) else None
+        objects = parse_objects(messages)
+        return objects if objects and are_plain(objects) else None
 
     def records(self, data: bytes, has_own_keys: bool = False) -> list[Record]:
         """Return no records if all is skipped. If any part is bad, raise `InputError` with the cause.

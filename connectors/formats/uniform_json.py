@@ -1,6 +1,6 @@
 """Decodes JSON lines that all have the same fields straight into columns, in about half the time of dicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -15,13 +15,13 @@ MOST_FIELDS = 128  # msgspec searches for each field that comes out of order
 
 
 @lru_cache(16)
-def _decoder(names: tuple[str, ...]) -> Callable[[str], Any]:
+def _decoder(names: tuple[str, ...]) -> Callable[[str | bytes], Any]:
     renames = {f"field_{index}": name for index, name in enumerate(names)}
     row = msgspec.defstruct("Row", list(renames), rename=renames, forbid_unknown_fields=True, gc=False)
     return msgspec.json.Decoder(row).decode
 
 
-def parse_uniform(lines: list[str]) -> UniformRecords | None:
+def parse_uniform(lines: Sequence[str | bytes]) -> UniformRecords | None:
     """None unless each line is an object with just the fields of the first."""
     first = parse_objects(lines[:1]) if len(lines) >= FEWEST_LINES else None
     if not first or not 0 < len(names := tuple(first[0])) <= MOST_FIELDS:

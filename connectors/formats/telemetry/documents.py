@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from stream_ocsvm import Monitor
 
 
+# Every document that is recognised here has one of these fields.
+_TELLTALE_NAMES = frozenset({"dsnames", "fields", "metrics", "resourceMetrics", "data", "errorType"})
+
+
+def are_plain(objects: Iterable[Record]) -> bool:
+    """A quick test that none is telemetry. False says only that some may be."""
+    return all(map(_TELLTALE_NAMES.isdisjoint, objects))
+
+
 def has_own_keys(monitor: "Monitor") -> bool:
     """Whether records are told apart by `key`, or the saved model was learned from records that were not."""
     return bool(monitor.settings.key) or None in monitor.keys

@@ -55,3 +55,14 @@ def test_settings_name_the_format_and_the_series():
 def test_a_message_with_a_bad_part_is_refused_whole(data, cause):
     with pytest.raises(InputError, match=cause):
         keys(data)
+
+
+@pytest.mark.parametrize("count", [2, 100])
+def test_only_plain_objects_are_read_all_at_once(count):
+    reader, plain = MessageReader(InputSettings()), [b'{"cpu": %d}' % number for number in range(count)]
+    for last in (b'{"cpu": "high"}', b'{"load": 1}'):
+        assert list(reader.plain_records([*plain, last])) == [reader.records(one)[0] for one in [*plain, last]]
+    collectd, error = b'{"values": [1], "dsnames": ["a"]}', b'{"status": "error", "errorType": "", "error": ""}'
+    for odd in (TELEGRAF, b'{"metrics": []}', OTLP, collectd, error, b"cpu idle=9", b'{"cpu": "\xff"}', b"[]", b""):
+        assert reader.plain_records([*plain, odd]) is None
+        assert reader.plain_records([odd] * count) is None
