@@ -15,7 +15,7 @@ from .findings import Finding, is_tolerated
 HIGHEST_RATE = 0.001  # a higher `alert_rate` makes only the models keener
 TESTS = 500  # each test gets `alert_rate` over this, which leaves nearly all of it to the models
 FORESEEN = 0.6  # of a departure, by a forecast that excuses it
-WITHIN_RANGE = 0.8  # the same, by the edge of the forecast's usual range
+WITHIN_RANGE = 0.8  # the same, by the top of the forecast's usual range
 HUGE = 2  # times the limit
 
 
@@ -36,8 +36,7 @@ class Forecast(NamedTuple):
     """What the time context expected of a figure."""
 
     expected: float = math.nan
-    low: float = math.nan
-    high: float = math.nan
+    high: float = math.nan  # the top of its usual range
 
 
 @dataclass(slots=True)
@@ -64,11 +63,10 @@ class Review:
         """Return the part of a figure's departure that was expected.
 
         A job that starts a little early is allowed for by the range alone. Since ordinary noise fills much of
-        any range, that counts only for a huge departure.
+        any range, and may take it down to 0, that counts only for a huge rise.
         """
-        expected, low, high = self.forecast(name)
-        edge = high if value > usual else low
-        if self.excess(departure) > HUGE and (edge - usual) / (value - usual) > WITHIN_RANGE:
+        expected, high = self.forecast(name)
+        if departure.z > HUGE * self.rules.limit and high - usual > WITHIN_RANGE * (value - usual):
             return 1.0
         return (expected - usual) / (value - usual)
 

@@ -85,7 +85,7 @@ class Windowing:
     def review(self, verdicts: Verdicts) -> None:
         """Mend the models' verdicts on the latest table."""
         bands = verdicts.bands if self.has_forecasts else None
-        ranges = np.stack([bands.expected, bands.low, bands.high], axis=2).tolist() if bands else None
+        ranges = np.stack([bands.expected, bands.high], axis=2).tolist() if bands else None
         for row, window in enumerate(self._latest):
             forecasts = dict(zip(self.rows.fields, ranges[row], strict=False)) if ranges else {}
             usual, review = self._review_counts(window, forecasts, may_alert=True)
