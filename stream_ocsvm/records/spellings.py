@@ -120,7 +120,8 @@ def _worded(text: str) -> datetime | None:
     from dateutil import parser
 
     try:
-        return parser.parse(text, default=UNDATED, tzinfos=_no_zone)
+        # It would take GMT+1 to be an hour behind, as POSIX does.
+        return parser.parse(re.sub(r"(?:GMT|UTC)(?=[+-]\d)", " ", text), default=UNDATED, tzinfos=_no_zone)
     except (ValueError, OverflowError):
         return None
 

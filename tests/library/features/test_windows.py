@@ -1,5 +1,6 @@
 """Which windows there are, and what is in them."""
 
+import json
 import pickle
 
 import numpy as np
@@ -173,6 +174,21 @@ def test_lines_are_the_same_at_any_batch_size_and_after_any_restart(seed, tmp_pa
         lines += events_of(monitor, records[start : start + 301], "all")
         monitor = reloaded(monitor, tmp_path) if start % 2 else pickle.loads(pickle.dumps(monitor))
     assert lines + monitor.flush("all").events == whole
+
+
+@pytest.mark.parametrize("views", ["value", "surprise"])
+def test_odd_values_give_plain_lines_at_any_batch_size(views):
+    rng = np.random.default_rng(0)
+    odd = [None, "", "x", 1e308, -1e308, 5e-324, 0, float("inf"), True, [1], {"count": 1}, "\ud800", 10**400, "(other)"]
+    records = [
+        {"time": NEW_YEAR + n / 3, "count": 1.0, "x": 2.0, "kind": "a"}
+        | {name: odd[rng.integers(len(odd))] for name in ("count", "x", "kind", "time") if rng.random() < n / 20_000}
+        for n in range(3000)
+    ]
+    whole, apart = (
+        all_lines(windowed(categories="kind", views=views, warmup=8), records, batch) for batch in (3000, 41)
+    )
+    assert json.loads(json.dumps(whole, allow_nan=False)) == apart
 
 
 def test_a_store_of_changed_keys_holds_the_open_windows():
