@@ -128,7 +128,7 @@ def test_a_million_rows_give_a_bounded_page_that_keeps_every_spike(run, folder):
     spikes = np.arange(20_011, len(values), 24_989)
     values[spikes] = 100 * (-1) ** np.arange(len(spikes))
     history = written("in", "value\n" + "\n".join(map(str, values.tolist())))
-    run("backtest", history, "--budget", 8, "--report", "page", "--no-sweep")
+    run("backtest", history, "--algorithm", "ocsvm", "--budget", 8, "--report", "page", "--no-sweep")
     [section] = sections(folder / "page")
     lines, drawn = numbers(section["x"], "<f8"), numbers(section["fields"][0]["value"])
     assert (folder / "page").stat().st_size < LARGEST_PAGE
