@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from stream_ocsvm import StreamOcsvmError
@@ -34,4 +34,8 @@ class Spool:
 @contextmanager
 def temporary() -> Iterator[Spool]:
     with tempfile.TemporaryFile() as file:  # it has no name, so only what this process wrote is unpickled
-        yield Spool(file)
+        try:
+            yield Spool(file)
+        finally:
+            with suppress(OSError):  # on a full disk this fails too, and would hide the message that says so
+                file.close()

@@ -240,3 +240,10 @@ def test_readable_output_gives_each_incident_from_its_start(run):
     assert text.startswith("INCIDENT 2024-05-01T10:01:00Z (line 603)  recovered after 17 min and 18 alerts; cpu is ")
     assert "Episodes detected       2 of 3" in text
     assert "Events found            2 of 3\nFalse pages             0 (0 a day)" in text
+
+
+def test_a_full_temporary_folder_is_named_with_the_remedy(run, monkeypatch):
+    history = written("in", table(RECORDS[:5]))
+    with open("/dev/full", "r+b") as full:
+        monkeypatch.setattr("tempfile.TemporaryFile", lambda: full)
+        assert "give --no-sweep" in run("backtest", history, "--sweep", code=1).err
