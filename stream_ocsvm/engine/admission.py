@@ -10,9 +10,9 @@ from .runtime.compiler import compiled
 from .runtime.structs import Array
 from .runtime.vectors import HUGE, lesser
 from .state import BULK, Model
-from .threshold.calibration import observe
+from .threshold.calibration import is_far, observe
 from .threshold.disturbance import is_disturbed, watch_for_run, watch_for_surge
-from .threshold.holding import hold
+from .threshold.holding import hold, recognise
 from .verdict import decision_value
 
 RECENT_RECORDS = 10_000  # over which the pace and the realised alert rate are averaged
@@ -65,24 +65,27 @@ def _calibrate(m: Model, is_calm: bool) -> None:
 @compiled
 def admit(m: Model, row: Array, interval: float) -> int:
     """Hold back a record that is far past a threshold, and every alert while the stream is disturbed."""
-    is_over = is_far = disturbed = False
+    is_over = disturbed = False
+    last_far = -1
     for number in range(m.members if m.holding.adapt_after > 0 else 0):
         own = member(m, number)
         is_over |= own.score > own.calibration.threshold
-        is_far |= own.score > own.calibration.far_score
+        last_far = number if is_far(own.calibration, own.score) else last_far
         watch_for_run(own.calibration, own.score)
         disturbed |= is_disturbed(own.calibration)
     is_alert = decision_value(m) < 0
     m.clock.alerts += is_alert
     if m.holding.adapt_after > 0 and m.is_calibrated:
         watch_for_surge(member(m, BULK).calibration, m.bulk.score)
-    is_held = is_alert and is_over and (is_far or disturbed)
+    is_held = is_alert and is_over and (last_far >= BULK or disturbed)
+    if is_held and recognise(m.holding, m.scales, row, m.clock.age):
+        is_held = disturbed or last_far > BULK  # the others have tamed the background, so they see something else
     _calibrate(m, not is_held and not disturbed)
     if not is_held:
         m.holding.in_a_row = 0
         m.unit *= math.pow(2.0, _half_lives(m, interval)) if m.half_life_timed else m.growth
         return LEARNED
-    if m.holding.adapt_after < HUGE and hold(m.holding, m.scales, row, m.clock.records, interval, m.clock.age):
+    if hold(m.holding, m.scales, row, m.clock.records, interval) and m.holding.adapt_after < HUGE:
         m.request = state.REVIEW
     return HELD if disturbed or m.holding.in_a_row > 1 else HELD_ALONE
 

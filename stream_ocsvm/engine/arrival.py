@@ -30,7 +30,7 @@ open_job, open_model = opener(Job), opener(Model)
 def _write_verdict(job: Job, index: int, m: Model) -> None:
     highest = -HUGE
     for number in range(m.members):
-        highest = greater(highest, excess(member(m, number)))
+        highest = greater(highest, excess(m, number))
     job.results[SCORE][index] = combined_score(m)
     job.results[DECISION][index] = decision_value(m)
     job.results[EXCESS][index] = highest
@@ -54,10 +54,11 @@ def _calibrate_afresh(job: Job, m: Model) -> None:
         calibration = member(m, number).calibration
         calibration.young_count = calibration.old_count = calibration.seen = calibration.stride = 0
         calibration.generation, calibration.tail_floor = full_generation(calibration.rate), HUGE
-        calibration.run = calibration.surge = 0.0
         calibration.waiting = math.nan
         for index in range(job.count):
             observe(calibration, job.member_scores[number][index])
+        calibration.run = calibration.surge = 0.0
+        calibration.recent = calibration.typical_score
 
 
 @compiled
@@ -106,7 +107,7 @@ def run(address: int, task: int, start: int, real: float) -> float:
 
             job.results[SCORE][index] = job.results[DECISION][index] = 0.0
             job.results[EXCESS][index] = math.nan
-            is_located = m.is_warm or task == tasks.FIT
+            is_alert, is_located = False, m.is_warm or task == tasks.FIT
             for number in range(m.members):
                 is_located = is_located and locate(m, number, row)
                 job.member_scores[number][index] = member(m, number).score
@@ -128,7 +129,7 @@ def run(address: int, task: int, start: int, real: float) -> float:
                 is_learned = is_located and fate == LEARNED
                 if fate != HELD:
                     sample(m, row)
-                if is_learned and m.members > 1:
+                if is_learned and not is_alert and m.members > 1:
                     note_extremes(m.ensemble.shape, m.bulk.machine.values)
             elif is_learned:
                 m.scales.sampled += 1

@@ -3,7 +3,7 @@
 import math
 
 from .geometry.scaling import scaled_value
-from .geometry.taming import tame, untame
+from .geometry.taming import in_modes, tame, untame
 from .geometry.whitening import imply, residual, whiten
 from .members import member
 from .runtime.compiler import compiled
@@ -53,8 +53,7 @@ def _explain_by_neighbours(m: Model, number: int, row: Array, expected: Array, s
             offset = scaled_value(m.scales, feature, machine.values[feature])
             offset -= scaled_value(m.scales, feature, expected[feature])
         elif is_known and math.isfinite(row[feature]):
-            shape = m.ensemble.shape
-            offset = machine.query[feature] - shape.per_mode[feature] * tame(shape, feature, expected[feature])
+            offset = machine.query[feature] - in_modes(m.ensemble.shape, feature, expected[feature])
         share[feature] = offset * offset
 
 
@@ -66,7 +65,7 @@ def _explain_by_relations(m: Model, row: Array, expected: Array, share: Array) -
     Features that would mend the record equally well, as the two of a pair do, split the blame by likelihood.
     """
     shape, features = m.ensemble.shape, m.features
-    length = dot(shape.whitened, shape.whitened, features)
+    length = dot(shape.whitened, shape.whitened, shape.used)
     for feature in range(features):
         share[feature], expected[feature] = 0.0, math.nan
     for step in range(MOST_CULPRITS + 1):
@@ -76,15 +75,15 @@ def _explain_by_relations(m: Model, row: Array, expected: Array, share: Array) -
             worst = feature if gains[feature] > gains[worst] else worst
         odds = 0.0
         for feature in range(features):
-            odds += math.exp(0.5 * (gains[feature] - gains[worst]))
+            odds += math.exp(0.5 * (gains[feature] - gains[worst])) if gains[feature] > 0 else 0.0
         for feature in range(features):
-            blame = gains[feature] * math.exp(0.5 * (gains[feature] - gains[worst])) / odds
+            blame = gains[feature] * math.exp(0.5 * (gains[feature] - gains[worst])) / greater(odds, 1.0)
             if shape.per_scale[feature] > 0 and (blame > share[feature] or step == 0 or share[feature] < 1):
                 expected[feature] = untame(shape, feature, shape.tamed[feature] - residual(shape, feature)[0])
             share[feature] += blame
         if step < MOST_CULPRITS and gains[worst] > 0:
             imply(shape, worst)
-    left = dot(shape.whitened, shape.whitened, features)
+    left = dot(shape.whitened, shape.whitened, shape.used)
     for feature in range(features):  # the record is still to be learned
         shape.tamed[feature] = tame(shape, feature, m.ensemble.relations.machine.values[feature])
     whiten(shape)
@@ -99,11 +98,11 @@ def explain(m: Model, row: Array, expected: Array, share: Array) -> int:
     """
     number = BULK
     if m.members > 1:
-        bulk, relations, density = excess(m.bulk), excess(m.ensemble.relations), excess(m.ensemble.density)
-        if relations > (2 * bulk if bulk > 1 else greater(bulk, lesser(density, 1.0))):
-            if _explain_by_relations(m, row, expected, share):
-                number = RELATIONS
-        if number == BULK and bulk <= 1 < density:
+        bulk, relations, density = excess(m, BULK), excess(m, RELATIONS), excess(m, DENSITY)
+        to_beat = 2 * bulk if bulk > 1 else greater(bulk, lesser(density, 1.0))
+        if relations > to_beat and _explain_by_relations(m, row, expected, share):
+            number = RELATIONS
+        elif bulk <= 1 < density:
             number = DENSITY
     if number != RELATIONS:
         _explain_by_neighbours(m, number, row, expected, share)

@@ -8,8 +8,8 @@ density    tamed, and each feature over the width of one of its modes
 import math
 
 from .geometry.scaling import scaled_value
-from .geometry.taming import tame, untame
-from .geometry.whitening import imply, whiten
+from .geometry.taming import in_modes, tame, untame
+from .geometry.whitening import imply, sharpened, whiten
 from .runtime.compiler import compiled
 from .runtime.structs import Array
 from .runtime.vectors import HUGE, clamp
@@ -39,10 +39,10 @@ def place(m: Model, number: int) -> None:
         whiten(shape)
         stretch = math.sqrt(machine.gamma)
         for feature in range(m.features):
-            machine.query[feature] = stretch * shape.whitened[feature]
+            machine.query[feature] = stretch * sharpened(shape.whitened[feature])
     else:
         for feature in range(m.features):
-            machine.query[feature] = shape.per_mode[feature] * tame(shape, feature, machine.values[feature])
+            machine.query[feature] = in_modes(shape, feature, machine.values[feature])
 
 
 @compiled
@@ -53,7 +53,6 @@ def _imply_missing(m: Model, row: Array) -> None:
             if shape.per_scale[feature] > 0 and not math.isfinite(row[feature]):
                 imply(shape, feature)
     for feature in range(m.features):
-        machine.query[feature] = math.sqrt(machine.gamma) * shape.whitened[feature]
         if shape.per_scale[feature] > 0 and not math.isfinite(row[feature]):
             machine.values[feature] = untame(shape, feature, shape.tamed[feature])
 
@@ -81,6 +80,7 @@ def locate(m: Model, number: int, row: Array) -> bool:
                 machine.query[feature] = math.nan
     elif missing and number == RELATIONS:
         _imply_missing(m, row)
+        place(m, number)  # a reload places the point from its values, and must round the same way
     measure_query(machine, has_gaps)
     own.score = query_score(machine) if machine.size else 0.0
     return known > 0

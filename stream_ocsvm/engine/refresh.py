@@ -16,7 +16,8 @@ from .threshold.disturbance import follow_surge
 
 SHORTEST_REFRESH, LONGEST_REFRESH = 64, 1024
 REFRESH_PER_POINT = 8  # a rebuild costs a kernel row for each point, so this bounds its share of the time
-DENSITY_BANDWIDTH = 14.0  # γ times the number of features that vary
+DENSITY_BANDWIDTH = 8.0  # γ times the number of features that vary
+TAIL_OVERLAP = 0.7  # as a power: members agree less at the threshold than where their overlap is measured
 LOWEST_RATE, HIGHEST_TIMED_RATE = 1e-12, 0.1
 SOLVER_JITTER, SCALE_JITTER = 3.0, 2.0  # in tolerances, and in standard errors of the space
 ROUNDING = 1e-4  # of a score's logarithm in float32
@@ -52,7 +53,8 @@ def rescale(m: Model) -> None:
             share = fold_in(scales, feature, count)
             if m.members > 1:
                 fold_in_bulk(m.ensemble.shape, scales, feature, bulk, share)
-        update_scale(scales, feature, m.bulk.machine.total_weight)
+        if count or was_in_use:
+            update_scale(scales, feature, m.bulk.machine.total_weight)
         if scales.scale[feature] > 0 and not was_in_use:
             for number in range(m.members):
                 machine = member(m, number).machine
@@ -80,7 +82,7 @@ def place_thresholds(m: Model) -> None:
         m.rate = lesser(m.alert_rate * m.clock.elapsed / greater(m.clock.intervals, 1.0), HIGHEST_TIMED_RATE)
     m.rate = greater(m.rate, LOWEST_RATE)
     # Members that find the same records odd alert together, so each may use more than its even share.
-    rate = m.rate * clamp(m.ensemble.overlap, 1.0, m.members) / m.members if m.members > 1 else m.rate
+    rate = m.rate * clamp(m.ensemble.overlap, 1.0, m.members) ** TAIL_OVERLAP / m.members if m.members > 1 else m.rate
     for number in range(m.members):
         own = member(m, number)
         machine = own.machine
@@ -90,7 +92,7 @@ def place_thresholds(m: Model) -> None:
         if not machine.is_radial:
             scale_error = (solver_error + scale_error) * machine.is_ball  # a plane has no plateau
             jitter = scale_error * square_radius(machine) + 1e-9 * abs(machine.level) / machine.mass
-        place_threshold(own.calibration, rate, jitter, scale_error)
+        place_threshold(own.calibration, rate, jitter, scale_error, 1.0 if number == BULK else m.bulk.calibration.correlation_time)
         follow_surge(own.calibration)
 
 

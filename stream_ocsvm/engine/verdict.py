@@ -5,12 +5,12 @@ import math
 from .members import member
 from .runtime.compiler import compiled
 from .runtime.vectors import HUGE, greater, lesser
-from .state import Member, Model
+from .state import DENSITY, Member, Model
 from .svm.scoring import textbook_decision
 from .svm.state import RBF
+from .threshold.calibration import LEAST_SPREAD
 
-OTHERS_WEIGHT = 0.8  # of the other members' scores, against the first's
-LEAST_SPREAD = 1e-3
+OTHERS_WEIGHT = 0.75  # of the other members' scores, against the first's
 
 
 @compiled
@@ -20,12 +20,23 @@ def _in_first_units(m: Model, other: Member) -> float:
 
 
 @compiled
+def _straightened(own: Member, score: float) -> float:
+    """An RBF score grows with the square of the distance. This grows with the distance, and alike near the typical."""
+    typical = greater(own.calibration.typical_score, LEAST_SPREAD)
+    return 2 * math.sqrt(typical * score) - typical if own.machine.kernel == RBF and score > typical else score
+
+
+@compiled
 def combined_score(m: Model) -> float:
+    """The highest of the members' scores, each measured from its typical one, in the first member's units.
+
+    The thresholds stay out of it. They rest on the tails, which anomalies themselves lengthen.
+    """
     score = m.bulk.score
     for number in range(1, m.members):
         other = member(m, number)
-        above_typical = (other.score - other.calibration.typical_score) * _in_first_units(m, other)
-        score = greater(score, m.bulk.calibration.typical_score + OTHERS_WEIGHT * above_typical)
+        height = (_straightened(other, other.score) - other.calibration.typical_score) * _in_first_units(m, other)
+        score = greater(score, m.bulk.calibration.typical_score + OTHERS_WEIGHT * height)
     return score
 
 
@@ -44,9 +55,9 @@ def decision_value(m: Model) -> float:
 
 
 @compiled
-def excess(own: Member) -> float:
-    """0 for a typical score and 1 at the threshold. It grows in step with the record's distance."""
-    score, typical, threshold = own.score, own.calibration.typical_score, own.calibration.threshold
-    if own.machine.kernel == RBF:
-        score, typical, threshold = math.sqrt(abs(score)), math.sqrt(abs(typical)), math.sqrt(abs(threshold))
-    return (score - typical) / greater(threshold - typical, 1e-9)
+def excess(m: Model, number: int) -> float:
+    """A member's score as 0 if it is typical and 1 at the threshold. Past that it grows about as the distance does."""
+    own = member(m, number)
+    typical, threshold = own.calibration.typical_score, lesser(own.calibration.threshold, 1e150)
+    ratio = (_straightened(own, own.score) - typical) / greater(_straightened(own, threshold) - typical, 1e-9)
+    return 1 + math.log(ratio) if number == DENSITY and ratio > 1 else ratio  # a narrow kernel is steep

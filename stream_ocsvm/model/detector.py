@@ -25,6 +25,7 @@ __all__ = ["Detector", "Scores", "run_rows"]
 
 FIRST_SAMPLE_ROOM = 16
 HOLDING_RATE = 0.001  # stands in for `alert_rate=None`, since holding back needs a calibration
+HEAVIEST_TAIL, HEAVIEST_TAMED_TAIL = 0.7, 0.2  # as the shape of a Pareto distribution
 LONGEST_GAP = 7 * 86_400.0  # seconds
 
 
@@ -38,6 +39,8 @@ def _configure(model: Model, parameters: Parameters, is_ball: bool) -> None:
     budget, tol, machine = parameters.budget, parameters.tol, model.bulk.machine
     _configure_machine(machine, KERNELS[parameters.kernel], parameters.nu, budget, tol)
     machine.is_ball, machine.degree, machine.coef0 = is_ball, parameters.degree, parameters.coef0
+    for number, member in enumerate(members_of(model)):
+        member.calibration.heaviest_shape = HEAVIEST_TAIL if number == state.BULK else HEAVIEST_TAMED_TAIL
     if model.members > 1:
         ensemble = model.ensemble
         _configure_machine(ensemble.relations.machine, RBF, parameters.nu, min(budget, state.RELATIONS_BUDGET), tol)
@@ -182,16 +185,14 @@ class Detector(GrowingModel):
         model = self._settled().resized()
         gone = [feature for feature in features if feature < model.features]
         scales, holding = model.scales, model.holding
+        were_in_use = scales.scale[gone].any()
         for statistic in (scales.centre, scales.deviation, scales.evidence, scales.scale, holding.step):
             statistic[gone] = 0
         scales.sample[:, gone] = holding.rows[:, gone] = np.nan
         if model.members > 1:
             model.ensemble.shape.extremes[:, gone] = 0
-        if model.is_warm:
-            sampled, scales.sampled = scales.sampled, 0
-            maintain(model, tasks.RESCALE)
-            maintain(model, tasks.REBUILD)
-            scales.sampled = min(sampled, model.refresh_period - 1)
+        if model.is_warm and were_in_use:
+            new_normal.recalibrate(model)
         self.model = model
 
 

@@ -31,7 +31,8 @@ def _medians(rows: Array) -> Array:
 def _usual_rows(model: Model) -> Array:
     """The latest records that were taken for normal."""
     rows = model.scales.sample
-    return rows[np.isfinite(rows).any(axis=1)]
+    has_value = np.isfinite(rows).any(axis=1)
+    return rows[has_value] if has_value.any() else model.scales.centre[None].copy()
 
 
 def _clear_steps(model: Model, rows: Array) -> tuple[Array, Array]:
@@ -61,7 +62,8 @@ def is_due(model: Model) -> bool:
     if holding.in_a_row == 1 and holding.occasions[pattern] == RECURRING:
         # The warm-up was long enough to have seen it, and missed it only by chance.
         gap = (holding.last_record[pattern] - holding.first_record[pattern]) / (RECURRING - 1)
-        return gap <= model.warmup and holding.first_record[pattern] - holding.regime_start <= LONGEST_WAIT * gap
+        wait = holding.first_record[pattern] - holding.regime_start - model.warmup
+        return gap <= model.warmup and wait <= LONGEST_WAIT * gap
     if holding.in_a_row == FEWEST_HELD and holding.is_trending.any():
         step, _ = _clear_steps(model, _latest_pattern(model))
         return bool(step.any() and ((step == 0) | (_repeats_step(model, step) & (holding.is_trending > 0))).all())
@@ -69,9 +71,15 @@ def is_due(model: Model) -> bool:
 
 
 def with_pattern_accepted(model: Model) -> Model:
+    pattern, holding = model.holding.latest, model.holding
+    share = 1.0 if holding.in_a_row >= holding.count[pattern] else 1 / holding.gap[pattern]
+    # Records that come one at a time have a tail of their own, which the calibration must get to see whole.
+    is_background = share < 0.5 and holding.occasions[pattern] > holding.count[pattern] / 2
+    model = with_rows_accepted(model, _latest_pattern(model), share)
     holding = model.holding
-    share = 1.0 if holding.in_a_row >= holding.count[holding.latest] else 1 / holding.gap[holding.latest]
-    return with_rows_accepted(model, _latest_pattern(model), share)
+    holding.pattern_of[holding.pattern_of == pattern] = UNUSED
+    holding.span[pattern], holding.count[pattern], holding.is_background[pattern] = 0, is_background, is_background
+    return model
 
 
 def _padded(rows: Array, usual: Array) -> Array:
@@ -116,6 +124,27 @@ def _rescale(model: Model, sample: Array, is_shift: bool) -> None:
     maintain(model, tasks.REBUILD)
 
 
+def _shelter(model: Model, dilution: float | None) -> None:
+    """Keep what was normal from alerting before a new calibration has seen it again. Its scores rise by `dilution`."""
+    for member in members_of(model):
+        calibration = member.calibration
+        calibration.sheltered = 0
+        if dilution is not None and member.machine.is_radial and calibration.far_score < HUGE:
+            calibration.sheltered = min(calibration.seen, SHELTER)
+            calibration.least_threshold = calibration.usual_threshold + dilution
+            calibration.least_far_score = calibration.far_score + dilution
+
+
+def recalibrate(model: Model) -> None:
+    """Make the spaces and thresholds fit again, after features have been taken away."""
+    _shelter(model, 0.0)
+    model.scales.sampled = 0
+    maintain(model, tasks.RESCALE)
+    maintain(model, tasks.REBUILD)
+    scores = member_scores(GrowingModel(model), _usual_rows(model), tasks.SCORE)
+    calibrate(model, scores[:, ~are_glitches(scores, 0.0)])
+
+
 def with_rows_accepted(model: Model, rows: Array, share: float) -> Model:
     """Return a copy to which these rows, which make up `share` of the stream of late, are normal.
 
@@ -123,22 +152,15 @@ def with_rows_accepted(model: Model, rows: Array, share: float) -> Model:
     """
     model = model.resized()
     model.request = state.NOTHING
-    holding, usual, is_shift = model.holding, _usual_rows(model), share > 0.5
-    holding.pattern_of[holding.pattern_of == holding.latest] = UNUSED
-    holding.count[holding.latest] = holding.in_a_row = 0
+    usual, is_shift = _usual_rows(model), share > 0.5
+    model.holding.in_a_row = 0
     rows = bounded(rows)[shuffled(len(rows))]
     if is_shift:
         _note_shift(model, rows)
     founders, others = _padded(rows[::2], usual), _padded(rows[min(len(rows) - 1, 1) :: 2], usual)
 
     gain = 1.0 if is_shift else share / (1 - share)
-    for member in members_of(model):
-        # What was normal must not alert for having lost weight, before the new calibration has seen it again.
-        calibration, dilution = member.calibration, math.log1p(gain)
-        is_sheltered = not is_shift and member.machine.is_radial and calibration.far_score < HUGE
-        calibration.sheltered = SHELTER if is_sheltered else 0
-        calibration.least_threshold = calibration.usual_threshold + dilution
-        calibration.least_far_score = calibration.far_score + dilution
+    _shelter(model, None if is_shift else math.log1p(gain))
 
     sample = np.resize(usual, (SAMPLE_ROOM, model.features))
     taken = max(round(share * SAMPLE_ROOM), FEWEST_HELD)

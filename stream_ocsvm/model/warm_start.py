@@ -3,11 +3,12 @@
 import numpy as np
 
 from stream_ocsvm.engine import state, tasks
+from stream_ocsvm.engine.geometry.scaling import CLIP
 from stream_ocsvm.engine.geometry.state import EXTREMES
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.engine.runtime.vectors import HUGE
 from stream_ocsvm.engine.state import Model
-from stream_ocsvm.engine.threshold.calibration import FEWEST_SCORES, MOST_SCORES
+from stream_ocsvm.engine.threshold.calibration import BODY_CLIP, FEWEST_SCORES, MOST_SCORES
 from stream_ocsvm.engine.threshold.state import UNUSED
 
 from .driver import CELLS_PER_JOB, GrowingModel, maintain, member_scores, members_of
@@ -48,22 +49,37 @@ def note_extremes(model: Model, rows: Array) -> None:
     shape.extremes = np.vstack([-np.sort(-np.vstack(side), axis=0)[:EXTREMES] for side in by_side])
 
 
-def calibrate(model: Model, scores: Array, arrival: Array | None = None) -> None:
-    """Start the calibration afresh from each member's scores.
+def _restlessness(model: Model, rows: Array) -> float:
+    """How far a row lies from the one before, in its distances from the centre: √2 for independent rows."""
+    scales, in_use = model.scales, model.scales.scale > 0
+    z = ((bounded(rows[:, in_use]) - scales.centre[in_use]) / scales.scale[in_use]).clip(-CLIP, CLIP)
+    jumps, distances = (np.abs(part[np.isfinite(part)]) for part in (np.diff(z, axis=0), z))
+    return float(jumps.mean() / distances.mean()) if len(jumps) and distances.any() else 0.0
 
-    `arrival` gives the order in which their records came. Without it, the scores are taken to follow
-    one another as closely as the earlier ones did.
+
+def _clipped_body(scores: Array) -> Array:
+    """Clip scores as the running estimate of their body does, so that common anomalies do not widen it."""
+    for _ in range(5):
+        scores = np.minimum(scores, scores.mean() + BODY_CLIP * np.abs(scores - scores.mean()).mean())
+    return scores
+
+
+def calibrate(model: Model, scores: Array, restlessness: float | None = None) -> None:
+    """Start the calibration afresh from each member's scores, which are in no order.
+
+    `restlessness` tells how closely the records followed one another. Without it they do so as before.
     """
     calibrations = [member.calibration for member in members_of(model)]
-    steadiness = [each.jump / each.spread if each.spread else 0.0 for each in calibrations]
+    ratios = [restlessness or (each.jump / each.spread if each.spread else 0.0) for each in calibrations]
     maintain(model, tasks.RECONSIDER)
     maintain(model, tasks.CALIBRATE, scores)
     if scores.shape[1] >= FEWEST_SCORES:
         floors = np.sort(scores)[:, [-1 - max(int(TAIL_SHARE * scores.shape[1]), 3)]]
-        for calibration, body, ratio in zip(calibrations, np.minimum(scores, floors), steadiness, strict=True):
+        for calibration, body, ratio in zip(calibrations, np.minimum(scores, floors), ratios, strict=True):
+            body = _clipped_body(body)
             calibration.typical_score = body.mean()
             calibration.spread = np.abs(body - body.mean()).mean()
-            calibration.jump = ratio * calibration.spread if arrival is None else np.abs(np.diff(body[arrival])).mean()
+            calibration.jump = ratio * calibration.spread
         if model.members > 1 and (high := (scores > floors).sum(axis=0)).any():
             model.ensemble.overlap, model.ensemble.high_records = high[high > 0].mean(), min(high.sum(), FEWEST_SCORES)
     maintain(model, tasks.RECONSIDER)
@@ -92,7 +108,8 @@ def warm_started(untrained: Model, rows: Array) -> Model:
     for start in range(0, len(rows), room):
         scores = member_scores(draft, rows[order[start : start + room]], tasks.FIT)
         parts.append(scores[:, max(first_scored - start, 0) :].copy())
-    scores, scored = np.hstack(parts), order[first_scored:]
+    scores = np.hstack(parts)
     is_sound = ~are_glitches(scores, draft.model.alert_rate)
-    calibrate(draft.model, scores[:, is_sound], scored[is_sound].argsort())
+    with np.errstate(over="ignore"):
+        calibrate(draft.model, scores[:, is_sound], _restlessness(draft.model, rows[-SCALING_ROWS:]))
     return draft.model

@@ -28,6 +28,7 @@ def _calibration_1_to_2(model: Stored) -> Stored:
     ) | {
         "least_threshold": 0.0, "least_far_score": 0.0, "sheltered": 0, "seen": scores, "spread": spread,
         "jump": math.sqrt(2) * spread, "previous": model["typical_score"], "waiting": math.nan,
+        "recent": model["typical_score"],
         "correlation_time": 1.0, "stride": 1, "run": 1.5 * model["suspicion"],
     }  # fmt: skip
 
@@ -51,7 +52,7 @@ def _holding_1_to_2(model: Stored) -> Stored:
         "span": first(model["held_span"], "f8"), "count": first(held, "i8"), "occasions": first(held, "i8"),
         "first_record": first(model["records"] - model["episode_count"], "i8"),
         "last_record": first(model["records"], "i8"), "gap": first(model["episode_count"] / max(held, 1), "f8"),
-        "last_age": first(0, "f8"),
+        "last_age": first(0, "f8"), "is_background": first(0, "i8"),
         "below": first((-directions).clip(0).sum(axis=0), "f8"), "above": first(directions.clip(0).sum(axis=0), "f8"),
         "pattern_of": np.where(is_kept, 0, -1).astype("i8").tobytes(), "rows": model["episode"],
         "step": bytes(8 * features), "is_trending": bytes(8 * features),
@@ -62,6 +63,7 @@ def model_1_to_2(model: Stored) -> Stored:
     """Format 1 had one machine, with all its fields side by side."""
     sizes = {"features": model["features"], "capacity": model["capacity"], "gram_room": model["capacity"]}
     machine = _taken(model, "gamma size total_weight cheapest_merge points weight gap mass level pivot alpha gradient")
+    machine["strain"] = bytes(8 * model["capacity"])
     scales = _taken(model, "features sample_room centre deviation evidence scale origin stretch reach random_state")
     varying = int(np.count_nonzero(np.frombuffer(model["deviation"])))
     return _taken(model, "features capacity sample_room placed_for rate unit refresh_period") | {

@@ -12,6 +12,7 @@ from .state import Scales
 CLIP = 5.0  # deviations count up to this many times the median one, so anomalies cannot widen a scale
 FASTEST_WIDENING = 10.0
 ENOUGH_EVIDENCE = 32.0
+DRIFT_SHARE = 0.4  # how much a move of the median between samples adds to the deviation within them
 LAPLACIAN_BANDWIDTH, RBF_BANDWIDTH = 1.5, 2.0  # γ times the mean distance between two records
 RESOLUTION = 1e-12  # of a constant feature's value: any change above rounding noise is noticed
 LEAST_SCALE = 1e-9
@@ -85,8 +86,8 @@ def fold_in(s: Scales, feature: int, count: int) -> float:
     move = median - s.centre[feature]
     # One glitch in a feature that is otherwise constant says nothing about its scale.
     deviation = _deviation(s.column, count, median, 2 if known == 0 and count > 2 else 1)
-    if s.evidence[feature] > 0:  # a feature that drifts varies more than any one sample shows
-        deviation = math.hypot(deviation, move)
+    if s.evidence[feature] > 0:
+        deviation = math.hypot(deviation, DRIFT_SHARE * move)
     if known > 0:
         deviation = lesser(deviation, FASTEST_WIDENING * known)
         move = clamp(move, -FASTEST_WIDENING * known, FASTEST_WIDENING * known)

@@ -46,7 +46,9 @@ class Shape(Struct):
     per_scale: Array = array("f8", "features")  # 0 for a feature that is not in use
     knee: Array = array("f8", 2, "features")
     power: Array = array("f8", 2, "features")
+    inside: Array = array("f8", 2, "features")  # how far the bulk reaches, in scales
     per_mode: Array = array("f8", "features")  # from a tamed value to the density machine's space
+    used: int = integer()  # up to the last feature in use; columns after it must not change how sums round
     whitened_mean: Array = array("f8", "features")
     whitener: Array = array("f8", "features", "block_size")  # row f: what a unit of f adds to its block's coordinates
     usual_length: float = number()  # the mean square of a whitened record

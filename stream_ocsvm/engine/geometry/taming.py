@@ -13,10 +13,11 @@ from stream_ocsvm.engine.runtime.vectors import HUGE, clamp, greater, lesser
 from .scaling import REACH, select
 from .state import ABOVE, BELOW, EXTREMES, QUANTILES, Scales, Shape
 
-LEAST_KNEE, KNEE_PER_EDGE = 3.0, 1.5  # in scales, and in the bulk's reach on that side
-HEAVY, TAMED = 2.5, 1.6  # in knees: a tail that reaches past the first is brought back to the second
+LEAST_KNEE, KNEE_PER_EDGE = 3.0, 1.25  # in scales, and in the bulk's reach on that side
+HEAVY, TAMED = 2.5, 1.4  # in knees: a tail that reaches past the first is brought back to the second
 EXTREMES_HALF_LIFE = 2000.0  # records, so the last extreme is about one value in a thousand
 GAPS_PER_DEVIATION = 4.3  # the median gap between those quantiles of a normal distribution
+OUTSIDE_WEIGHT = 0.4  # of a distance beyond the bulk, in the density machine's space
 NARROWEST_MODE = 1 / 8  # of the scale
 
 
@@ -35,6 +36,14 @@ def untame(shape: Shape, feature: int, z: float) -> float:
     if abs(z) > knee:
         z = math.copysign(lesser(knee * math.pow(abs(z) / knee, 1.0 / shape.power[side][feature]), REACH), z)
     return clamp(shape.centre[feature] + z / shape.per_scale[feature], -HUGE, HUGE)
+
+
+@compiled
+def in_modes(shape: Shape, feature: int, value: float) -> float:
+    """A value in the density machine's space. That machine is for gaps inside the bulk, so the outside counts less."""
+    z = tame(shape, feature, value)
+    outside = greater(abs(z) - shape.inside[int(z > 0)][feature], 0.0)
+    return shape.per_mode[feature] * (z - math.copysign((1 - OUTSIDE_WEIGHT) * outside, z))
 
 
 @compiled
@@ -83,6 +92,7 @@ def fix_taming(shape: Shape, s: Scales, gamma: float) -> None:
         shape.per_mode[feature] = gamma / mode_width
         for side in range(2):
             knee = clamp(KNEE_PER_EDGE * shape.edge[side][feature] * per_scale, LEAST_KNEE, REACH)
+            shape.inside[side][feature] = clamp(shape.edge[side][feature] * per_scale, 0.5 * LEAST_KNEE, REACH)
             reach = lesser(shape.extremes[EXTREMES * side + EXTREMES - 1][feature] * per_scale, REACH) / knee
             shape.knee[side][feature] = knee if reach > HEAVY else HUGE
             shape.power[side][feature] = math.log(TAMED) / math.log(greater(reach, HEAVY))

@@ -16,7 +16,8 @@ from .state import Scales, Shape
 RIDGE = 1e-3  # of a feature's variance: no relation counts as tighter than this
 LEAST_VARIANCE = 0.1  # in squared scales, so that a rare flag is no more than three deviations out
 NEW_VARIANCE = math.pi / 2  # of a normal feature, in squared scales
-CLIP = 3.0  # deviations past the usual length, at which a record's pull on the moments stops growing
+CLIP = 1.0  # deviations past the usual length, at which a record's pull on the moments stops growing
+FAR_OUT = 4.0  # deviations
 LARGEST_RESCALING = 1e3
 
 
@@ -24,7 +25,7 @@ LARGEST_RESCALING = 1e3
 def block_of(shape: Shape, feature: int) -> tuple[int, int]:
     """The first feature of this one's block, and the block's size."""
     first = feature - feature % shape.block_size
-    return first, min(shape.block_size, shape.features - first)
+    return first, min(shape.block_size, shape.used - first)
 
 
 @compiled
@@ -46,11 +47,17 @@ def whiten(shape: Shape) -> None:
     """From `tamed` to `whitened`."""
     for feature in range(shape.features):
         shape.whitened[feature] = 0.0
-    for first in range(0, shape.features, shape.block_size):
-        size = min(shape.block_size, shape.features - first)
+    for first in range(0, shape.used, shape.block_size):
+        size = min(shape.block_size, shape.used - first)
         for feature in range(first, first + size):
             offset = shape.tamed[feature] - shape.whitened_mean[feature]
             _add_to_block(shape.whitened, first, offset, shape.whitener[feature], size)
+
+
+@compiled
+def sharpened(coordinate: float) -> float:
+    """Stretch a whitened coordinate that is far out, so that the noise of a hundred others does not hide it."""
+    return coordinate + math.copysign(greater(abs(coordinate) - FAR_OUT, 0.0), coordinate)
 
 
 @compiled
@@ -75,19 +82,20 @@ def imply(shape: Shape, feature: int) -> None:
 @compiled
 def learn_moments(shape: Shape, row: Array, weight: float) -> None:
     """Add the record at hand to the moments. `row` tells which of its values were missing."""
-    length = math.sqrt(dot(shape.whitened, shape.whitened, shape.features))
+    length = math.sqrt(dot(shape.whitened, shape.whitened, shape.used))
     pull = lesser((math.sqrt(shape.usual_length) + CLIP) / greater(length, 1e-9), 1.0)
     shape.weight += weight
-    for feature in range(shape.features):
+    for feature in range(shape.used):
         shape.spare[feature] = pull * (shape.tamed[feature] - shape.mean[feature])
-    add_multiple(shape.mean, weight / shape.weight, shape.spare, shape.features)
-    for first in range(0, shape.features, shape.block_size):
-        size = min(shape.block_size, shape.features - first)
+    add_multiple(shape.mean, weight / shape.weight, shape.spare, shape.used)
+    for first in range(0, shape.used, shape.block_size):
+        size = min(shape.block_size, shape.used - first)
         for feature in range(first, first + size):
             moments, factor = shape.moments[feature], weight * shape.spare[feature]
             for i in range(size):
                 moments[i] += factor * shape.spare[first + i]
-            if not math.isfinite(row[feature]):  # an implied value lacks the noise of a real one
+            # An implied value lacks the noise of a real one.
+            if not math.isfinite(row[feature]) and shape.per_scale[feature] > 0:
                 moments[feature - first] += weight / dot(shape.whitener[feature], shape.whitener[feature], size)
 
 
@@ -97,15 +105,17 @@ def follow_scales(shape: Shape, s: Scales) -> None:
     ratio = shape.spare
     for feature in range(s.features):
         ratio[feature] = move = 0.0
+        if s.scale[feature] > 0:
+            shape.used = max(shape.used, feature + 1)
         if shape.per_scale[feature] > 0 and s.scale[feature] > 0:
             ratio[feature] = lesser(1.0 / (shape.per_scale[feature] * s.scale[feature]), LARGEST_RESCALING)
             move = (shape.centre[feature] - s.centre[feature]) / s.scale[feature]
         shape.mean[feature] = clamp(shape.mean[feature] * ratio[feature] + move, -LARGEST_RESCALING, LARGEST_RESCALING)
-    for feature in range(s.features):
+    for feature in range(shape.used):
         first, size = block_of(shape, feature)
         for i in range(size):
             shape.moments[feature][i] *= ratio[feature] * ratio[first + i]
-        if ratio[feature] == 0:
+        if ratio[feature] == 0 and s.deviation[feature] > 0 and s.scale[feature] > 0:
             shape.moments[feature][feature - first] = NEW_VARIANCE * shape.weight
 
 
@@ -117,7 +127,7 @@ def _factorise(shape: Shape, first: int, size: int, shrinkage: float) -> None:
         moments, row = shape.moments[first + i], shape.factor[i]
         for j in range(i):
             row[j] = ((1 - shrinkage) * moments[j] * per_weight - dot(row, shape.factor[j], j)) / shape.factor[j][j]
-        seen = moments[i] * per_weight if shape.weight > 0 else NEW_VARIANCE
+        seen = moments[i] * per_weight if shape.weight > 0 else NEW_VARIANCE * (shape.per_scale[first + i] > 0)
         variance = greater(seen, LEAST_VARIANCE) * (1 + RIDGE)
         shape.spare[first + i] = variance - (1 - shrinkage) * seen
         row[i] = math.sqrt(greater(variance - dot(row, row, i), 0.5 * RIDGE * variance))
@@ -127,10 +137,13 @@ def _factorise(shape: Shape, first: int, size: int, shrinkage: float) -> None:
 def fix_whitening(shape: Shape) -> None:
     """Set the whitener from the moments."""
     length = 0.0
-    for first in range(0, shape.features, shape.block_size):
-        size = min(shape.block_size, shape.features - first)
+    for first in range(0, shape.used, shape.block_size):
+        size = min(shape.block_size, shape.used - first)
         # Correlations from few records for each feature are mostly noise.
-        shrinkage = (2 * size / (2 * size + shape.weight + 1)) ** 2
+        in_use = 0
+        for feature in range(first, first + size):
+            in_use += shape.per_scale[feature] > 0
+        shrinkage = (2 * in_use / (2 * in_use + shape.weight + 1)) ** 2
         _factorise(shape, first, size, shrinkage)
         for i in range(size):
             column = shape.whitener[first + i]

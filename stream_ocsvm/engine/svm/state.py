@@ -29,6 +29,7 @@ class Machine(Struct):
     points: Array = array("f8", "features", "capacity")  # in the user's units
     placed: Array = array(REAL, "features", "capacity", saved=False)  # in the kernel's space, γ included
     weight: Array = array("f8", "capacity")
+    strain: Array = array("f8", "capacity")  # weight times distance, of the records that have joined it lately
     gap: Array = array(REAL, "capacity")  # a lower bound on the distance to the nearest other point
 
     # The dual, unnormalised: 0 ≤ alpha ≤ weight and Σ alpha = mass.

@@ -1,6 +1,7 @@
 """At most `budget` weighted points that stand for the stream.
 
 An arrival joins its nearest point or takes a slot, whichever moves less weight over less distance.
+The cost of joining adds up at that point, so a stream that drifts away gets a slot in the end.
 Points stay where their records were. Centroids would shrink the summary toward its middle, and in
 many dimensions the scores would then creep upward faster than the calibration follows.
 """
@@ -68,8 +69,10 @@ def learn_query(m: Machine, weight: float) -> None:
     cost = weight * m.distance[closest] if m.size else HUGE
     slot = -1
     if cost > 0:
-        slot = m.size if m.size < m.budget else _free_slot(m, cost)
+        m.strain[closest] += cost
+        slot = m.size if m.size < m.budget else _free_slot(m, m.strain[closest])
     if slot >= 0:
+        m.strain[closest] = m.strain[slot] = 0.0
         _insert(m, slot)
     add_weight(m, closest if slot < 0 else slot, weight)
 
@@ -83,5 +86,6 @@ def divide_weights(m: Machine, divisor: float) -> None:
     for i in range(m.size):
         m.weight[i] = max(m.weight[i] / divisor, LEAST_WEIGHT)
         m.alpha[i] = m.alpha[i] / alpha_divisor if m.gram_room else m.weight[i]
+        m.strain[i] /= divisor
         m.total_weight += m.weight[i]
         m.mass += m.alpha[i]

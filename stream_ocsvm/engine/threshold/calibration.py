@@ -16,13 +16,14 @@ FEWEST_SCORES, FEWEST_IN_TAIL = 8, 24
 LEAST_TAIL_SHARE = 0.002
 MOST_SCORES = int(TAIL_ROOM / LEAST_TAIL_SHARE)  # that a calibration stands on
 FIRST_GENERATION, GENERATION_GROWTH = 1024, 4  # a young model's scores soon go out of date
-BODY_MEMORY = 2000  # scores
+BODY_MEMORY, BODY_CLIP = 2000, 3.0  # in scores, and in spreads above the typical one
+LEAST_SPREAD = 1e-3
 PRIOR_SHAPE, PRIOR_STRENGTH = 0.1, 20.0
 FAR_RARITY = 20.0  # a far score is this many times rarer than an alert
 BODY_MARGIN = 0.75  # and clear of the tail's floor by this much of the body's width
-LONGEST_CORRELATION = 200.0  # records
-CLUSTER_SHARE = 0.1  # of the correlation time: the length of a run of alerts that comes by chance
-CAUTION = 10.0  # widths of the body, over the number of independent scores
+LONGEST_CORRELATION, FEWEST_INDEPENDENT = 200.0, 20.0  # in records; an older model may find a longer one
+CLUSTER_SHARE = 0.05  # of the correlation time: the length of a run of alerts that comes by chance
+CAUTION = 10.0  # with this many independent scores the threshold is doubled, and with more by the square less
 
 
 @compiled
@@ -38,14 +39,22 @@ def full_generation(rate: float) -> int:
 
 
 @compiled
+def _cluster(c: Calibration) -> float:
+    """The length of a run of alerts that comes by chance."""
+    return greater(CLUSTER_SHARE * lesser(c.correlation_time, LONGEST_CORRELATION), 1.0)
+
+
+@compiled
 def observe(c: Calibration, score: float) -> None:
     c.seen += 1
     c.sheltered = max(c.sheltered - 1, 0)
     clipped, share = lesser(score, c.tail_floor), 1.0 / min(c.seen, BODY_MEMORY)
+    clipped = lesser(clipped, c.typical_score + BODY_CLIP * c.spread + LEAST_SPREAD)
     c.typical_score += share * (clipped - c.typical_score)
     c.spread += share * (abs(clipped - c.typical_score) - c.spread)
     c.jump += share * ((abs(clipped - c.previous) if c.seen > 1 else 0.0) - c.jump)
     c.previous = clipped
+    c.recent += (score - c.recent) / _cluster(c)
     if c.stride > 1 and c.seen % c.stride:
         return
     tail, slot = c.young_tail, min(c.young_count, TAIL_ROOM - 1)
@@ -60,6 +69,14 @@ def observe(c: Calibration, score: float) -> None:
             c.old_tail[i] = tail[i]
         c.old_count, c.young_count = c.young_count, 0
         c.generation = min(GENERATION_GROWTH * c.old_count, full_generation(c.rate))
+        # A wandering stream needs a longer memory, not more scores.
+        c.stride = min(int(_cluster(c)), c.seen // c.generation)
+
+
+@compiled
+def is_far(c: Calibration, score: float) -> bool:
+    """A score must leap to be far. A stream that wanders there by small steps is followed."""
+    return score > c.far_score + greater(c.recent - c.tail_floor, 0.0)
 
 
 @compiled
@@ -84,7 +101,7 @@ def _fit_pareto(c: Calibration, count: int) -> tuple[float, float]:
         weighted += excess * (rank + 0.35) / count
     shape = 2.0 - mean / (mean - 2.0 * weighted) if mean > 2.0 * weighted else -1.0
     shape = (count * greater(shape, -1.0) + PRIOR_STRENGTH * PRIOR_SHAPE) / (count + PRIOR_STRENGTH)
-    shape = lesser(shape, 0.7)
+    shape = lesser(shape, c.heaviest_shape)
     return shape, mean * (1.0 - shape)
 
 
@@ -95,19 +112,18 @@ def _pareto_excess(shape: float, scale: float, rarity: float) -> float:
 
 
 @compiled
-def place_threshold(c: Calibration, rate: float, jitter: float, relative_jitter: float) -> None:
+def place_threshold(c: Calibration, rate: float, jitter: float, relative_jitter: float, wandering: float) -> None:
     """`jitter`, and `relative_jitter` of itself, is how far a score may move with no change in the stream.
 
     On a bounded or few-valued stream that is more than the whole tail, and normal records would cross
-    a threshold inside it all together.
+    a threshold inside it all together. `wandering` is the least correlation time to reckon with.
     """
     c.rate = rate
     # For an autoregressive series this is (1 + ρ) / (1 - ρ).
-    c.correlation_time = clamp(4 * (c.spread / c.jump) ** 2 - 1, 1.0, LONGEST_CORRELATION) if c.jump > 0 else 1.0
-    cluster = greater(CLUSTER_SHARE * c.correlation_time, 1.0)
-    full = full_generation(rate)
-    c.generation = min(max(GENERATION_GROWTH * c.old_count, FIRST_GENERATION), full)
-    c.stride = int(cluster) if c.seen >= full else 1  # a wandering stream needs a longer memory, not more scores
+    longest = greater(LONGEST_CORRELATION, c.seen / FEWEST_INDEPENDENT)
+    c.correlation_time = clamp(4 * (c.spread / c.jump) ** 2 - 1, 1.0, longest) if c.jump > 0 else 1.0
+    c.correlation_time = greater(c.correlation_time, wandering)
+    c.generation = min(max(GENERATION_GROWTH * c.old_count, FIRST_GENERATION), full_generation(rate))
     scores = c.young_count + c.old_count
     if scores < FEWEST_SCORES:
         c.threshold = c.usual_threshold = c.surge_score = c.surge_floor = c.tail_floor = c.far_score = HUGE
@@ -117,7 +133,7 @@ def place_threshold(c: Calibration, rate: float, jitter: float, relative_jitter:
     c.tail_floor = c.tail[count]
     shape, scale = _fit_pareto(c, count)
     alerts = rate * scores
-    runs = lesser(alerts, rate * c.seen / cluster)
+    runs = lesser(alerts, rate * c.seen / _cluster(c))
     rarity = count / alerts * (1.0 + 1.0 / greater(runs, 0.1))
     threshold = c.tail_floor + _pareto_excess(shape, scale, rarity)
     # Scores that come in clumps fit no Pareto curve, so their own ranks bound it on both sides.
@@ -127,7 +143,7 @@ def place_threshold(c: Calibration, rate: float, jitter: float, relative_jitter:
     plateau = c.tail[min(int(4 * alerts), count)]
     threshold = greater(threshold, plateau + jitter + relative_jitter * abs(plateau))
     body = greater(c.tail_floor - c.typical_score, 0.0)
-    caution = CAUTION * body * (c.correlation_time - 1) / greater(c.seen, c.correlation_time)
+    caution = (body + greater(c.typical_score, 0.0)) * (CAUTION * (c.correlation_time - 1) / c.seen) ** 2
     # A short tail is so narrow that a slight drift would leap over it.
     clear_of_body = c.tail_floor + BODY_MARGIN * body
     far_in_tail = c.tail_floor + _pareto_excess(shape, scale, FAR_RARITY * rarity)

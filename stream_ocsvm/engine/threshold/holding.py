@@ -11,7 +11,7 @@ from stream_ocsvm.engine.geometry.scaling import REACH
 from stream_ocsvm.engine.geometry.state import Scales
 from stream_ocsvm.engine.runtime.compiler import compiled
 from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.engine.runtime.vectors import clamp, dot, greater, lesser
+from stream_ocsvm.engine.runtime.vectors import clamp, greater, lesser
 
 from .state import PATTERNS, UNUSED, Holding
 
@@ -22,12 +22,21 @@ RECURRING = 16  # occasions from which a pattern's frequency can be told
 
 
 @compiled
+def _square_length(vector: Array, size: int) -> float:
+    """Summed in order, so that a column which is not yet in use cannot change the rounding."""
+    total = 0.0
+    for i in range(size):
+        total += vector[i] * vector[i]
+    return total
+
+
+@compiled
 def _find_direction(h: Holding, s: Scales, row: Array) -> None:
     for feature in range(h.features):
         is_known = s.scale[feature] > 0 and math.isfinite(row[feature])
         z = (row[feature] - s.centre[feature]) / s.scale[feature] if is_known else 0.0
         h.direction[feature] = clamp(z, -REACH, REACH)
-    length = greater(math.sqrt(dot(h.direction, h.direction, h.features)), 1e-100)
+    length = greater(math.sqrt(_square_length(h.direction, h.features)), 1e-100)
     for feature in range(h.features):
         h.direction[feature] /= length
 
@@ -37,12 +46,12 @@ def _is_alike(h: Holding, pattern: int) -> bool:
     below, above, along = h.below[pattern], h.above[pattern], 0.0
     for feature in range(h.features):
         along += abs(h.direction[feature]) * (above[feature] if h.direction[feature] > 0 else below[feature])
-    return along > ALIKE * math.sqrt(dot(below, below, h.features) + dot(above, above, h.features))
+    return along > ALIKE * math.sqrt(_square_length(below, h.features) + _square_length(above, h.features))
 
 
 @compiled
 def _clear(h: Holding, pattern: int) -> None:
-    h.span[pattern] = h.count[pattern] = h.occasions[pattern] = 0
+    h.span[pattern] = h.count[pattern] = h.occasions[pattern] = h.is_background[pattern] = 0
     for feature in range(h.features):
         h.below[pattern][feature] = h.above[pattern][feature] = 0.0
     for i in range(h.held_room):
@@ -82,23 +91,27 @@ def _sample(h: Holding, s: Scales, row: Array) -> None:
 
 
 @compiled
-def hold(h: Holding, s: Scales, row: Array, record: int, interval: float, age: float) -> bool:
-    """Count a held record, and say whether its pattern is now due to be reviewed as a new normal.
-
-    `record` is its number, and `age` the half-lives that the model has lived.
-    """
+def recognise(h: Holding, s: Scales, row: Array, age: float) -> bool:
+    """Make a record's pattern the latest, and say whether that is background. `age` is the model's, in half-lives."""
     _find_direction(h, s, row)
     if not h.in_a_row:
         h.latest = _choose_pattern(h, age)
-        h.occasions[h.latest] += 1
+    h.last_age[h.latest] = age
+    return h.is_background[h.latest] != 0
+
+
+@compiled
+def hold(h: Holding, s: Scales, row: Array, record: int, interval: float) -> bool:
+    """Count a recognised record, and say whether its pattern is now due to be reviewed as a new normal."""
     pattern = h.latest
+    h.occasions[pattern] += h.in_a_row == 0
     if not h.count[pattern]:
         h.first_record[pattern], h.last_record[pattern] = record, record - 1
     h.in_a_row += 1
     h.count[pattern] += 1
     h.span[pattern] += lesser(interval, h.adapt_after / FEWEST_HELD) if h.adapt_timed else 1.0
     h.gap[pattern] += (record - h.last_record[pattern] - h.gap[pattern]) * RECENCY / max(h.count[pattern], RECENCY)
-    h.last_record[pattern], h.last_age[pattern] = record, age
+    h.last_record[pattern] = record
     for feature in range(h.features):
         h.above[pattern][feature] += greater(h.direction[feature], 0.0)
         h.below[pattern][feature] += greater(-h.direction[feature], 0.0)

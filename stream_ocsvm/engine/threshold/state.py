@@ -8,6 +8,7 @@ UNUSED = -1  # the pattern of an empty row of the held sample
 
 
 class Calibration(Struct):
+    heaviest_shape: float = number(saved=False)  # of the Pareto distribution
     rate: float = number()  # the share of normal records that may score above the threshold
     threshold: float = number()  # the one in force: `usual_threshold`, or during a surge `surge_score`
     usual_threshold: float = number()
@@ -25,6 +26,7 @@ class Calibration(Struct):
     spread: float = number()  # the mean distance of a score from the typical one
     jump: float = number()  # and from the one before
     previous: float = number()
+    recent: float = number()  # the mean of the last few, for a stream that wanders
     waiting: float = number()  # the latest score, which counts once the next record is not held; or NaN
     correlation_time: float = number()  # how many records make one independent score
 
@@ -58,6 +60,7 @@ class Holding(Struct):
     span: Array = array("f8", PATTERNS)  # records or seconds held, to be compared with `adapt_after`
     count: Array = array("i8", PATTERNS)
     occasions: Array = array("i8", PATTERNS)  # runs of held records
+    is_background: Array = array("i8", PATTERNS)  # accepted, so its lone records are no longer held
     first_record: Array = array("i8", PATTERNS)
     last_record: Array = array("i8", PATTERNS)
     gap: Array = array("f8", PATTERNS)  # the stream's records for each of the pattern's, of late
