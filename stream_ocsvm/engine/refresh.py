@@ -92,7 +92,8 @@ def place_thresholds(m: Model) -> None:
         if not machine.is_radial:
             scale_error = (solver_error + scale_error) * machine.is_ball  # a plane has no plateau
             jitter = scale_error * square_radius(machine) + 1e-9 * abs(machine.level) / machine.mass
-        place_threshold(own.calibration, rate, jitter, scale_error, 1.0 if number == BULK else m.bulk.calibration.correlation_time)
+        wandering = 1.0 if number == BULK else m.bulk.calibration.correlation_time
+        place_threshold(own.calibration, rate, jitter, scale_error, wandering)
         follow_surge(own.calibration)
 
 

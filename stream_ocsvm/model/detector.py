@@ -25,7 +25,7 @@ __all__ = ["Detector", "Scores", "run_rows"]
 
 FIRST_SAMPLE_ROOM = 16
 HOLDING_RATE = 0.001  # stands in for `alert_rate=None`, since holding back needs a calibration
-HEAVIEST_TAIL, HEAVIEST_TAMED_TAIL = 0.7, 0.2  # as the shape of a Pareto distribution
+HEAVIEST_TAIL, HEAVIEST_TAMED_TAIL = 0.7, 0.4  # as the shape of a Pareto distribution
 LONGEST_GAP = 7 * 86_400.0  # seconds
 
 
@@ -40,6 +40,7 @@ def _configure(model: Model, parameters: Parameters, is_ball: bool) -> None:
     _configure_machine(machine, KERNELS[parameters.kernel], parameters.nu, budget, tol)
     machine.is_ball, machine.degree, machine.coef0 = is_ball, parameters.degree, parameters.coef0
     for number, member in enumerate(members_of(model)):
+        member.machine.follows_drift = model.members > 1
         member.calibration.heaviest_shape = HEAVIEST_TAIL if number == state.BULK else HEAVIEST_TAMED_TAIL
     if model.members > 1:
         ensemble = model.ensemble

@@ -50,6 +50,8 @@ def _hashable(name: Any) -> Hashable:
 class StreamingMachine(FittedAttributes, base.AnomalyDetector):
     _algorithm: ClassVar[str]
     _parameters: Parameters
+    _detector: Detector
+    _columns: Columns
     _timed: list[str]
     _one_row: OneRow | None
 

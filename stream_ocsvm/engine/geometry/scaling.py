@@ -135,5 +135,5 @@ def fix_space(s: Scales, m: Machine) -> None:
     for feature in range(s.features):
         s.origin[feature] = s.centre[feature] if is_centred else 0.0
         s.stretch[feature] = factor / s.scale[feature] if s.scale[feature] > 0 else 0.0
-        s.varying += s.deviation[feature] > 0
+        s.varying += s.deviation[feature] > 0 and s.scale[feature] > 0
     s.reach = lesser(REACH, math.pow(1e200, 0.5 / m.degree) * 1e-5) if m.kernel == POLY else REACH

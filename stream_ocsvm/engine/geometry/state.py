@@ -18,7 +18,7 @@ class Scales(Struct):
     deviation: Array = array("f8", "features")
     evidence: Array = array("f8", "features")
     scale: Array = array("f8", "features")  # 0 until a feature has been seen often enough
-    varying: int = integer()  # features with a deviation
+    varying: int = integer()  # features in use that have a deviation
 
     # A point enters the first machine's kernel as (x - origin) × stretch.
     origin: Array = array("f8", "features")

@@ -16,7 +16,7 @@ from .state import Scales, Shape
 RIDGE = 1e-3  # of a feature's variance: no relation counts as tighter than this
 LEAST_VARIANCE = 0.1  # in squared scales, so that a rare flag is no more than three deviations out
 NEW_VARIANCE = math.pi / 2  # of a normal feature, in squared scales
-CLIP = 1.0  # deviations past the usual length, at which a record's pull on the moments stops growing
+CLIP, CLIP_MARGIN = 1.2, 0.8  # a record's pull on the moments stops growing at this many usual lengths, and this more
 FAR_OUT = 4.0  # deviations
 LARGEST_RESCALING = 1e3
 
@@ -83,7 +83,7 @@ def imply(shape: Shape, feature: int) -> None:
 def learn_moments(shape: Shape, row: Array, weight: float) -> None:
     """Add the record at hand to the moments. `row` tells which of its values were missing."""
     length = math.sqrt(dot(shape.whitened, shape.whitened, shape.used))
-    pull = lesser((math.sqrt(shape.usual_length) + CLIP) / greater(length, 1e-9), 1.0)
+    pull = lesser((CLIP * math.sqrt(shape.usual_length) + CLIP_MARGIN) / greater(length, 1e-9), 1.0)
     shape.weight += weight
     for feature in range(shape.used):
         shape.spare[feature] = pull * (shape.tamed[feature] - shape.mean[feature])

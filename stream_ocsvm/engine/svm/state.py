@@ -19,6 +19,7 @@ class Machine(Struct):
     degree: int = integer(saved=False)
     coef0: float = number(saved=False)
     budget: int = integer(saved=False)
+    follows_drift: int = integer(saved=False)
     tol: float = number(saved=False)
     gamma: float = number()
 
@@ -29,7 +30,7 @@ class Machine(Struct):
     points: Array = array("f8", "features", "capacity")  # in the user's units
     placed: Array = array(REAL, "features", "capacity", saved=False)  # in the kernel's space, γ included
     weight: Array = array("f8", "capacity")
-    strain: Array = array("f8", "capacity")  # weight times distance, of the records that have joined it lately
+    strain: Array = array("f8", "capacity")  # weight × distance, of the records that joined it lately
     gap: Array = array(REAL, "capacity")  # a lower bound on the distance to the nearest other point
 
     # The dual, unnormalised: 0 ≤ alpha ≤ weight and Σ alpha = mass.

@@ -1,7 +1,8 @@
 """At most `budget` weighted points that stand for the stream.
 
 An arrival joins its nearest point or takes a slot, whichever moves less weight over less distance.
-The cost of joining adds up at that point, so a stream that drifts away gets a slot in the end.
+In an ensemble the costs of joining a point add up until they earn a slot, or its narrower kernels would
+lose sight of a stream that drifts away from its last point.
 Points stay where their records were. Centroids would shrink the summary toward its middle, and in
 many dimensions the scores would then creep upward faster than the calibration follows.
 """
@@ -69,8 +70,9 @@ def learn_query(m: Machine, weight: float) -> None:
     cost = weight * m.distance[closest] if m.size else HUGE
     slot = -1
     if cost > 0:
-        m.strain[closest] += cost
-        slot = m.size if m.size < m.budget else _free_slot(m, m.strain[closest])
+        if m.follows_drift:
+            m.strain[closest] = cost = m.strain[closest] + cost
+        slot = m.size if m.size < m.budget else _free_slot(m, cost)
     if slot >= 0:
         m.strain[closest] = m.strain[slot] = 0.0
         _insert(m, slot)
