@@ -74,7 +74,6 @@ def admit(m: Model, row: Array, interval: float) -> int:
         watch_for_run(own.calibration, own.score)
         disturbed |= is_disturbed(own.calibration)
     is_alert = decision_value(m) < 0
-    m.clock.alerts += is_alert
     if m.holding.adapt_after > 0 and m.is_calibrated:
         watch_for_surge(member(m, BULK).calibration, m.bulk.score)
     is_held = is_alert and is_over and (last_far >= BULK or disturbed)

@@ -37,11 +37,53 @@ def _write_verdict(job: Job, index: int, m: Model) -> None:
 
 
 @compiled
+def _judge(job: Job, index: int, m: Model, task: int) -> bool:
+    """Score a row, write its verdict and explain it if that is wanted. False if the model cannot place it."""
+    row = job.rows[index]
+    job.results[SCORE][index] = job.results[DECISION][index] = 0.0
+    job.results[EXCESS][index] = math.nan
+    if not m.is_warm and task != tasks.FIT:
+        return False
+    for number in range(m.members):
+        job.member_scores[number][index] = 0.0
+        if not locate(m, number, row):
+            return False
+        job.member_scores[number][index] = member(m, number).score
+    if m.is_warm:
+        _write_verdict(job, index, m)
+    return True
+
+
+@compiled
+def _explain(job: Job, index: int, m: Model) -> None:
+    explainer = explain(m, job.rows[index], job.expected[index], job.share[index])
+    if job.slack_rows and job.results[DECISION][index] < 0:
+        forgive(m, job, index, explainer)
+        _write_verdict(job, index, m)
+        for number in range(m.members):  # the record is learned or held as it really was
+            locate(m, number, job.rows[index])
+
+
+@compiled
+def _take_note(job: Job, index: int, m: Model, is_placed: bool) -> bool:
+    """Count a streamed row and sample it. Return whether it is to be learned."""
+    row, is_alert = job.rows[index], job.results[DECISION][index] < 0
+    job.results[INTERVAL][index] = interval = tick(m, job.times[index])
+    m.clock.alerts += is_alert
+    fate = admit(m, row, interval) if is_placed else LEARNED
+    if fate != HELD:
+        sample(m, row)
+    if is_placed and fate == LEARNED and not is_alert and m.members > 1:
+        note_extremes(m.ensemble.shape, m.bulk.machine.values)
+    return is_placed and fate == LEARNED
+
+
+@compiled
 def _learn(m: Model, row: Array, weight: float) -> None:
     for number in range(m.members):
         machine = member(m, number).machine
         learn_query(machine, weight)
-        if machine.size == machine.capacity < machine.budget:
+        if machine.size == machine.capacity < machine.budget and not m.request:
             m.request = state.MORE_POINTS
     if m.members > 1:
         learn_moments(m.ensemble.shape, row, m.unit)
@@ -94,53 +136,31 @@ def run(address: int, task: int, start: int, real: float) -> float:
     request that Python was interrupted in serving is made again.
     """
     job = open_job(address, real)
-    is_streaming = tasks.LEARN <= task <= tasks.MONITOR_ALL
-    for index in range(start, job.count if task <= tasks.FIT else 1):
-        m, row = open_model(job.models[index], real), job.rows[index]
-        is_due = task > tasks.FIT
-        if not is_due:
-            job.cursor = job.asking = index
-            if not m.request and m.features < job.width:
-                m.request = state.MORE_FEATURES
-            if m.request:
-                return math.nan
+    if task > tasks.FIT:
+        _maintain(job, open_model(job.models[0], real), task)
+        return 0.0
+    for index in range(start, job.count):
+        m = open_model(job.models[index], real)
+        job.cursor = job.asking = index
+        if not m.request and m.features < job.width:
+            m.request = state.MORE_FEATURES
+        if m.request:
+            return math.nan
 
-            job.results[SCORE][index] = job.results[DECISION][index] = 0.0
-            job.results[EXCESS][index] = math.nan
-            is_alert, is_located = False, m.is_warm or task == tasks.FIT
-            for number in range(m.members):
-                is_located = is_located and locate(m, number, row)
-                job.member_scores[number][index] = member(m, number).score
-            if is_located and m.is_warm:
-                _write_verdict(job, index, m)
-                is_alert = job.results[DECISION][index] < 0
-                if task == tasks.EXPLAIN or task == tasks.MONITOR_ALL or (is_alert and task == tasks.MONITOR):
-                    explainer = explain(m, row, job.expected[index], job.share[index])
-                    if job.slack_rows and is_alert:
-                        forgive(m, job, index, explainer)
-                        _write_verdict(job, index, m)
-                        for number in range(m.members):  # the record is learned or held as it really was
-                            locate(m, number, row)
+        is_placed = _judge(job, index, m, task)
+        is_alert = job.results[DECISION][index] < 0
+        if is_placed and (task == tasks.EXPLAIN or task == tasks.MONITOR_ALL or (is_alert and task == tasks.MONITOR)):
+            _explain(job, index, m)
+        if task < tasks.LEARN:
+            continue
 
-            is_learned = is_located and task == tasks.FIT
-            if is_streaming:
-                job.results[INTERVAL][index] = interval = tick(m, job.times[index])
-                fate = admit(m, row, interval) if is_located else LEARNED
-                is_learned = is_located and fate == LEARNED
-                if fate != HELD:
-                    sample(m, row)
-                if is_learned and not is_alert and m.members > 1:
-                    note_extremes(m.ensemble.shape, m.bulk.machine.values)
-            elif is_learned:
-                m.scales.sampled += 1
-            if is_learned:
-                _learn(m, row, m.unit if is_streaming else m.unit * job.weight)
-            is_due = (
-                m.is_warm and task >= tasks.LEARN and (m.scales.sampled >= m.refresh_period or m.unit > HEAVIEST_UNIT)
-            )
-        if is_due:
+        if task == tasks.FIT:
+            m.scales.sampled += is_placed
+        if is_placed if task == tasks.FIT else _take_note(job, index, m, is_placed):
+            _learn(m, job.rows[index], m.unit * job.weight)
+        if m.is_warm and (m.scales.sampled >= m.refresh_period or m.unit > HEAVIEST_UNIT):
             _maintain(job, m, task)
-        if m.request and task <= tasks.FIT:
+        if m.request:
             job.cursor = index + 1
             return math.nan
     return job.results[SCORE][max(job.count - 1, 0)]

@@ -43,8 +43,8 @@ def warnings_of(model: Model, names: Sequence[str]) -> dict[str, str]:
         name = f"{names[widest]!r:.80}" if widest < len(names) else "one feature"
         remedy = "" if model.members > 1 else "use `algorithm=ensemble`, "
         found["cannot_alert"] = (
-            f"It cannot alert on most fields: the long tail of {name} has swallowed the threshold, so another must move "
-            f"by {deviations:.0f} times its usual deviation. To mend that, {remedy}watch its logarithm, or leave it out "
-            "with `ignore`."
+            f"It cannot alert on most fields: the long tail of {name} has swallowed the threshold, so another "
+            f"must move by {deviations:.0f} times its usual deviation. To mend that, {remedy}watch its logarithm, "
+            "or leave it out with `ignore`."
         )
     return found

@@ -57,4 +57,4 @@ class HealthCheck:
             key = "" if warning.key is None else f" of the key {warning.key!r:.80}"
             view = f" for the view {warning.view!r}" if len(self._views) > 1 else ""
             tally = f" This has been so for {count:,} keys; inspect lists them." if count >= MOST_LOGGED else ""
-            log.warning("The model%s%s: %s%s", key, view, warning.message, tally)
+            log.warning("Check the model%s%s. %s%s", key, view, warning.message, tally)

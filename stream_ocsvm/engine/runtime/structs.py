@@ -132,7 +132,7 @@ def _copy_contents(source: Array, old: Plan, target: Array, new: Plan) -> None:
 
 def _exported(block: memoryview, plan: Plan) -> dict[str, Any]:
     header = block[: 8 * len(plan.fields)]
-    scalars = {"i8": header.cast("q"), "f8": header.cast("d")}
+    scalars: dict[str, Any] = {"i8": header.cast("q"), "f8": header.cast("d")}
     saved: dict[str, Any] = {}
     for name, field in plan.fields.items():
         if not field.saved:

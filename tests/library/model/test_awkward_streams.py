@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from stream_ocsvm import SVDD, OneClassSVM
+from stream_ocsvm import SVDD, OneClassEnsemble, OneClassSVM
 from tests.library.samples import KERNELS, as_dicts, gaussian
 
 ORDINARY_ANOMALIES = 10 * np.vstack([np.eye(3), -np.eye(3)])
@@ -20,7 +20,7 @@ BOUNDED = {
 }
 
 
-@pytest.fixture(params=[OneClassSVM, SVDD])
+@pytest.fixture(params=[OneClassSVM, SVDD, OneClassEnsemble])
 def model(request):
     return request.param()
 
@@ -63,14 +63,15 @@ def test_any_change_in_a_constant_field_is_noticed_and_a_larger_one_more(model, 
 @pytest.mark.parametrize("is_fitted", [False, True], ids=["cold", "fitted"])
 @pytest.mark.parametrize("alert_rate", [0.01, 0.001])
 @pytest.mark.parametrize("name", BOUNDED)
-def test_a_bounded_stream_is_quiet_before_and_after_its_outages(name, alert_rate, is_fitted):
-    model, rows = OneClassSVM(alert_rate=alert_rate), BOUNDED[name][:, None].copy()
+@pytest.mark.parametrize("kind", [OneClassSVM, OneClassEnsemble])
+def test_a_bounded_stream_is_quiet_before_and_after_its_outages(kind, name, alert_rate, is_fitted):
+    model, rows = kind(alert_rate=alert_rate), BOUNDED[name][:, None].copy()
     if is_fitted:
         model.fit(rows[:2000])
     assert_alerts_on_outages_alone(model, rows)
 
 
-def test_a_lone_anomaly_leaves_no_trace_that_would_make_a_constant_stream_alert():
+def test_a_lone_anomaly_does_not_make_a_constant_stream_alert():
     # A small nu makes one record a large share of the dual, more than the threshold's margin.
     assert_alerts_on_outages_alone(OneClassSVM(nu=0.05), BOUNDED["constant"][:, None].copy())
 
@@ -81,9 +82,11 @@ def test_a_ball_of_dot_products_is_quiet_on_a_few_valued_stream(name, kernel):
     assert_alerts_on_outages_alone(SVDD(kernel=kernel), BOUNDED[name][:, None].copy())
 
 
-@pytest.mark.parametrize("kernel", ["laplacian", "rbf"])
-def test_scores_keep_rising_with_distance(kernel):
-    model = OneClassSVM(kernel=kernel).fit(gaussian(2000))
+@pytest.mark.parametrize(
+    "untrained", [OneClassSVM(), OneClassSVM(kernel="rbf"), OneClassEnsemble()], ids=["laplacian", "rbf", "ensemble"]
+)
+def test_scores_keep_rising_with_distance(untrained):
+    model = untrained.clone().fit(gaussian(2000))
     scores = model.score_many([[distance, 0, 0] for distance in (0, 10, 100, 1000, 1e6, 1e12, 1e100, 1e300)])
     assert np.isfinite(scores).all()
     assert (np.diff(scores) > 0).all()
@@ -161,7 +164,8 @@ def test_a_new_field_is_taken_in_without_a_flood(warm, centre, spread):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("nu", [0, 1])
-def test_the_ends_of_nu_give_a_finite_model(model, kernel, nu):
-    model = model.clone({"kernel": kernel, "nu": nu})
+@pytest.mark.parametrize("kind", [OneClassSVM, SVDD])
+def test_the_ends_of_nu_give_a_finite_model(kind, kernel, nu):
+    model = kind(kernel=kernel, nu=nu)
     assert np.isfinite(model.score_learn_many(gaussian(1500) + 5)).all()
     assert model.alpha_.sum() == pytest.approx(1)

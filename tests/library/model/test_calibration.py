@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from stream_ocsvm import SVDD, OneClassSVM
+from stream_ocsvm import SVDD, OneClassEnsemble, OneClassSVM
 from tests.library.samples import NEW_YEAR, gaussian
+from tests.scenarios.streams import wandering
 
 STREAMS = {
     "gaussian": lambda rng, shape: rng.normal(size=shape),
@@ -14,6 +15,8 @@ STREAMS = {
 }
 DUE_ALERTS = 100  # enough that chance alone stays well within a factor of two
 
+both_kinds = pytest.mark.parametrize("kind", [OneClassSVM, OneClassEnsemble])
+
 
 def assert_near(decisions, rate):
     assert 0.5 <= np.mean(decisions < 0) / rate <= 2
@@ -21,9 +24,17 @@ def assert_near(decisions, rate):
 
 @pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize("rate", [1e-2, 1e-3, 1e-4])
-def test_the_realised_rate_is_within_a_factor_of_two(stream, rate):
+@both_kinds
+def test_the_realised_rate_is_within_a_factor_of_two(kind, stream, rate):
     rows = STREAMS[stream](np.random.default_rng(1), (max(int(DUE_ALERTS / rate), 50_000), 4))
-    assert_near(OneClassSVM(alert_rate=rate).score_learn_many(rows).decision, rate)
+    assert_near(kind(alert_rate=rate).score_learn_many(rows).decision, rate)
+
+
+@both_kinds
+@pytest.mark.parametrize(("width", "correlation", "count"), [(1, 0.99, 500_000), (4, 0.99, 500_000), (100, 0, 100_000)])
+def test_the_rate_holds_on_streams_that_wander_or_are_wide(kind, width, correlation, count):
+    rows = wandering(np.random.default_rng(3), count, width, correlation)
+    assert_near(kind().score_learn_many(rows).decision, 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -36,18 +47,20 @@ def test_the_rate_holds_with_other_kernels(kind, kernel):
 
 @pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize("rate", [1e-2, 1e-3])
-def test_after_fit_the_rate_is_right_from_the_first_record(stream, rate):
+@both_kinds
+def test_after_fit_the_rate_is_right_from_the_first_record(kind, stream, rate):
     rng = np.random.default_rng(2)
-    model = OneClassSVM(alert_rate=rate).fit(STREAMS[stream](rng, (20_000, 4)))
+    model = kind(alert_rate=rate).fit(STREAMS[stream](rng, (20_000, 4)))
     assert_near(model.decision_many(STREAMS[stream](rng, (100_000, 4))), rate)
     assert_near(model.score_learn_many(STREAMS[stream](rng, (int(DUE_ALERTS / rate), 4))).decision, rate)
 
 
 @pytest.mark.parametrize("step", [30, 300])
-def test_a_rate_in_time_gives_as_many_alerts_a_day_at_any_pace(step):
+@both_kinds
+def test_a_rate_in_time_gives_as_many_alerts_a_day_at_any_pace(kind, step):
     days = 100
     times = NEW_YEAR + np.arange(0, days * 86_400, step)
-    decisions = OneClassSVM(alert_rate="1/day").score_learn_many(gaussian(len(times)), times).decision
+    decisions = kind(alert_rate="1/day").score_learn_many(gaussian(len(times)), times).decision
     assert 0.5 * days <= np.sum(decisions < 0) <= 2 * days
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stream_ocsvm import SVDD, OneClassSVM, load
+from stream_ocsvm import SVDD, OneClassEnsemble, OneClassSVM, load
 from tests.library.samples import NEW_YEAR, as_dicts, eventful, in_batches
 
 ROWS = eventful()
@@ -18,6 +18,8 @@ MODELS = {
     "hard margin": OneClassSVM(nu=0, kernel="rbf", budget=20, adapt_after=200, alert_rate=None),
     "growing summary": OneClassSVM(budget=300, warmup=20, adapt_after=0, half_life=100),
     "linear ball": SVDD(kernel="linear", budget=30, adapt_after=200),
+    "ensemble": OneClassEnsemble(adapt_after=200),
+    "growing ensemble in time": OneClassEnsemble(budget=200, warmup=20, adapt_after="30m", alert_rate="1/h"),
     "in time": OneClassSVM(half_life="2h", adapt_after="30m", alert_rate="1/h"),
 }
 
@@ -86,6 +88,7 @@ def test_a_copied_model_continues_bit_for_bit(model, reference, duplicate):
     np.testing.assert_array_equal(batched(model, 101, duplicate), reference)
 
 
+@pytest.mark.filterwarnings("ignore:The second argument of fit")
 def test_fit_forgets_what_came_before(model):
     fresh = model.clone().fit(ROWS[:500], TIMES[:500])
     model.learn_many(as_dicts(ROWS[-700:]), TIMES[-700:])

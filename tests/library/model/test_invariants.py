@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_ocsvm import SVDD, OneClassSVM
+from stream_ocsvm import SVDD, Monitor, OneClassEnsemble, OneClassSVM
 from tests.library.model.oracles import kernel_of
-from tests.library.samples import KERNELS
+from tests.library.samples import KERNELS, as_dicts
 
 TOLERANCE = 1e-3
 ROUNDING = 1e-5  # of the largest kernel value, which float32 holds
@@ -85,3 +85,36 @@ def test_any_floats_at_all_leave_the_dual_feasible_and_the_verdicts_finite(model
         assert np.isfinite(model.score_learn_many(rows)).all()
         if model.is_warm_:
             assert_feasible(model)
+
+
+ENSEMBLES = {
+    "budget": st.sampled_from([2, 5, 40, 140]),
+    "half_life": st.sampled_from([None, 2, 50]),
+    "adapt_after": st.sampled_from([0, 3, 100, None]),
+    "alert_rate": st.sampled_from([0.001, 0.3]),
+    "warmup": st.sampled_from([0, 3, 40]),
+}
+
+
+@repeatable
+@given(st.builds(OneClassEnsemble, **ENSEMBLES), arrivals(st.floats()))
+def test_any_floats_at_all_leave_each_member_feasible_and_the_reasons_finite(model, runs):
+    for rows in runs:
+        assert np.isfinite(model.score_learn_many(rows)).all()
+        explanation = model.explain_one(dict(enumerate(runs[-1][0])))
+        assert np.isfinite([list(cause.values()) for cause in explanation.values()]).all()
+    for member in model.members_.values() if model.is_warm_ else ():
+        assert_feasible(member)
+
+
+@settings(repeatable, max_examples=40)
+@given(st.fixed_dictionaries(ENSEMBLES), st.integers(0, 1000))
+def test_the_members_stay_solved_as_fields_come_and_go_and_values_are_forgiven(parameters, seed):
+    rng, monitor = np.random.default_rng(seed), Monitor(**parameters, tolerance={"f1": 2}, direction={"f0": "up"})
+    for width in rng.choice([1, 3, 130], size=4):
+        rows = rng.lognormal() * rng.standard_t(2, (rng.integers(30, 150), width)) + rng.normal(0, 5)
+        rows[:, 1:][rng.random(rows[:, 1:].shape) < 0.1] = np.nan
+        assert np.isfinite(monitor.process(as_dicts(rows, [f"f{n}" for n in range(width)])).decision).all()
+    for member in monitor.estimator().members_.values():
+        assert_feasible(member)
+        assert_optimal(member)

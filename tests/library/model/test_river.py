@@ -7,13 +7,13 @@ import pytest
 from river import anomaly, base, checks, compose, datasets, evaluate, metrics, preprocessing
 from sklearn.metrics import roc_auc_score
 
-from stream_ocsvm import SVDD, InputError, OneClassSVM, SettingsError, SettingsMismatch
+from stream_ocsvm import SVDD, InputError, OneClassEnsemble, OneClassSVM, SettingsError, SettingsMismatch
 from tests.library.samples import NEW_YEAR, as_dicts, gaussian, shuttle
 
 RECORDS = as_dicts(gaussian(3000))
 NORMAL, ODD = {"a": 0.1, "b": 0.0, "c": -0.2}, {"a": 0.1, "b": 15.0, "c": -0.2}
 
-pytestmark = pytest.mark.parametrize("kind", [OneClassSVM, SVDD])
+pytestmark = pytest.mark.parametrize("kind", [OneClassSVM, SVDD, OneClassEnsemble])
 
 
 def taught(model, records=RECORDS):
@@ -84,8 +84,9 @@ def test_progressive_validation_with_the_rolling_auc_is_the_exact_auc(kind, wrap
 
 
 def test_a_clone_has_the_parameters_and_none_of_the_learning(kind):
-    clone = taught(kind(nu=0.2, kernel="rbf", alert_rate=None)).clone({"budget": 7})
-    assert (clone.nu, clone.kernel, clone.alert_rate, clone.budget) == (0.2, "rbf", None, 7)
+    given = {"half_life": None} if kind is OneClassEnsemble else {"nu": 0.2, "kernel": "rbf", "alert_rate": None}
+    clone = taught(kind(**given)).clone({"budget": 7})
+    assert {name: getattr(clone, name) for name in [*given, "budget"]} == given | {"budget": 7}
     assert not clone.is_warm_
     assert len(taught(clone).points_) == 7
 
@@ -109,7 +110,9 @@ def test_mutating_the_alert_rate_takes_effect_and_keeps_what_was_learned(kind):
     assert model.clone().alert_rate == pickle.loads(pickle.dumps(model)).alert_rate == 0.02
 
 
-@pytest.mark.parametrize(("name", "value", "error"), [("nu", 0.1, SettingsMismatch), ("alert_rate", 7, SettingsError)])
+@pytest.mark.parametrize(
+    ("name", "value", "error"), [("budget", 9, SettingsMismatch), ("alert_rate", 7, SettingsError)]
+)
 def test_an_assignment_that_cannot_take_effect_is_refused(kind, name, value, error):
     model = kind()
     with pytest.raises(error, match=name):

@@ -1,0 +1,37 @@
+"""With its default settings the monitor's model finds plain faults, and is quiet when nothing is wrong."""
+
+import numpy as np
+import pytest
+
+from stream_ocsvm import OneClassEnsemble
+from tests.library.samples import NEW_YEAR, gaussian
+from tests.scenarios.streams import MINUTES, PLAIN, QUIET
+
+five_seeds = pytest.mark.parametrize("seed", range(5))
+
+
+@five_seeds
+@pytest.mark.parametrize("name", PLAIN)
+def test_lone_anomalies_alert_and_little_else_does(name, seed):
+    rows, planted = PLAIN[name](np.random.default_rng(seed))
+    is_alert = OneClassEnsemble().score_learn_many(rows).decision < 0
+    assert is_alert[planted].mean() >= 0.9
+    assert np.delete(is_alert, planted)[4000:].mean() <= 0.003
+
+
+@five_seeds
+@pytest.mark.parametrize("name", QUIET)
+def test_a_stream_with_nothing_wrong_is_quiet_in_its_second_half(name, seed):
+    rows = QUIET[name](np.random.default_rng(seed))
+    assert np.mean(OneClassEnsemble().score_learn_many(rows).decision[len(rows) // 2 :] < 0) <= 0.005
+
+
+@pytest.mark.parametrize("place", [0, 100, 9000])
+@pytest.mark.parametrize("date", [4_102_444_800, 0], ids=["2100", "1970"])
+@pytest.mark.parametrize("is_fitted", [False, True])
+def test_one_wrong_date_does_not_multiply_a_rate_in_time(date, place, is_fitted):
+    rows, times, model = gaussian(len(MINUTES), 2), NEW_YEAR + 60 * MINUTES, OneClassEnsemble(alert_rate="1/day")
+    times[place], start = date, 10_000 * is_fitted
+    if is_fitted:
+        model.fit(rows[:start], times[:start])
+    assert 10 <= np.sum(model.score_learn_many(rows[start:], times[start:]).decision < 0) <= 75
