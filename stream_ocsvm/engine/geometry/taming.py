@@ -48,6 +48,7 @@ def in_modes(shape: Shape, feature: int, value: float) -> float:
 
 @compiled
 def note_extremes(shape: Shape, values: Array) -> None:
+    """Only records that do not alert come here, or a few anomalies would hide the next."""
     for feature in range(shape.features):
         distance = values[feature] - shape.centre[feature]
         first, distance = EXTREMES * int(distance > 0), abs(distance)
@@ -94,7 +95,9 @@ def fix_taming(shape: Shape, s: Scales, gamma: float) -> None:
             knee = clamp(KNEE_PER_EDGE * shape.edge[side][feature] * per_scale, LEAST_KNEE, REACH)
             shape.inside[side][feature] = clamp(shape.edge[side][feature] * per_scale, 0.5 * LEAST_KNEE, REACH)
             reach = lesser(shape.extremes[EXTREMES * side + EXTREMES - 1][feature] * per_scale, REACH) / knee
-            shape.knee[side][feature] = knee if reach > HEAVY else HUGE
-            shape.power[side][feature] = math.log(TAMED) / math.log(greater(reach, HEAVY))
+            # Taming ends only where it makes no difference. Sooner, the tail's scores would leap.
+            is_tamed = reach > (TAMED if 0 < shape.knee[side][feature] < HUGE else HEAVY)
+            shape.knee[side][feature] = knee if is_tamed else HUGE
+            shape.power[side][feature] = math.log(TAMED) / math.log(reach) if is_tamed else 1.0
         for rank in range(2 * EXTREMES):
             shape.extremes[rank][feature] *= fading

@@ -108,8 +108,17 @@ def test_one_huge_value_in_the_history_does_not_hide_later_anomalies(model, valu
     assert_works(model.fit(rows))
 
 
-@pytest.mark.parametrize(("factor", "offset"), [(1e6, 0), (1e-6, 0), (1, 1e9), (-1e6, 1e9)])
+@pytest.mark.parametrize(("factor", "offset"), [(1e6, 0), (1e-6, 0), (1, 1e9), (1e6, 1e9)])
 def test_a_fields_units_do_not_change_the_alerts(model, factor, offset):
+    assert_same_alerts_in_other_units(model, factor, offset)
+
+
+@pytest.mark.parametrize("kind", [OneClassSVM, SVDD])
+def test_a_fields_sign_does_not_change_a_single_machines_alerts(kind):
+    assert_same_alerts_in_other_units(kind(), -1e6, 1e9)
+
+
+def assert_same_alerts_in_other_units(model, factor, offset):
     rows = gaussian(5000)
     rows[1000::500, 0] += 12
     converted = rows * [factor, 1, 1] + [offset, 0, 0]

@@ -50,7 +50,8 @@ def test_the_rate_holds_with_other_kernels(kind, kernel):
 @both_kinds
 def test_after_fit_the_rate_is_right_from_the_first_record(kind, stream, rate):
     rng = np.random.default_rng(2)
-    model = kind(alert_rate=rate).fit(STREAMS[stream](rng, (20_000, 4)))
+    thresholds = 3 if kind is OneClassEnsemble else 1  # each needs its share of the history's alerts
+    model = kind(alert_rate=rate).fit(STREAMS[stream](rng, (20_000 * thresholds, 4)))
     assert_near(model.decision_many(STREAMS[stream](rng, (100_000, 4))), rate)
     assert_near(model.score_learn_many(STREAMS[stream](rng, (int(DUE_ALERTS / rate), 4))).decision, rate)
 
