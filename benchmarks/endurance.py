@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics.pairwise import laplacian_kernel
 
-from stream_ocsvm import OneClassSVM
+from stream_ocsvm import OneClassEnsemble, OneClassSVM
 
 from .meters import in_new_process, resident_megabytes
 from .page import table
@@ -27,7 +27,7 @@ def kkt_violation(model: OneClassSVM) -> float:
 
 
 def _run() -> list[list[str]]:
-    model, rng, rows, done = OneClassSVM(), np.random.default_rng(0), [], 0
+    model, rng, rows, done = OneClassEnsemble(), np.random.default_rng(0), [], 0
     for millions in CHECKPOINTS:
         starts, alerts, worst = range(done, millions * 1_000_000, BATCH), 0, 0.0
         for first in starts:

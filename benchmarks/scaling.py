@@ -50,6 +50,7 @@ def section() -> str:
     loads = {
         "10 features, budget 128, one key, 500,000 records": Load(),
         "100 features": Load(features=100),
+        "1,000 features": Load(features=1000, records=2 * BATCH),
         "budget 1,280": Load(budget=1280),
         "5 million records": Load(records=5_000_000),
         "100 keys": Load(keys=100),

@@ -39,7 +39,7 @@ def full_generation(rate: float) -> int:
 
 
 @compiled
-def _cluster(c: Calibration) -> float:
+def _chance_run(c: Calibration) -> float:
     """The length of a run of alerts that comes by chance."""
     return greater(CLUSTER_SHARE * lesser(c.correlation_time, LONGEST_CORRELATION), 1.0)
 
@@ -54,7 +54,7 @@ def observe(c: Calibration, score: float) -> None:
     c.spread += share * (abs(clipped - c.typical_score) - c.spread)
     c.jump += share * ((abs(clipped - c.previous) if c.seen > 1 else 0.0) - c.jump)
     c.previous = clipped
-    c.recent += (score - c.recent) / _cluster(c)
+    c.recent += (score - c.recent) / _chance_run(c)
     if c.stride > 1 and c.seen % c.stride:
         return
     tail, slot = c.young_tail, min(c.young_count, TAIL_ROOM - 1)
@@ -70,7 +70,7 @@ def observe(c: Calibration, score: float) -> None:
         c.old_count, c.young_count = c.young_count, 0
         c.generation = min(GENERATION_GROWTH * c.old_count, full_generation(c.rate))
         # A wandering stream needs a longer memory, not more scores.
-        c.stride = min(int(_cluster(c)), c.seen // c.generation)
+        c.stride = min(int(_chance_run(c)), c.seen // c.generation)
 
 
 @compiled
@@ -133,7 +133,7 @@ def place_threshold(c: Calibration, rate: float, jitter: float, relative_jitter:
     c.tail_floor = c.tail[count]
     shape, scale = _fit_pareto(c, count)
     alerts = rate * scores
-    runs = lesser(alerts, rate * c.seen / _cluster(c))
+    runs = lesser(alerts, rate * c.seen / _chance_run(c))
     rarity = count / alerts * (1.0 + 1.0 / greater(runs, 0.1))
     threshold = c.tail_floor + _pareto_excess(shape, scale, rarity)
     # Scores that come in clumps fit no Pareto curve, so their own ranks bound it on both sides.
