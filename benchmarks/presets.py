@@ -52,6 +52,7 @@ def _run(name: str, records: list[dict[str, Any]]) -> Monitor:
 
 def _kilobytes_a_key(name: str, fields: int) -> float:
     """What more keys add, so that what a monitor needs once is left out."""
+    _run(name, _records(WARM_RECORDS, fields, 300))  # loads the engine
     sizes = []
     for keys in (KEYS, 2 * KEYS):
         records = _records(keys * WARM_RECORDS, fields, 300, keys)

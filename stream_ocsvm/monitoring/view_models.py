@@ -103,7 +103,7 @@ class ViewModels:
             when = (None if column is None else column[piece] for column in (seconds, offsets))
             features = self._features([stream], owners, rows[piece], *when)
             own = self._rows_for(view, features)
-            [usable] = np.isfinite(own).any(axis=1).nonzero()
+            usable = np.flatnonzero(np.isfinite(own).any(axis=1))
             seen[count : count + len(usable)] = own[usable]
             if features.seconds is not None:
                 times[count : count + len(usable)] = features.seconds[usable]
@@ -175,7 +175,7 @@ class ViewModels:
 
     def accept(self, stream: KeyState, evidences: Iterable[Evidence]) -> None:
         """Make the records that left this evidence normal at once."""
-        forecaster = stream.context and stream.context.forecaster
+        forecaster = stream.context.forecaster if stream.context else None
         is_adopted = forecaster is not None and forecasts.accept(forecaster)
         by_view = zip(*evidences, strict=True)
         for view, detector, seen in zip(self._settings.views, stream.detectors, by_view, strict=False):

@@ -6,7 +6,7 @@ Each field is forecast in three ways, called its tracks:
     DEPARTURE   the value, from its level and trend and from earlier days and weeks
     MOVEMENT    the logarithm of its mean change from record to record, from what that usually is
 
-A track's error goes down or up, and each of the two sides has a unit of its own.
+Time is local, and is cut into slots of ten minutes, blocks of half an hour, hours and quarters of a day.
 """
 
 from stream_ocsvm.engine.runtime.structs import Array, Struct, array, integer, number
@@ -125,7 +125,7 @@ class ForecastJob(Struct):
     times: Array = array("f8", "room")  # a key that has never had a time gets made-up ones
     offsets: Array = array("f8", "room")
     rows: Array = array("f8", "room", "width")
-    scratch: Array = array("f8", QUARTERS)
+    scratch: Array = array("f8", FIRST_RECORDS)
     trial: Array = array("f8", CANDIDATES)
     weight: Array = array("f8", CANDIDATES)
 

@@ -12,7 +12,7 @@ def clip(value: float, limit: float) -> float:
 
 
 @compiled
-def sort(values: Array, count: int) -> None:
+def _sort(values: Array, count: int) -> None:
     """Sort a handful of values. It has no branch that depends on them, which is quicker than stopping early."""
     for end in range(1, count):
         moving = values[end]
@@ -23,7 +23,14 @@ def sort(values: Array, count: int) -> None:
 
 
 @compiled
+def keep_highest(highest: Array, count: int, value: float) -> None:
+    """Offer a value to the few highest so far, which are in falling order."""
+    for place in range(count):
+        highest[place], value = greater(highest[place], value), lesser(highest[place], value)
+
+
+@compiled
 def median(values: Array, count: int) -> float:
     """Reorders `values`."""
-    sort(values, count)
+    _sort(values, count)
     return 0.5 * float(values[count // 2] + values[(count - 1) // 2])

@@ -103,14 +103,16 @@ def _departure(f: Forecaster, field: int, value: float, least: float) -> tuple[f
 @compiled
 def _settle(f: Forecaster, field: int, value: float, least: float) -> None:
     """Adopt an excursion that an operator has accepted, or undo a shift that turns out to have been an outage."""
+    if not f.is_accepted[field] and f.clock >= f.shift_expires[field]:
+        return
+    track, shift, departure = TRACKS * field + JUMP, f.shift[field], value - f.baseline[field]
+    usual_range = USUAL * noise(f, track, f.slot[field], f.errors_seen[track], least)
     if f.is_accepted[field]:
         f.is_accepted[field] = 0.0
-        adopt(f, field, f.excursion_level[field], f.excursion_movement[field])
-    elif f.clock < f.shift_expires[field]:
-        track, shift = TRACKS * field + JUMP, f.shift[field]
-        usual = noise(f, track, f.slot[field], f.errors_seen[track], least)
-        is_back = abs(value - f.baseline[field] + shift) < 0.25 * abs(shift)
-        if is_back and abs(value - f.quick_level[field]) > greater(USUAL * usual, 0.5 * abs(shift)):
+        if abs(value - f.excursion_level[field]) < abs(departure) + usual_range:  # or else it has just recovered
+            adopt(f, field, f.excursion_level[field], f.excursion_movement[field])
+    elif abs(departure + shift) < 0.25 * abs(shift):
+        if abs(value - f.quick_level[field]) > greater(usual_range, 0.5 * abs(shift)):
             adopt(f, field, value, f.lasting_movement[field])
             f.shift_expires[field] = -math.inf
 
@@ -123,6 +125,13 @@ def _write_range(
     job.high[index][field] = expected + USUAL * unit_of(f, TRACKS * field + track, True, usual)
     job.low[index][field] = greater(low, 0.0) if f.lowest[field] >= 0 and expected >= 0 else low
     job.expected[index][field] = expected
+
+
+@compiled
+def _write_missed_range(job: ForecastJob, index: int, field: int, value: float, size: float) -> None:
+    """A job counts as run if its jump is within half of the usual one."""
+    job.expected[index][field] = expected = value + size
+    job.low[index][field], job.high[index][field] = expected - 0.5 * abs(size), expected + 0.5 * abs(size)
 
 
 @compiled
@@ -175,12 +184,9 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, field: int, value: float
     if f.missed_records[field] > 0:
         f.missed_records[field] -= 1
         if abs(oddness) < FAR:
-            size = f.missed_size[field]
-            oddity, oddness = MISSED_JOB, math.copysign(MISSED_UNITS, -size)
+            oddity, oddness = MISSED_JOB, math.copysign(MISSED_UNITS, -f.missed_size[field])
             square = 0.5 * oddness * oddness
-            job.expected[index][field] = value + size
-            job.low[index][field] = value + size - 0.5 * abs(size)
-            job.high[index][field] = value + size + 0.5 * abs(size)
+            _write_missed_range(job, index, field, value, f.missed_size[field])
 
     surprise = KNEE * math.log(1.0 + square / KNEE)
     f.surprise[field] += SMOOTHING * (surprise - f.surprise[field])
@@ -209,7 +215,7 @@ def run(address: int) -> None:
                     turn_slot(job, f, field, slot, value)
                 f.slot[field] = slot
                 _judge(job, index, f, field, value, interval)
-            elif f.seen[field] >= 1:
+            else:
                 f.first_values[field][int(f.seen[field]) - 1] = value
                 if f.seen[field] == FIRST_RECORDS:
                     start(job, f, field, slot)

@@ -31,7 +31,7 @@ from .forecaster import (
     Forecaster,
     ForecastJob,
 )
-from .ranks import median, sort
+from .ranks import keep_highest, median
 
 ERRORS_AVERAGED = 5000.0  # but those of a day at least, and of two weeks at most
 RECENCY = 2.5  # a young mean favours its latest errors, since the forecasts improve
@@ -152,7 +152,8 @@ def recall_timely_reach(job: ForecastJob, f: Forecaster, field: int, track: int)
 def recall_daily_reach(job: ForecastJob, f: Forecaster, track: int) -> None:
     """Find what bursts reached in four quarters of a day in the last week."""
     for side in range(2):
+        for place in range(DAILY_RANK):
+            job.scratch[place] = 0.0
         for quarter in range(QUARTERS):
-            job.scratch[quarter] = f.quarter_peaks[track][2 * quarter + side]
-        sort(job.scratch, QUARTERS)
-        f.daily_reach[track][side] = job.scratch[QUARTERS - DAILY_RANK]
+            keep_highest(job.scratch, DAILY_RANK, 1.0 * f.quarter_peaks[track][2 * quarter + side])
+        f.daily_reach[track][side] = job.scratch[DAILY_RANK - 1]

@@ -93,6 +93,13 @@ def test_an_accepted_shift_is_normal_at_once_and_the_next_one_alerts(before):
     assert monitor.process(records(5, 1600 + before, level=2700)).alerts == 5
 
 
+def test_accepting_an_outage_that_has_just_ended_does_not_make_the_recovery_alert():
+    monitor = trained()
+    monitor.process([*records(30, 1000, level=2000), *records(1, 1030)])
+    monitor.accept(None)
+    assert monitor.process(records(100, 1031, seed=1)).alerts == 0
+
+
 @pytest.mark.parametrize(("adapt_after", "alerts"), [("2h", 24), ("5m", 20), (50, 50), (None, 200)])
 def test_a_shift_alerts_until_adapt_after(adapt_after, alerts):
     assert trained(adapt_after=adapt_after).process(records(200, 1000, level=5000)).alerts == alerts
