@@ -111,10 +111,11 @@ def _settle(f: Forecaster, field: int, value: float, least: float) -> None:
         f.is_accepted[field] = 0.0
         if abs(value - f.excursion_level[field]) < abs(departure) + usual_range:  # or else it has just recovered
             adopt(f, field, f.excursion_level[field], f.excursion_movement[field])
-    elif abs(departure + shift) < 0.25 * abs(shift):
-        if abs(value - f.quick_level[field]) > greater(usual_range, 0.5 * abs(shift)):
-            adopt(f, field, value, f.lasting_movement[field])
-            f.shift_expires[field] = -math.inf
+        return
+    is_back = abs(departure + shift) < 0.25 * abs(shift)
+    if is_back and abs(value - f.quick_level[field]) > greater(usual_range, 0.5 * abs(shift)):
+        adopt(f, field, value, f.lasting_movement[field])
+        f.shift_expires[field] = -math.inf
 
 
 @compiled
