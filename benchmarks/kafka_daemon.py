@@ -32,7 +32,7 @@ from stream_ocsvm_connectors.kafka.client_options import CONSUMER
 from stream_ocsvm import Monitor
 from tests.connectors.kafka.brokers import Cluster
 from tests.connectors.kafka.daemons import Daemon
-from tests.connectors.kafka.pipeline import DELIVERIES, Pipeline
+from tests.connectors.kafka.pipeline import DELIVERIES, QUICK_GROUP, Pipeline
 from tests.connectors.kafka.waiting import wait_until
 
 from .meters import in_new_process
@@ -43,7 +43,8 @@ ALGORITHMS = ("ensemble", "ocsvm")
 LATENCY_SECONDS = IDLE_SECONDS = 10
 SNAPSHOTS_BEFORE_TAKEOVER = 3
 READER_PAUSE = 0.005  # counts towards the latency, but a spinning reader would take the daemon's core
-PATIENT = {"session_timeout_ms": 120_000}  # outlasts the pause in which the backlog is written
+# The client's defaults in place of the tests' short waits, and a session that outlasts the writing of a backlog.
+PATIENT = dict.fromkeys(QUICK_GROUP) | {"session_timeout_ms": 120_000}
 
 Load = list[tuple[int, bytes]]  # a host, and its record as JSON without the opening brace
 
@@ -200,10 +201,10 @@ def _takeover(address: str, keys: int) -> dict[str, float]:
         Monitor().fit(history).save(seed)
         for snapshots in range(1, SNAPSHOTS_BEFORE_TAKEOVER + 1):
             _produce(pipeline, _load(keys, keys))
-            owner = pipeline.start("--model", seed, shutdown_timeout=300, snapshot_every=3600)
+            owner = pipeline.start("--model", seed, consumer=PATIENT, shutdown_timeout=300, snapshot_every=3600)
             wait_until(lambda total=snapshots * keys: _committed(pipeline) == total, owner, pause=0.1)
             owner.stop()
-        started, heir = time.time(), pipeline.start(is_cold=True)
+        started, heir = time.time(), pipeline.start(consumer=PATIENT, is_cold=True)
         loaded = _logged_at(heir, f"loaded {keys} models")
         return {
             "seconds_from_assignment": loaded - _logged_at(heir, "Assigned"),

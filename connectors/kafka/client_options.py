@@ -85,10 +85,12 @@ CONSUMER = ClientTable(
     reserved={"bootstrap_servers": "set kafka.bootstrap_servers", "group_id": "set kafka.group_id"},
 )
 
+# A transaction that follows another at once is told to retry, so the back-off adds to the latency.
 PRODUCER = ClientTable(
     "producer",
     KafkaProducer.DEFAULT_CONFIG,
-    defaults=_SHARED_DEFAULTS | {"batch_size": 262_144, "linger_ms": 5, "metrics_enabled": False},
+    defaults=_SHARED_DEFAULTS
+    | {"batch_size": 262_144, "linger_ms": 5, "retry_backoff_ms": 20, "metrics_enabled": False},
     forced={
         "acks": (-1, "an alert could be lost after its offset was committed"),
         "enable_idempotence": (True, "a retry could reorder or repeat messages"),

@@ -79,5 +79,5 @@ class Consumption:
 
     def caught_up(self, partitions: list[Partition]) -> list[Partition]:
         """Those with no unread message. The brokers are asked, since an outage must not pass for silence."""
-        ends = self._consumer.end_offsets([partition.source for partition in partitions]) if partitions else {}
+        ends = self._offsets.ends([partition.source for partition in partitions])
         return [partition for partition in partitions if partition.progress.position >= ends[partition.source]]

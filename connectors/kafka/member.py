@@ -59,7 +59,7 @@ class Member:
         self._commands = Commands(kafka, topics)
         cleanup.callback(self._commands.close)
         self._recovery = Recovery(configuration, topics, self._consumer, sender, pager)
-        cleanup.callback(self._recovery.state_topic.close)
+        cleanup.callback(self._recovery.close)
         self._ownership = Ownership(self._consumer, self._forget)
         cleanup.callback(self._ownership.clear)
         self._watch = TopicWatch(kafka, admin, topics)

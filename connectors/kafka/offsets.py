@@ -1,8 +1,8 @@
 """Chooses the offset to go on from: for a new owner, and when the next record is gone."""
 
 import logging
-from typing import Any
 
+from kafka import KafkaConsumer
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from .client_options import CONSUMER
@@ -23,14 +23,22 @@ def _replaying(start: int, pointer: Pointer) -> Progress:
 
 
 class Offsets:
-    def __init__(self, settings: KafkaSettings, consumer: Any) -> None:
-        self._settings, self._consumer = settings, consumer
+    """It has a client of its own, since the group's would ask behind a fetch that waits for records."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings, self._client = settings, KafkaConsumer(**settings.reader_options())
+
+    def close(self) -> None:
+        self._client.close()
+
+    def ends(self, sources: list[TopicPartition]) -> dict[TopicPartition, int]:
+        return self._client.end_offsets(sources) if sources else {}
 
     def _earliest(self, source: TopicPartition) -> int:
-        return self._consumer.beginning_offsets([source])[source]
+        return self._client.beginning_offsets([source])[source]
 
     def _latest(self, source: TopicPartition) -> int:
-        return self._consumer.end_offsets([source])[source]
+        return self.ends([source])[source]
 
     def start(
         self,

@@ -28,8 +28,12 @@ class Recovery:
     ) -> None:
         self._configuration, self._kafka, self._topics = configuration, configuration.kafka, topics
         self._consumer, self._sender, self._pager = consumer, sender, pager
-        self.offsets = Offsets(self._kafka, consumer)
+        self.offsets = Offsets(self._kafka)
         self.state_topic = StateTopic(self._kafka, topics.facts[self._kafka.state_topic].partitions)
+
+    def close(self) -> None:
+        self.offsets.close()
+        self.state_topic.close()
 
     def _committed(self, source: TopicPartition) -> OffsetAndMetadata | None:
         return self._consumer.committed(source, metadata=True, timeout_ms=self._kafka.patience * 1000)

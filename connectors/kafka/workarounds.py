@@ -13,10 +13,10 @@ from functools import cache
 from typing import Any
 
 from kafka import errors
-from kafka.cluster import ClusterMetadata
 from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.coordinator.assignors.sticky.user_data import StickyAssignorUserData
+from kafka.net.manager import KafkaConnectionManager
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.structs import TopicPartition
 
@@ -27,11 +27,20 @@ from .received import Received, unpack
 @cache
 def install() -> None:
     """Patch the client for this whole process."""
-    # The client never passes allow_auto_create_topics on, so a deleted topic would come back with default settings.
-    ClusterMetadata.DEFAULT_CONFIG["allow_auto_create_topics"] = False
+    KafkaConnectionManager.__init__ = _passing_settings_on(KafkaConnectionManager.__init__)
     Fetcher.PartitionRecords._unpack_records = _unpack_records
     for transport in (KafkaTCPTransport, KafkaSSLTransport):
         transport._sock_recv = _keeping_last_bytes(transport._sock_recv)
+
+
+def _passing_settings_on(initialise: Callable[..., None]) -> Callable[..., None]:
+    """The client keeps these two from its metadata requests, so a deleted topic would come back with defaults."""
+
+    def patched(manager: Any, net: Any, **options: Any) -> None:
+        initialise(manager, net, **options)
+        manager.cluster.config.update(allow_auto_create_topics=False, retry_backoff_ms=options["retry_backoff_ms"])
+
+    return patched
 
 
 def _keeping_last_bytes(receive: Callable[[Any], Any]) -> Callable[[Any], Any]:

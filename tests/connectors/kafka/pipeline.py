@@ -20,7 +20,12 @@ from .waiting import PATIENCE, wait_until
 
 # Frequent alerts, since each one's score is a check on all that the model has learned.
 MODEL = {"key": "host", "warmup": 32, "budget": 32, "alert_rate": 0.05}
-QUICK_GROUP = {"session_timeout_ms": 10_000, "heartbeat_interval_ms": 200}
+QUICK_GROUP = {
+    "session_timeout_ms": 10_000,
+    "heartbeat_interval_ms": 200,
+    "retry_backoff_ms": 10,
+    "fetch_max_wait_ms": 100,
+}
 IMPATIENT = {"request_timeout_ms": 3000, "bootstrap_timeout_ms": 3000}
 COMPACTED = {"cleanup.policy": "compact"}
 EAGERLY_COMPACTED = COMPACTED | {
