@@ -25,6 +25,12 @@ class MessageDecoder:
 
     def batch(self, messages: Sequence[Received], has_own_keys: bool) -> Batch:
         """The batch's `lines` are offsets. Several records may share one."""
+        _, _, places, _, values, _, defects = zip(*messages, strict=True)
+        if None not in values and not any(defects) and (plain := self._reader.plain_records(list(values))):
+            return Batch(plain, places, [], places[-1])
+        return self._one_by_one(messages, has_own_keys)
+
+    def _one_by_one(self, messages: Sequence[Received], has_own_keys: bool) -> Batch:
         records: list[Record] = []
         offsets: list[int] = []
         bad = []

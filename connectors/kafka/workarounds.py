@@ -16,6 +16,7 @@ from kafka import errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.coordinator.assignors.sticky.user_data import StickyAssignorUserData
+from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.structs import TopicPartition
@@ -28,6 +29,7 @@ from .received import Received, unpack
 def install() -> None:
     """Patch the client for this whole process."""
     KafkaConnectionManager.__init__ = _passing_settings_on(KafkaConnectionManager.__init__)
+    KafkaNetClient.await_ready = _false_if_unreachable(KafkaNetClient.await_ready)
     Fetcher.PartitionRecords._unpack_records = _unpack_records
     for transport in (KafkaTCPTransport, KafkaSSLTransport):
         transport._sock_recv = _keeping_last_bytes(transport._sock_recv)
@@ -39,6 +41,19 @@ def _passing_settings_on(initialise: Callable[..., None]) -> Callable[..., None]
     def patched(manager: Any, net: Any, **options: Any) -> None:
         initialise(manager, net, **options)
         manager.cluster.config.update(allow_auto_create_topics=False, retry_backoff_ms=options["retry_backoff_ms"])
+
+    return patched
+
+
+def _false_if_unreachable(await_ready: Callable[..., bool]) -> Callable[..., bool]:
+    """When this raises for a dead coordinator, the producer drops the request, and its transaction never ends."""
+
+    def patched(client: Any, node: Any, timeout_ms: float) -> bool:
+        try:
+            return await_ready(client, node, timeout_ms)
+        except errors.KafkaConnectionError:
+            time.sleep(0.05)  # the producer asks for the coordinator again at once
+            return False
 
     return patched
 

@@ -35,6 +35,7 @@ def test_the_daemon_goes_on_when_one_of_three_brokers_is_killed(three, tmp_path,
             node.start()
             node.wait_until_up()
         daemon.wait_until_ready()
+        assert daemon.metric("outages_total") == 0, daemon.log
         daemon.stop()
         pipeline.feed(900)
         pipeline.run()
