@@ -8,10 +8,10 @@ WORKERS ?= 2
 demo: $(VENV)/.installed
 	$(BIN)/stream-ocsvm demo
 
-# The demo goes first so that the engine is compiled once, not by every worker.
+# Compiling goes first so that it is done once, not by every worker.
 # A test whose program is missing is skipped, and listed at the end. Without Java, Kafka has a stand-in.
 test: lint
-	$(BIN)/stream-ocsvm demo > /dev/null
+	$(BIN)/stream-ocsvm compile
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -rfEs
 
 # Clusters of three brokers, restarts of a broker, and 200 partitions. They need Java and Maven.

@@ -46,11 +46,13 @@ def _passing_settings_on(initialise: Callable[..., None]) -> Callable[..., None]
 
 
 def _false_if_unreachable(await_ready: Callable[..., bool]) -> Callable[..., bool]:
-    """When this raises for a dead coordinator, the producer drops the request, and its transaction never ends."""
+    """For a dead coordinator this may wait out its whole timeout, and then raises, at which the producer drops the
+    request and its transaction never ends. A connection that is only slow is ready at a later call.
+    """
 
     def patched(client: Any, node: Any, timeout_ms: float) -> bool:
         try:
-            return await_ready(client, node, timeout_ms)
+            return await_ready(client, node, min(timeout_ms, 250))
         except errors.KafkaConnectionError:
             time.sleep(0.05)  # the producer asks for the coordinator again at once
             return False
