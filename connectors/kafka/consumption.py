@@ -17,7 +17,8 @@ from .topic_watch import TopicWatch
 
 log = logging.getLogger(__name__)
 
-POLL_MS = 500  # much shorter polls can keep a join from finishing
+POLL_MS = 500
+JOINING_POLL_MS = 100  # a poll does not end when the join does, but much shorter ones can keep it from finishing
 
 
 class Consumption:

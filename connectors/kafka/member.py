@@ -15,7 +15,7 @@ from .admin import Admin
 from .checkpoint import checkpoint
 from .commands import Commands
 from .configuration import Configuration
-from .consumption import POLL_MS, Consumption
+from .consumption import JOINING_POLL_MS, POLL_MS, Consumption
 from .delivery import AtLeastOnce, Delivery, ExactlyOnce
 from .failures import FENCED, DaemonError
 from .metrics import DaemonMetrics
@@ -132,6 +132,8 @@ class Member:
             self._commands.catch_up()
         is_loading = self._take_over_one()
         self._commands.obey(self._ownership.active.values(), self._checkpoint)
+        if self._ownership.joining_since is not None:
+            return JOINING_POLL_MS
         return 0 if is_loading else POLL_MS
 
     def _take_over_one(self) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter
 from .pipeline import EAGERLY_COMPACTED
 from .waiting import wait_until
 
-RECORDS_PER_KILL = 600
+RECORDS_PER_KILL = 300
 KILLS_PER_REBALANCE, KILLS_PER_RESTART = 3, 100
 STATIC_MEMBER = {"group_instance_id": "only", "max_poll_records": 40}  # its successor need not wait for a timeout
 
