@@ -35,7 +35,7 @@ def _surprise(field: str, is_counter: bool, value: float, made: Forecasts, at: t
         moves, usual, factor = (part.item(at) for part in (made.movement, made.usual_movement, made.movement_factor))
         low, high = usual / factor, usual * factor
         text = (
-            f"{subject} is {_figure(value)} and {'steadier' if moves < usual else 'noisier'} than usual: it moves by "
+            f"{subject} is {_figure(value)} and {'steadier' if moves < usual else 'noisier'} than usual: it lately moved by "
             f"{_figure(moves)} a record, expected {_figure(usual)} (usually {_figure(low)} to {_figure(high)})"
         )
         aspect = _wording("variability", is_counter)
