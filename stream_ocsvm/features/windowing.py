@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_ocsvm.config.settings import MonitorSettings
-from stream_ocsvm.config.views import aspects_of
+from stream_ocsvm.config.views import SURPRISE
 from stream_ocsvm.records import Table
 from stream_ocsvm.records.per_key import PerKey
 from stream_ocsvm.records.reader import Reader
@@ -35,7 +35,7 @@ class Windowing:
         self.windows = Windows(settings, width, saved.get("progress"))
         self.rows = WindowRows(width, reader.clock if settings.timezone else None, fields, saved)
         self._reader, self._usual, self._rules, self._id_warning = reader, usual, Rules(settings, width), IdWarning()
-        self.has_forecasts = any(part.kind == "surprise" for view in settings.views for part in aspects_of(view))
+        self.has_forecasts = SURPRISE in settings.views
         self._count: int = saved.get("count", 0)  # windows reviewed
         self._latest: Sequence[Window] = ()  # of the table that is being judged
         self._names = list(reader.schema.features)  # of the records' fields, as they were before the latest table

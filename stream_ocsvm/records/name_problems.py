@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stream_ocsvm.config.parameters import suggestion
+from stream_ocsvm.config.views import SURPRISE
 
 from .names import covers, listed
 from .schema import CATEGORY, Schema
@@ -60,7 +61,8 @@ def _absent_time(schema: Schema) -> Iterator[NameProblem]:
     settings = schema.settings
     if (timed := settings.timed()) and not settings.time and not schema.time_field:
         if settings.can_do_without_time():
-            message = f"No time field was found, so {timed[0]} is idle. If there is one, name it with `time`."
+            effect = "records count as a minute apart" if SURPRISE in settings.views else f"{timed[0]} is idle"
+            message = f"No time field was found, so {effect}. If there is one, name it with `time`."
             yield NameProblem(message, False, "views")
         else:
             yield NameProblem(f"No time field was found, and {timed[0]} needs one. Name it with `time`.", False, "time")

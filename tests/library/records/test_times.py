@@ -165,6 +165,13 @@ def test_one_alert_a_day_is_about_one_alert_a_day():
     assert days / 2 <= len(events_of(Monitor(alert_rate="1/day"), records)) <= 2 * days
 
 
+def test_without_a_time_field_the_forecaster_counts_minutes():
+    monitor = Monitor(views="surprise", adapt_after="4h")
+    monitor.process(calm(5))
+    [problem] = monitor.name_problems()
+    assert "records count as a minute apart" in problem.message
+
+
 def test_without_a_time_field_a_view_of_the_time_of_day_abstains():
     monitor = Monitor(views="value,daily")
     assert monitor.process([*calm(600), spike()]).causes == [600]
