@@ -2,7 +2,7 @@
 
 bulk       each feature over its scale
 relations  tamed and whitened
-density    tamed, and each feature over the width of one of its modes
+density    tamed, and stretched along the features that have narrow modes
 """
 
 import math

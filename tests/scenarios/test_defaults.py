@@ -26,6 +26,14 @@ def test_a_stream_with_nothing_wrong_is_quiet_in_its_second_half(name, seed):
     assert np.mean(OneClassEnsemble().score_learn_many(rows).decision[len(rows) // 2 :] < 0) <= 0.005
 
 
+@five_seeds
+def test_a_gap_is_seen_beside_features_that_have_none(seed):
+    rows = gaussian(12_000, 6, seed)
+    rows[:, 0] += np.random.default_rng(seed).choice([-8, 8], len(rows))
+    rows[6000::200, 0] = 0
+    assert np.mean(OneClassEnsemble().score_learn_many(rows).decision[6000::200] < 0) >= 0.9
+
+
 @pytest.mark.parametrize("place", [0, 100, 9000])
 @pytest.mark.parametrize("date", [4_102_444_800, 0], ids=["2100", "1970"])
 @pytest.mark.parametrize("is_fitted", [False, True])

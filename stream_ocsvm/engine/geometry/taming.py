@@ -17,8 +17,8 @@ LEAST_KNEE, KNEE_PER_EDGE = 3.0, 1.25  # in scales, and in the bulk's reach on t
 HEAVY, TAMED = 2.5, 1.4  # in knees: a tail that reaches past the first is brought back to the second
 EXTREMES_HALF_LIFE = 2000.0  # records, so the last extreme is about one value in a thousand
 GAPS_PER_DEVIATION = 4.3  # the median gap between those quantiles of a normal distribution
-OUTSIDE_WEIGHT = 0.4  # of a distance beyond the bulk, in the density machine's space
-NARROWEST_MODE = 1 / 8  # of the scale
+OUTSIDE_WEIGHT = 0.3  # of a distance beyond the bulk, in the density machine's space
+NARROWEST = 0.1  # of the scale, in that space
 
 
 @compiled
@@ -89,8 +89,9 @@ def fix_taming(shape: Shape, s: Scales, gamma: float) -> None:
         per_scale = 1.0 / s.scale[feature] if s.scale[feature] > 0 else 0.0
         shape.centre[feature], shape.per_scale[feature] = s.centre[feature], per_scale
         is_varying = s.deviation[feature] > 0
-        mode_width = clamp(shape.mode_width[feature] * per_scale, NARROWEST_MODE, 1.0) if is_varying else 1.0
-        shape.per_mode[feature] = gamma / mode_width
+        # Squared, so that a feature with gaps outweighs the noise of a few that have none.
+        narrowness = (shape.mode_width[feature] * per_scale) ** 2 if is_varying else 1.0
+        shape.per_mode[feature] = gamma / clamp(narrowness, NARROWEST, 1.0)
         for side in range(2):
             knee = clamp(KNEE_PER_EDGE * shape.edge[side][feature] * per_scale, LEAST_KNEE, REACH)
             shape.inside[side][feature] = clamp(shape.edge[side][feature] * per_scale, 0.5 * LEAST_KNEE, REACH)
