@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -73,6 +73,7 @@ def describe(error: ValidationError, known: Iterable[str]) -> str:
 
 class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    is_smoothed: ClassVar[bool] = False
 
     nu: float = Field(
         default=0.5, ge=0, le=1, description="Most weight left outside the boundary; 0 is the hard margin."
@@ -110,6 +111,12 @@ class Parameters(BaseModel):
     def timed(self) -> list[str]:
         """Name the settings that count in the records' own time."""
         return [name for name in ("half_life", "alert_rate", "adapt_after") if isinstance(getattr(self, name), str)]
+
+
+class SmoothedParameters(Parameters):
+    """For a model of running means. Those move by small steps even in a fault, so that is no sign of wandering."""
+
+    is_smoothed = True
 
 
 DEFAULTS = Parameters.model_construct()

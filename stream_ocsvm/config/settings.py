@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from . import durations, zones
-from .parameters import OF_ONE_MACHINE, OrNone, Parameters, Span, require_ensemble
-from .views import SURPRISE, aspects_of, own_parameters
+from .parameters import OF_ONE_MACHINE, OrNone, Parameters, SmoothedParameters, Span, require_ensemble
+from .views import SURPRISE, aspects_of, is_smoothed, own_parameters
 
 Emit = Literal["alerts", "incidents", "updates", "all"]
 
@@ -211,7 +211,8 @@ class MonitorSettings(Parameters):
             values["alert_rate"] = (
                 f"1/{views / durations.per_second(rate):.9f}s" if isinstance(rate, str) else rate / views
             )
-        return [Parameters.checked(**values | own_parameters(view)) for view in self.views]
+        kinds = (SmoothedParameters if is_smoothed(view) else Parameters for view in self.views)
+        return [kind.checked(**values | own_parameters(view)) for kind, view in zip(kinds, self.views, strict=True)]
 
     def from_preset(self, preset: str, names: Iterable[str]) -> Self:
         """Return a copy that knows these settings to be a preset's, so that stored models outlast a change to it."""

@@ -80,6 +80,11 @@ def aspects_of(view: str) -> tuple[Aspect, ...]:
     return tuple(_aspect(name.strip().lower()) for name in view.split("+"))
 
 
+def is_smoothed(view: str) -> bool:
+    means = ("mean", "spread", "settled", *SEASONAL)
+    return view == SURPRISE or any(aspect.horizon and aspect.kind in means for aspect in aspects_of(view))
+
+
 def own_parameters(view: str) -> dict[str, Any]:
     """The parameters that a view's model has whatever the settings say."""
     return dict(SURPRISE_PARAMETERS) if view == SURPRISE else {}

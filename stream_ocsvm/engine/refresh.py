@@ -7,7 +7,7 @@ from .geometry.taming import fix_taming, fold_in_bulk, measure_bulk
 from .geometry.whitening import fix_whitening, follow_scales
 from .members import member
 from .runtime.compiler import compiled
-from .runtime.vectors import clamp, greater, lesser
+from .runtime.vectors import HUGE, clamp, greater, lesser
 from .state import BULK, Model
 from .svm.solver import square_radius
 from .svm.summary import divide_weights
@@ -41,6 +41,21 @@ def reset_unit(m: Model) -> None:
 
 
 @compiled
+def _bring_into_use(m: Model, feature: int) -> None:
+    """Give the points a value for a new feature. The narrower members' scores then rise until they know it."""
+    scales, count = m.scales, gather(m.scales, feature)
+    for number in range(m.members):
+        own = member(m, number)
+        for i in range(own.machine.size):
+            own.machine.points[feature][i] = scales.centre[feature] if number == BULK else scales.column[i % count]
+        calibration = own.calibration
+        if number != BULK and calibration.seen and not calibration.sheltered and calibration.far_score < HUGE:
+            calibration.least_threshold = 2 * calibration.usual_threshold - calibration.typical_score
+            calibration.least_far_score = 2 * calibration.far_score - calibration.typical_score
+            calibration.sheltered = LONGEST_REFRESH
+
+
+@compiled
 def rescale(m: Model) -> None:
     """Fold the sample into the scales."""
     scales = m.scales
@@ -56,10 +71,7 @@ def rescale(m: Model) -> None:
         if count or was_in_use:
             update_scale(scales, feature, m.bulk.machine.total_weight)
         if scales.scale[feature] > 0 and not was_in_use:
-            for number in range(m.members):
-                machine = member(m, number).machine
-                for i in range(machine.size):
-                    machine.points[feature][i] = scales.centre[feature]
+            _bring_into_use(m, feature)
     fix_space(scales, m.bulk.machine)
     if m.members > 1:
         density = m.ensemble.density.machine

@@ -26,6 +26,8 @@ __all__ = ["Detector", "Scores", "run_rows"]
 FIRST_SAMPLE_ROOM = 16
 HOLDING_RATE = 0.001  # stands in for `alert_rate=None`, since holding back needs a calibration
 HEAVIEST_TAIL, HEAVIEST_TAMED_TAIL = 0.7, 0.4  # as the shape of a Pareto distribution
+SMOOTHED_CORRELATION = 8.0  # records
+MOST_CAUTION = 1.0  # for the first member, so that even a young model sees a large fault
 LONGEST_GAP = 7 * 86_400.0  # seconds
 
 
@@ -41,6 +43,8 @@ def _configure(model: Model, parameters: Parameters, is_ball: bool) -> None:
     machine.is_ball, machine.degree, machine.coef0 = is_ball, parameters.degree, parameters.coef0
     for number, member in enumerate(members_of(model)):
         member.machine.follows_drift = model.members > 1
+        member.calibration.longest_correlation = SMOOTHED_CORRELATION if parameters.is_smoothed else HUGE
+        member.calibration.most_caution = MOST_CAUTION if number == state.BULK else HUGE
         member.calibration.heaviest_shape = HEAVIEST_TAIL if number == state.BULK else HEAVIEST_TAMED_TAIL
     if model.members > 1:
         ensemble = model.ensemble

@@ -122,6 +122,7 @@ def place_threshold(c: Calibration, rate: float, jitter: float, relative_jitter:
     # For an autoregressive series this is (1 + ρ) / (1 - ρ).
     longest = greater(LONGEST_CORRELATION, c.seen / FEWEST_INDEPENDENT)
     c.correlation_time = clamp(4 * (c.spread / c.jump) ** 2 - 1, 1.0, longest) if c.jump > 0 else 1.0
+    c.correlation_time = lesser(c.correlation_time, c.longest_correlation)
     c.correlation_time = greater(c.correlation_time, wandering)
     c.generation = min(max(GENERATION_GROWTH * c.old_count, FIRST_GENERATION), full_generation(rate))
     scores = c.young_count + c.old_count
@@ -143,7 +144,8 @@ def place_threshold(c: Calibration, rate: float, jitter: float, relative_jitter:
     plateau = c.tail[min(int(4 * alerts), count)]
     threshold = greater(threshold, plateau + jitter + relative_jitter * abs(plateau))
     body = greater(c.tail_floor - c.typical_score, 0.0)
-    caution = (body + greater(c.typical_score, 0.0)) * (CAUTION * (c.correlation_time - 1) / c.seen) ** 2
+    doubt = CAUTION * (c.correlation_time - 1) / c.seen
+    caution = (body + greater(c.typical_score, 0.0)) * lesser(doubt * doubt, c.most_caution)
     # A short tail is so narrow that a slight drift would leap over it.
     clear_of_body = c.tail_floor + BODY_MARGIN * body
     far_in_tail = c.tail_floor + _pareto_excess(shape, scale, FAR_RARITY * rarity)

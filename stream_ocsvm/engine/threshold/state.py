@@ -9,6 +9,8 @@ UNUSED = -1  # the pattern of an empty row of the held sample
 
 class Calibration(Struct):
     heaviest_shape: float = number(saved=False)  # of the Pareto distribution
+    most_caution: float = number(saved=False)  # how much few scores may add to the threshold, as a share of it
+    longest_correlation: float = number(saved=False)  # that is reckoned with, in records
     rate: float = number()  # the share of normal records that may score above the threshold
     threshold: float = number()  # the one in force: `usual_threshold`, or during a surge `surge_score`
     usual_threshold: float = number()
