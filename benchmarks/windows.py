@@ -25,14 +25,11 @@ def microseconds(records: list[dict[str, Any]], **settings: Any) -> float:
     return min(runs) / len(records) * 1e6
 
 
-def main(count: int = 200_000) -> None:
-    print("| Records a window | Each record, µs | In windows, µs | Ratio |\n|---|---|---|---|")
+def section(count: int = 200_000) -> str:
+    rows = []
     for rate in RATES:
         records = requests(rate, max(count // (rate * WINDOW), 1))
         each = microseconds(records, categories="status,method")
         windowed = microseconds(records, categories="status,method", window=f"{WINDOW}s")
-        print(f"| {rate * WINDOW:,} | {each:.2f} | {windowed:.2f} | {each / windowed:.1f}× |")
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+        rows.append([f"{rate * WINDOW:,}", f"{each:.2f}", f"{windowed:.2f}", f"{each / windowed:.1f}×"])
+    return table(["Records a window", "Judging each record, µs", "In windows, µs", "Speed-up"], rows)

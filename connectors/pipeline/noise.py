@@ -70,6 +70,9 @@ class NoiseEstimate:
         if fewest < most:
             estimate = f"at most {estimate} ({_roughly(fewest)} if false alerts come one at a time)"
         remedy = " For fewer, lower --alert-rate, which holds for each key." if most >= MANY_A_DAY else ""
+        if "surprise" in settings.views:  # its alert rate is only a ceiling
+            estimate = f"{_roughly(most)} false incidents a day from noise alone"
+            remedy = " Real metrics give more; --confirm and --tolerance cut those."
         log.info("%s", self._origin.about(f"With {stream}, expect {estimate}.{remedy}"))
 
 
