@@ -50,6 +50,7 @@ def main(
         "speed": ("speed:section", []),
         "latency": ("speed:latency_section", []),
         "scaling": ("scaling:section", []),
+        "windows": ("windows:section", []),
         "checkpoints": ("checkpoints:section", []),
         "release": ("release:section", [release]),
         "endurance": ("endurance:section", []),

@@ -1,14 +1,12 @@
-"""Counting an access log into windows, beside judging each of its records.
+"""Counting an access log into windows, beside judging each of its records."""
 
-python -m benchmarks.windows [RECORDS]
-"""
-
-import sys
 import time
 from typing import Any
 
 from stream_ocsvm import Monitor
 from tests.library.features.access_log import WINDOW, requests
+
+from .page import table
 
 BATCH = 4096
 RATES = (3, 15, 100, 1000)  # requests a second

@@ -5,11 +5,11 @@ from typing import Any
 
 from stream_ocsvm.config.parameters import DEFAULTS, Parameters, require_ensemble
 from stream_ocsvm.engine import tasks
-from stream_ocsvm.engine.state import Member, Model
+from stream_ocsvm.engine.state import Member
 from stream_ocsvm.engine.svm.state import RBF
 
 from .detector import Detector
-from .driver import maintain
+from .driver import maintain, members_of
 from .estimators import OneClassSVM
 from .streaming import Parts, assemble, parts_of
 
@@ -63,27 +63,24 @@ class OneClassEnsemble(OneClassSVM):
         with a coordinate under each feature's name, and so are the records that they take.
         """
         parts = parts_of(self)
-        model = parts.detector.model
-        return {
-            "bulk": _alone(parts, model.bulk, parts.parameters),
-            "relations": _in_own_space(parts, model.ensemble.relations),
-            "density": _in_own_space(parts, model.ensemble.density),
-        }
+        bulk, *others = members_of(parts.detector.model)
+        alone = [_estimator(parts, bulk, parts.parameters, _stored_alone(parts, bulk))]
+        alone += [_in_own_space(parts, member) for member in others]
+        return dict(zip(("bulk", "relations", "density"), alone, strict=True))
 
 
-def _alone(parts: Parts, member: Member, parameters: Parameters, **changes: Any) -> OneClassSVM:
-    """An estimator of one member. `changes` replace entries of the stored form of its machine and scales."""
-    model: Model = parts.detector.model
-    saved: dict[str, Any] = model.export() | {"members": 1, "bulk": member.export(), "capacity": member.capacity}
-    machine = saved["bulk"]["machine"]
-    machine["gradient"] = machine["gradient"] or bytes(8 * member.capacity)
-    machine |= changes.get("machine", {})
-    saved["scales"] |= changes.get("scales", {})
-    if member.calibration.rate:  # its own share of the ensemble's
+def _stored_alone(parts: Parts, member: Member) -> dict[str, Any]:
+    """The stored form of a model that has this member and no other."""
+    alone = member.resized(gram_room=member.capacity)
+    changes = {"members": 1, "bulk": alone.export(), "capacity": member.capacity, "placed_for": member.calibration.rate}
+    return parts.detector.export() | changes
+
+
+def _estimator(parts: Parts, member: Member, parameters: Parameters, stored: dict[str, Any]) -> OneClassSVM:
+    if parts.detector.is_warm:  # it keeps its own share of the alert rate
         parameters = parameters.model_copy(update={"alert_rate": member.calibration.rate})
-        saved["placed_for"] = member.calibration.rate
-    detector = Detector.restore(saved, parameters, "ocsvm")
-    if detector.is_warm and not member.gram_room:
+    detector = Detector.restore(stored, parameters, "ocsvm")
+    if detector.is_warm and not member.gram_room:  # it had no use for a gradient and an offset
         maintain(detector.model, tasks.REBUILD)
     estimator = OneClassSVM.__new__(OneClassSVM)
     assemble(estimator, Parts("ocsvm", parameters, detector, parts.features, parts.names))
@@ -91,18 +88,14 @@ def _alone(parts: Parts, member: Member, parameters: Parameters, **changes: Any)
 
 
 def _in_own_space(parts: Parts, member: Member) -> OneClassSVM:
-    machine, scales = member.machine, parts.detector.model.scales
-    is_rbf, gamma = machine.kernel == RBF, machine.gamma or 1.0
-    own = {"nu": machine.nu, "kernel": "rbf" if is_rbf else "laplacian", "gamma": gamma, "budget": machine.budget}
-    parameters = parts.parameters.model_copy(update=own | {"scale": False})
+    """An unscaled machine whose points are the member's coordinates."""
+    machine, is_rbf = member.machine, member.machine.kernel == RBF
+    own = {"nu": machine.nu, "kernel": "rbf" if is_rbf else "laplacian", "budget": machine.budget, "scale": False}
     if not parts.detector.is_warm:
-        return OneClassSVM(**parameters.model_dump())
-    stretch, in_use = math.sqrt(gamma) if is_rbf else gamma, (scales.scale > 0) * 1.0
-    zeros = (0 * in_use).tobytes()
-    return _alone(
-        parts,
-        member,
-        parameters,
-        machine={"points": (machine.placed.astype(float) / stretch).tobytes()},
-        scales={"centre": zeros, "origin": zeros, "scale": in_use.tobytes(), "stretch": (stretch * in_use).tobytes()},
-    )
+        return OneClassSVM(**parts.parameters.model_dump() | own)
+    stretch, in_use = math.sqrt(machine.gamma) if is_rbf else machine.gamma, 1.0 * (parts.detector.scales > 0)
+    stored = _stored_alone(parts, member)
+    stored["bulk"]["machine"]["points"] = (machine.placed.astype(float) / stretch).tobytes()
+    space = {"centre": 0 * in_use, "origin": 0 * in_use, "scale": in_use, "stretch": stretch * in_use}
+    stored["scales"] |= {name: values.tobytes() for name, values in space.items()}
+    return _estimator(parts, member, parts.parameters.model_copy(update=own | {"gamma": machine.gamma}), stored)
