@@ -104,7 +104,7 @@ def test_an_error_count_that_returns_to_zero_recovers_each_time(name):
     assert all(20 <= event["alerts"] <= 20 + 64 for event in closed)
 
 
-@pytest.mark.parametrize(("name", "most"), [("metrics", 0.0005), ("sensors", 0.01)])
+@pytest.mark.parametrize(("name", "most"), [("metrics", 0.0005), ("sensors", 0.002)])
 def test_plain_noise_opens_fewer_incidents_than_the_alert_rate(name, most):
     assert len(openings(preset(name), a=noise(5, 50_000), b=noise(6, 50_000))) <= most * 50_000
 
