@@ -26,7 +26,7 @@ __all__ = ["Detector", "Scores", "run_rows"]
 FIRST_SAMPLE_ROOM = 16
 HOLDING_RATE = 0.001  # stands in for `alert_rate=None`, since holding back needs a calibration
 HEAVIEST_TAIL, HEAVIEST_TAMED_TAIL = 0.7, 0.4  # as the shape of a Pareto distribution
-SMOOTHED_CORRELATION = 8.0  # records
+SMOOTHED_CORRELATION = 6.0  # records
 MOST_CAUTION = 1.0  # for the first member, so that even a young model sees a large fault
 LONGEST_GAP = 7 * 86_400.0  # seconds
 

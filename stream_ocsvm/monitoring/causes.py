@@ -33,9 +33,9 @@ def _surprise(field: str, is_counter: bool, value: float, made: Forecasts, at: t
     oddity, subject = made.oddity.item(at), f"{field}'s rate" if is_counter else field
     if oddity == MOVEMENT:
         moves, usual, factor = (part.item(at) for part in (made.movement, made.usual_movement, made.movement_factor))
-        low, high = usual / factor, usual * factor
+        low, high, manner = usual / factor, usual * factor, "steadier" if moves < usual else "noisier"
         text = (
-            f"{subject} is {_figure(value)} and {'steadier' if moves < usual else 'noisier'} than usual: it lately moved by "
+            f"{subject} is {_figure(value)} and {manner} than usual: it lately moved by "
             f"{_figure(moves)} a record, expected {_figure(usual)} (usually {_figure(low)} to {_figure(high)})"
         )
         aspect = _wording("variability", is_counter)

@@ -7,10 +7,10 @@ import numpy as np
 
 from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.config.views import SURPRISE, aspects_of
+from stream_ocsvm.engine import tasks
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.features import forecasts
 from stream_ocsvm.features.context import ContextMaker, Features
-from stream_ocsvm.model import tasks
 from stream_ocsvm.model.detector import Scores, run_rows
 from stream_ocsvm.records import Table
 

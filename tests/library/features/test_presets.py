@@ -57,7 +57,10 @@ def test_a_change_of_variability_is_found_and_named(name, factor, is_rise):
     outcome = preset(name).process([{"time": START + STEP * at, "load": 50 + x} for at, x in enumerate(wobble)])
     causes = [event["because"][0] for event in outcome.events if ONSET <= event["source"]["line"] <= ONSET + 100]
     varied = [cause for cause in causes if cause["aspect"].startswith("variability")]
-    assert len(varied) > (0 if name == "metrics" else 20)  # it names the value itself when that is far out
+    if name == "metrics":  # it names the value itself where that is far out
+        assert len(causes) > 20 and len(varied) > 0.75 * len(causes)
+    else:
+        assert len(varied) > 20
     assert all(cause["feature"] == "load" and (cause["value"] > cause["expected"]) == is_rise for cause in varied)
 
 
