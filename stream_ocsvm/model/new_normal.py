@@ -19,6 +19,7 @@ from .warm_start import SAMPLE_ROOM, are_glitches, bounded, calibrate, note_extr
 LONGEST_WAIT = 6.0  # in its own gaps: a pattern that first came later than this was not there from the start
 CLEAR_STEP = 3.0  # times a feature's noise
 LARGEST_NEXT_STEP = 3.0  # times the one before
+STEP_MARGIN = 1.3  # from that step's score to the threshold, and from there to the far score
 HALF = SAMPLE_ROOM // 2
 SHELTER = 16 * FIRST_GENERATION  # scores
 
@@ -35,12 +36,11 @@ def _usual_rows(model: Model) -> Array:
     return rows[has_value] if has_value.any() else model.scales.centre[None].copy()
 
 
-def _clear_steps(model: Model, rows: Array) -> tuple[Array, Array]:
-    """How far the rows lie from the usual ones, or 0 where noise could explain it, and which features have no noise."""
+def _steps(model: Model, rows: Array) -> tuple[Array, Array]:
+    """By feature, how far the rows lie from the usual ones, and how much those vary."""
     usual = _usual_rows(model)
     level = _medians(usual)
-    step, noise = np.nan_to_num(_medians(rows) - level), np.nan_to_num(_medians(np.abs(usual - level)))
-    return np.where(np.abs(step) / CLEAR_STEP > noise, step, 0.0), noise == 0
+    return np.nan_to_num(_medians(rows) - level), np.nan_to_num(_medians(np.abs(usual - level)))
 
 
 def _repeats_step(model: Model, step: Array) -> Array:
@@ -65,8 +65,13 @@ def is_due(model: Model) -> bool:
         wait = holding.first_record[pattern] - holding.regime_start - model.warmup
         return gap <= model.warmup and wait <= LONGEST_WAIT * gap
     if holding.in_a_row == FEWEST_HELD and holding.is_trending.any():
-        step, _ = _clear_steps(model, _latest_pattern(model))
-        return bool(step.any() and ((step == 0) | (_repeats_step(model, step) & (holding.is_trending > 0))).all())
+        step, noise = _steps(model, _latest_pattern(model))
+        has_moved = np.abs(step) / CLEAR_STEP > noise
+        if not has_moved.any():
+            # The usual rows may have taken the step too. It then shows only in which way the pattern lies.
+            side = holding.above[pattern] - holding.below[pattern]
+            step, has_moved = np.copysign(step, side), np.abs(side) == np.abs(side).max()
+        return bool((_repeats_step(model, step) & (holding.is_trending > 0))[has_moved].all())
     return False
 
 
@@ -92,8 +97,10 @@ def _padded(rows: Array, usual: Array) -> Array:
 def _note_shift(model: Model, rows: Array) -> None:
     """A feature trends if it takes the same step twice, or moves by steps alone as a coarse gauge does."""
     holding = model.holding
-    step, is_noiseless = _clear_steps(model, rows)
-    moved = step != 0
+    step, noise = _steps(model, rows)
+    # Part of a small shift gets in among the usual rows, and makes it look smaller still.
+    moved, is_noiseless = np.abs(step) > noise, noise == 0
+    step = np.copysign(np.maximum(np.abs(step), CLEAR_STEP * noise), step)
     holding.is_trending[moved] = (_repeats_step(model, step) | is_noiseless)[moved]
     holding.step[moved] = step[moved]
     holding.regime_start = model.clock.records
@@ -135,6 +142,17 @@ def _shelter(model: Model, dilution: float | None) -> None:
             calibration.least_far_score = calibration.far_score + dilution
 
 
+def _expect_next_step(draft: GrowingModel, rows: Array) -> None:
+    """Keep the thresholds above a trend's next step, until the calibration has seen a few for itself."""
+    holding = draft.model.holding
+    if holding.is_trending.any():
+        scores = member_scores(draft, bounded(rows + holding.step * holding.is_trending), tasks.SCORE)
+        for member, score in zip(members_of(draft.model), STEP_MARGIN * np.quantile(scores, 0.9, axis=1), strict=True):
+            calibration = member.calibration
+            calibration.sheltered = SHELTER * member.machine.is_radial
+            calibration.least_threshold, calibration.least_far_score = score, STEP_MARGIN * score
+
+
 def recalibrate(model: Model) -> None:
     """Make the spaces and thresholds fit again, after features have been taken away."""
     _shelter(model, 0.0)
@@ -173,7 +191,9 @@ def with_rows_accepted(model: Model, rows: Array, share: float) -> Model:
     new_scores, old_scores = (member_scores(draft, part, tasks.SCORE) for part in (others, usual))
     member_scores(draft, others, tasks.FIT, weight)
     scores = new_scores[:, ~are_glitches(new_scores, 0.0)] if is_shift else new_scores
-    if not is_shift:
+    if is_shift:
+        _expect_next_step(draft, others)
+    else:
         old_scores = old_scores[:, ~are_glitches(old_scores, 0.0)]
         in_proportion = np.arange(min(int(HALF / gain), SHELTER // 4)) % old_scores.shape[1]
         scores = np.hstack([scores, old_scores[:, in_proportion]])

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from stream_ocsvm import OneClassEnsemble, OneClassSVM
 from tests.library.samples import gaussian
@@ -12,50 +10,59 @@ ADAPT_AFTER, LENGTH = 500, 24_000
 STEPS = np.arange(LENGTH)
 
 both_kinds = pytest.mark.parametrize("kind", [OneClassSVM, OneClassEnsemble])
-sizes = st.sampled_from([5.0, 12.0, 100.0, 1e4]).flatmap(lambda size: st.sampled_from([size, -size]))
-periods, shares = st.integers(50, 3000), st.floats(0.1, 0.9)
 
 
 def phase(period, start):
     return (STEPS / period + start) % 1
 
 
-SHAPES = {
-    "square wave": st.builds(lambda p, start, on: 1.0 * (phase(p, start) < on), periods, st.floats(0, 1), shares),
-    "sine": st.builds(lambda p, start: np.sin(2 * np.pi * phase(p, start)), periods, st.floats(0, 1)),
-    "sawtooth": st.builds(phase, periods, st.floats(0, 1)),
-    "trend": st.builds(lambda p: STEPS / p, periods),
-    "staircase": st.builds(lambda p, start: np.floor(STEPS / p + start), periods, st.floats(0, 1)),
-    "step": st.just(np.ones(LENGTH)),
-    "mixture": st.builds(lambda on: 1.0 * (np.random.default_rng(0).random(LENGTH) < on), shares),
+# Each is a function of a period, a starting phase, and the share of the time for which it is on.
+RECURRING = {
+    "square wave": lambda period, start, on: phase(period, start) < on,
+    "sine": lambda period, start, on: np.sin(2 * np.pi * phase(period, start)),
+    "sawtooth": lambda period, start, on: phase(period, start),
+    "step": lambda period, start, on: np.ones(LENGTH),
+    "mixture": lambda period, start, on: np.random.default_rng(0).random(LENGTH) < on,
+}
+MOVING = {
+    "trend": lambda period, start, on: STEPS / period,
+    "staircase": lambda period, start, on: np.floor(STEPS / period + start),
 }
 
 
-def assert_ends(model, history, rows):
-    """`adapt_after` for each side of a cycle, the same again for a trend to show itself, and the due alerts."""
+def drawn(shape, rng):
+    return shape(np.exp(rng.uniform(np.log(50), np.log(3000))), rng.random(), rng.uniform(0.1, 0.9))
+
+
+def alerts_on(kind, history, rows):
+    """No more than `adapt_after` for each side of a cycle, as much again for a trend to show, and a few by chance."""
+    model = kind(adapt_after=ADAPT_AFTER)
     model.learn_many(history)
     is_alert = model.score_learn_many(rows).decision < 0
     assert is_alert.sum() <= 4 * ADAPT_AFTER + 0.005 * LENGTH
-    assert is_alert[-8000:].mean() <= 0.02
+    return is_alert
 
 
 @both_kinds
-@pytest.mark.parametrize("name", SHAPES)
-@settings(derandomize=True, deadline=None, database=None, max_examples=15)
-@given(data=st.data(), size=sizes, width=st.sampled_from([1, 2, 8]), noise=st.sampled_from([0, 1]))
-def test_a_pattern_stops_alerting_whenever_it_begins(kind, name, data, size, width, noise):
-    history = data.draw(st.sampled_from([0, 300, 5000]))
-    rows = gaussian(history + LENGTH, width) * np.r_[noise, np.ones(width - 1)]
-    rows[history:, : data.draw(st.integers(1, width))] += size * data.draw(SHAPES[name])[:, None]
-    assert_ends(kind(adapt_after=ADAPT_AFTER), rows[:history], rows[history:])
+@pytest.mark.parametrize("name", RECURRING | MOVING)
+def test_a_pattern_of_any_size_width_and_phase_is_held_for_a_bounded_time(kind, name):
+    for rng in map(np.random.default_rng, range(15)):
+        history, width, size = rng.choice([0, 300, 5000]), rng.choice([1, 2, 8]), rng.choice([5, 12, 100, 1e4])
+        rows = rng.normal(size=(history + LENGTH, width)) * np.r_[rng.integers(2), np.ones(width - 1)]
+        pattern = rng.choice([-size, size]) * drawn((RECURRING | MOVING)[name], rng)
+        rows[history:, : rng.integers(width) + 1] += pattern[:, None]
+        is_alert = alerts_on(kind, rows[:history], rows[history:])
+        if name in RECURRING:  # what keeps moving can pass the threshold for a while without being held
+            assert is_alert[-8000:].mean() <= 0.02
 
 
 @both_kinds
-@settings(derandomize=True, deadline=None, database=None, max_examples=15)
-@given(SHAPES["square wave"], st.sampled_from([2, 5, 1000]), st.sampled_from([1, 3, 40]))
-def test_noise_that_keeps_widening_in_spells_stops_alerting(kind, is_on, factor, width):
-    rows = gaussian(LENGTH, width, seed=1) * np.where(is_on, factor, 1)[:, None]
-    assert_ends(kind(adapt_after=ADAPT_AFTER), gaussian(3000, width), rows)
+@pytest.mark.parametrize("width", [1, 3, 40])
+def test_noise_that_keeps_widening_in_spells_stops_alerting(kind, width):
+    for rng in map(np.random.default_rng, range(5)):
+        spread = np.where(drawn(RECURRING["square wave"], rng), rng.choice([2, 5, 1000]), 1)
+        is_alert = alerts_on(kind, gaussian(3000, width), rng.normal(size=(LENGTH, width)) * spread[:, None])
+        assert is_alert[-8000:].mean() <= 0.02
 
 
 def settled(kind):

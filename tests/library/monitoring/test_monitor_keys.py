@@ -170,7 +170,7 @@ def test_a_model_that_alerts_far_above_its_rate_is_logged(caplog):
     events_of(monitor, [spike(host="a")] * 1000, batch=100)
     [warning] = monitor.warnings()
     assert (warning.key, warning.kind) == ("a", "alerts_too_often")
-    assert caplog.text.count("The model of the key 'a': It is alerting far above its rate") == 1
+    assert caplog.text.count("Check the model of the key 'a'. It is alerting far above its rate") == 1
 
 
 def test_a_models_warning_is_listed_for_every_key_and_logged_once_for_a_few(monkeypatch, caplog):
