@@ -108,8 +108,11 @@ class Admin:
         return bool(self._group()["members"])
 
     def assigned(self) -> set[TopicPartition] | None:
-        """The partitions that the group has shared out, or None while it is rebalancing."""
-        group = self._group()
+        """The partitions that the group has shared out, or None while it is rebalancing or if it will not say."""
+        try:
+            group = self._group()
+        except errors.UnsupportedVersionError:
+            return None
         if group["group_state"] != "Stable":
             return None
         shares = filter(None, (member["member_assignment"] for member in group["members"]))

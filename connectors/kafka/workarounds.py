@@ -46,13 +46,11 @@ def _passing_settings_on(initialise: Callable[..., None]) -> Callable[..., None]
 
 
 def _false_if_unreachable(await_ready: Callable[..., bool]) -> Callable[..., bool]:
-    """For a dead coordinator this may wait out its whole timeout, and then raises, at which the producer drops the
-    request and its transaction never ends. A connection that is only slow is ready at a later call.
-    """
+    """When this raises for a dead coordinator, the producer drops the request, and its transaction never ends."""
 
     def patched(client: Any, node: Any, timeout_ms: float) -> bool:
         try:
-            return await_ready(client, node, min(timeout_ms, 250))
+            return await_ready(client, node, timeout_ms)
         except errors.KafkaConnectionError:
             time.sleep(0.05)  # the producer asks for the coordinator again at once
             return False
@@ -72,7 +70,7 @@ def _keeping_last_bytes(receive: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def _unpack_records(fetch: Any, source: TopicPartition, batches: Any, *deserializers: None) -> Iterator[Received]:
     """The client's own raises, at every attempt, for a header name that is not UTF-8, and for a transaction
-    marker that compaction has emptied. It also takes three times as long.
+    marker that compaction has emptied. It is also slower.
     """
     for batch in batches:
         if not batch.validate_crc():

@@ -22,7 +22,6 @@ KAFKA_VERSION = "4.4.0"
 ARTIFACTS = (f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
 TOOLS = f"org.apache.kafka:kafka-tools:{KAFKA_VERSION}"
 SPARING_THE_CPU = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
-TRANSACTIONAL_ID_SECONDS = 15
 PLAIN_USER, PLAIN_PASSWORD = "plain", "correct horse"
 
 _SECURITY = "org.apache.kafka.common.security"
@@ -53,7 +52,6 @@ _SETTINGS = {
     "log.cleaner.dedupe.buffer.size": 16 << 20,
     "log.initial.task.delay.ms": 0,
     "log.segment.delete.delay.ms": 1000,
-    "transactional.id.expiration.ms": 1000 * TRANSACTIONAL_ID_SECONDS,
     "transaction.remove.expired.transaction.cleanup.interval.ms": 1000,
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 6000,
@@ -77,11 +75,11 @@ def why_no_kafka():
     return None
 
 
-def java(*arguments, flags=SPARING_THE_CPU):
+def java(*arguments):
     """The command that runs one of Kafka's classes."""
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
     classes = f"{maven.jars(*ARTIFACTS)}/*:{maven.jars(TOOLS, alone=True)}/*"
-    return ["java", *flags, "-Xmx1g", quiet, "-cp", classes, *map(str, arguments)]
+    return ["java", *SPARING_THE_CPU, "-Xmx1g", quiet, "-cp", classes, *map(str, arguments)]
 
 
 def _free_address():
@@ -105,10 +103,10 @@ class Listeners:
 class Node:
     """One process of Apache Kafka, both broker and controller."""
 
-    def __init__(self, folder: Path, flags):
+    def __init__(self, folder: Path):
         folder.mkdir(parents=True)
         self.addresses = {name: _free_address() for name in ("CONTROLLER", "PLAINTEXT", "SSL", "SASL_SSL")}
-        self._folder, self._flags, self._process = folder, flags, None
+        self._folder, self._process = folder, None
 
     def format(self, cluster_id, settings):
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
@@ -120,7 +118,7 @@ class Node:
 
     def start(self):
         with (self._folder / "log").open("ab") as log:
-            command = java("kafka.Kafka", "server.properties", flags=self._flags)
+            command = java("kafka.Kafka", "server.properties")
             self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
 
     def wait_until_up(self):
@@ -144,8 +142,8 @@ class Node:
 class Cluster:
     """Apache Kafka in KRaft mode."""
 
-    def __init__(self, folder: Path, size=1, flags=SPARING_THE_CPU):
-        self.nodes = [Node(folder / f"node-{number}", flags) for number in range(size)]
+    def __init__(self, folder: Path, size=1, transactional_id_seconds=3600):
+        self.nodes = [Node(folder / f"node-{number}") for number in range(size)]
         self.address = ",".join(node.addresses["PLAINTEXT"] for node in self.nodes)
         first = self.nodes[0].addresses
         self.listeners = Listeners(self.address, first["SSL"], first["SASL_SSL"], str(folder / "authority.pem"))
@@ -153,6 +151,7 @@ class Cluster:
         settings = _SETTINGS | self._certificates(folder) | {"controller.quorum.voters": voters}
         settings |= {f"{topic}.replication.factor": size for topic in ("offsets.topic", "transaction.state.log")}
         settings |= dict.fromkeys(("min.insync.replicas", "transaction.state.log.min.isr"), min(2, size))
+        settings["transactional.id.expiration.ms"] = 1000 * transactional_id_seconds
         cluster_id = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]  # never a leading hyphen
         try:
             for number, node in enumerate(self.nodes):

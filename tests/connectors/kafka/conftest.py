@@ -41,7 +41,7 @@ def listeners(apache_kafka, tmp_path_factory):
         fcntl.flock(users, fcntl.LOCK_SH)
         with FileLock(folder / "kafka.lock"):
             if not notice.exists():
-                cluster = Cluster(tmp_path_factory.mktemp("kafka"))
+                cluster = Cluster(tmp_path_factory.mktemp("kafka"), transactional_id_seconds=15)
                 notice.write_text(json.dumps(dataclasses.asdict(cluster.listeners)))
         yield Listeners(**json.loads(notice.read_text()))
         if cluster:

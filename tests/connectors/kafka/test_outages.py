@@ -1,6 +1,5 @@
 """A cluster that stops answering. Brokers that die are in `slow`."""
 
-from .brokers import TRANSACTIONAL_ID_SECONDS
 from .pipeline import IMPATIENT
 from .waiting import wait_until
 
@@ -44,7 +43,7 @@ def test_a_transactional_id_that_expired_while_idle_is_no_outage(listeners, sing
         listed = single.admin.list_transactions().values()
         return not any(each.transactional_id.startswith(single.group) for broker in listed for each in broker)
 
-    wait_until(has_expired, daemon, pause=TRANSACTIONAL_ID_SECONDS / 20)
+    wait_until(has_expired, daemon, pause=0.5)
     single.feed(300)
     single.wait_until_committed(daemon)
     assert "forgotten an idle transactional id" in daemon.log

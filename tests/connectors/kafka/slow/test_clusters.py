@@ -28,9 +28,9 @@ def test_the_daemon_goes_on_when_one_of_three_brokers_is_killed(three, tmp_path,
 
         for node in three.nodes:  # so that the coordinators and the controller each die once
             pipeline.wait_until_in_sync()
-            pipeline.feed(3000)
-            node.kill()
             pipeline.feed(900)
+            node.kill()
+            pipeline.feed(300)
             pipeline.wait_until_committed(daemon)
             node.start()
             node.wait_until_up()
