@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
 LEAVE_MS = 3000
+# A poll this large means a backlog. Output then waits a little, since a commit for each batch would slow catching up.
+BACKLOG_MESSAGES, GATHER_SECONDS = 5000, 0.5
 
 
 class Member:
@@ -64,7 +66,8 @@ class Member:
         cleanup.callback(self._ownership.clear)
         self._watch = TopicWatch(kafka, admin, topics)
         self._consumption = Consumption(self._consumer, self._ownership, self._recovery.offsets, self._watch)
-        self._upkeep_at, self._has_dropped_models = 0.0, False
+        self._upkeep_at = self._delivered_at = 0.0
+        self._has_dropped_models = False
         self._consumer.subscribe(list(kafka.topics), listener=self._ownership)
         workarounds.await_metadata(self._consumer, kafka.topics, kafka.patience)
 
@@ -72,8 +75,12 @@ class Member:
         batches = self._consumption.poll(self._prepare_poll())
         started = time.monotonic()
         self._consumption.hand_out(batches)
-        urgent = [each for each in self._ownership.active.values() if each.is_commit_urgent]
+        is_behind = sum(map(len, batches.values())) >= BACKLOG_MESSAGES
+        may_gather = is_behind and started < self._delivered_at + GATHER_SECONDS
+        urgent = [each for each in self._ownership.active.values() if each.is_commit_urgent(may_gather)]
         self._checkpoint(urgent)
+        if urgent:
+            self._delivered_at = time.monotonic()
         if batches:
             self._metrics.batch_seconds.observe(time.monotonic() - started)
         for partition in urgent:

@@ -35,7 +35,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
             self._hold(source, 0)
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        """There is nothing to flush: output is delivered and committed before each poll."""
+        """There is nothing to flush: the next owner judges again whatever is not committed."""
         self.joining_since = time.monotonic()
         self.parked |= self.active
         self.active = {}

@@ -181,10 +181,9 @@ class Partition:
         if not (self.pages.pending or self.progress.is_replaying or self.refusal):
             self.progress.paged_until = self.progress.position
 
-    @property
-    def is_commit_urgent(self) -> bool:
-        """Output goes at once. An offset with none can wait, since judging those records again repeats nothing."""
-        return bool(self.output or self.refusal) or self.is_snapshot_due(math.inf)
+    def is_commit_urgent(self, may_gather_output: bool) -> bool:
+        """An offset with no output can wait, since judging those records again repeats nothing."""
+        return bool(self.refusal or (self.output and not may_gather_output)) or self.is_snapshot_due(math.inf)
 
     def is_snapshot_due(self, interval: float) -> bool:
         progress = self.progress

@@ -27,6 +27,12 @@ def test_one_partition_gives_the_verdicts_of_watch(single):
     assert verdicts(daemon.output) == verdicts(map(json.loads, watch.stdout.splitlines()))
 
 
+def test_output_that_is_gathered_in_a_backlog_all_goes_out(either):
+    either.feed(21_000)
+    either.run()
+    either.assert_as_if_uninterrupted()
+
+
 def test_the_message_key_gives_each_host_its_own_normal(single):
     single.model = {"warmup": 32}
     readings = [(0, key, {"cpu": record["cpu"]}) for _, key, record in single.readings(900, hosts=[0, 1])]
