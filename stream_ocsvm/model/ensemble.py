@@ -90,7 +90,8 @@ def _estimator(parts: Parts, member: Member, parameters: Parameters, stored: dic
 def _in_own_space(parts: Parts, member: Member) -> OneClassSVM:
     """An unscaled machine whose points are the member's coordinates."""
     machine, is_rbf = member.machine, member.machine.kernel == RBF
-    own = {"nu": machine.nu, "kernel": "rbf" if is_rbf else "laplacian", "budget": machine.budget, "scale": False}
+    kernel = "rbf" if is_rbf else "laplacian"
+    own: dict[str, Any] = {"nu": machine.nu, "kernel": kernel, "budget": machine.budget, "scale": False}
     if not parts.detector.is_warm:
         return OneClassSVM(**parts.parameters.model_dump() | own)
     stretch, in_use = math.sqrt(machine.gamma) if is_rbf else machine.gamma, 1.0 * (parts.detector.scales > 0)
