@@ -1,7 +1,14 @@
 import os
 import shutil
+import signal
 
 import pytest
+
+
+def pytest_configure():
+    # Under nohup, children would inherit an ignored SIGHUP. A handler they do not inherit.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
