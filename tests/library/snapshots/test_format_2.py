@@ -1,0 +1,35 @@
+"""Files of format 2 open, and give the verdicts that they gave when they were written."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+
+from stream_ocsvm import Monitor, load
+
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "format-2"
+EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
+
+
+def opened(name, read):
+    return pickle.loads((FIXTURES / name).read_bytes()) if name.endswith(".pickle") else read(FIXTURES / name)
+
+
+def test_every_fixture_is_opened():
+    names = {*EXPECTED["estimators"], *EXPECTED["monitors"], "expected.json", "SHA256SUMS"}
+    assert {path.name for path in FIXTURES.iterdir()} == names
+
+
+@pytest.mark.parametrize("name", EXPECTED["estimators"])
+def test_an_estimator_gives_the_same_next_verdicts(name):
+    score, decision = opened(name, load).score_learn_many(EXPECTED["probes"])
+    assert [*score, *decision] == pytest.approx(EXPECTED["estimators"][name], rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", EXPECTED["monitors"])
+def test_a_monitor_has_its_keys_and_incidents_and_gives_the_same_next_verdicts(name):
+    expected, monitor = EXPECTED["monitors"][name], opened(name, Monitor.load)
+    assert (monitor.count, monitor.keys) == (expected["count"], expected["keys"])
+    assert [line["incident"] for line in monitor.open_incidents()] == expected["open_incidents"]
+    assert monitor.process(expected["next"]).decision == pytest.approx(expected["decision"], rel=1e-3, abs=1e-3)
