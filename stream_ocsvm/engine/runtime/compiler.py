@@ -50,7 +50,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     def on_start(self, event: Any) -> None:
         if not _Announcer.announced:
             _Announcer.announced = True
-            log.warning("Compiling stream-ocsvm for this CPU. This happens once and takes 15 to 30 seconds.")
+            log.warning("Compiling stream-ocsvm for this CPU. This happens once and takes up to a minute.")
 
     def on_end(self, event: Any) -> None:
         pass
