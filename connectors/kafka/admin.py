@@ -31,9 +31,11 @@ class Admin:
             try:
                 self.client = KafkaAdminClient(**settings.admin_options())
             except errors.KafkaError as error:
-                stop_if_lasting(error)
-                stop_if_lasting(overheard.error)
-                raise errors.KafkaConnectionError(overheard.error or error) from None
+                # The deadline may have cut the last attempt short, so the first tells most.
+                causes = [*overheard, error]
+                for cause in causes:
+                    stop_if_lasting(cause)
+                raise errors.KafkaConnectionError(causes[0]) from None
 
     def close(self) -> None:
         self.client.close()

@@ -55,7 +55,7 @@ _REMEDIES = {
 }
 
 
-def stop_if_lasting(error: BaseException | None) -> None:
+def stop_if_lasting(error: BaseException) -> None:
     """Raise `DaemonError` for an error that waiting will not cure."""
     for kind, remedy in _REMEDIES.items():
         if isinstance(error, kind):

@@ -6,6 +6,7 @@ can do without one, take it out and run `make test test-slow`.
 
 import logging
 import secrets
+import ssl
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.coordinator.assignors.sticky.user_data import StickyAssignorUserData
 from kafka.net.compat import KafkaNetClient
+from kafka.net.inet import create_connection
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.structs import TopicPartition
@@ -29,6 +31,7 @@ from .received import Received, unpack
 def install() -> None:
     """Patch the client for this whole process."""
     KafkaConnectionManager.__init__ = _passing_settings_on(KafkaConnectionManager.__init__)
+    KafkaConnectionManager._build_transport = _timing_handshake_out(KafkaConnectionManager._build_transport)
     KafkaNetClient.await_ready = _false_if_unreachable(KafkaNetClient.await_ready)
     Fetcher.PartitionRecords._unpack_records = _unpack_records
     for transport in (KafkaTCPTransport, KafkaSSLTransport):
@@ -43,6 +46,37 @@ def _passing_settings_on(initialise: Callable[..., None]) -> Callable[..., None]
         manager.cluster.config.update(allow_auto_create_topics=False, retry_backoff_ms=options["retry_backoff_ms"])
 
     return patched
+
+
+def _timing_handshake_out(build_transport: Callable[..., Any]) -> Callable[..., Any]:
+    """The client waits for ever for a peer that takes the connection and never answers its TLS greeting."""
+
+    async def patched(manager: Any, node: Any, timeout_at: float | None = None) -> Any:
+        if not manager.ssl_enabled:
+            return await build_transport(manager, node, timeout_at)
+        net, config = manager._net, manager.config
+        connection = await create_connection(
+            net, node.host, node.port, config["socket_options"], proxy_url=config["proxy_url"], timeout_at=timeout_at
+        )
+        transport = KafkaSSLTransport(net, connection, host=node.host, **config)
+        try:
+            await _shake_hands(net, transport._sock, timeout_at)
+        except (OSError, errors.KafkaTimeoutError) as error:
+            transport._sock.close()
+            raise errors.KafkaConnectionError(f"TLS handshake failed: {error}") from None
+        return transport
+
+    return patched
+
+
+async def _shake_hands(net: Any, connection: ssl.SSLSocket, timeout_at: float | None) -> None:
+    while True:
+        try:
+            return connection.do_handshake()
+        except ssl.SSLWantReadError:
+            await net.wait_read(connection, timeout_at)
+        except ssl.SSLWantWriteError:
+            await net.wait_write(connection, timeout_at)
 
 
 def _false_if_unreachable(await_ready: Callable[..., bool]) -> Callable[..., bool]:
@@ -154,21 +188,21 @@ def transaction_error(producer: Any, raised: BaseException) -> BaseException:
     return next((cause for cause in error.args if isinstance(cause, errors.KafkaError)), error)
 
 
-class _LastError(logging.Handler):
-    error: BaseException | None = None
+class _ErrorListener(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.errors: list[BaseException] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        for argument in record.args or ():
-            if isinstance(argument, BaseException) and "Unable to bootstrap" not in str(argument):
-                self.error = argument
+        self.errors.extend(argument for argument in record.args or () if isinstance(argument, BaseException))
 
 
 @contextmanager
-def overhearing_errors() -> Iterator[_LastError]:
-    """The client raises a bare timeout when it cannot connect, and tells the cause only to its log."""
-    listener, logger = _LastError(logging.WARNING), logging.getLogger("kafka")
+def overhearing_errors() -> Iterator[list[BaseException]]:
+    """The client raises a bare timeout when it cannot connect, and tells each attempt's error only to its log."""
+    listener, logger = _ErrorListener(), logging.getLogger("kafka")
     logger.addHandler(listener)
     try:
-        yield listener
+        yield listener.errors
     finally:
         logger.removeHandler(listener)

@@ -1,9 +1,10 @@
 """Stands between a daemon and one broker, so that a test can hold a request back or cut the daemon off."""
 
+import select
 import socket
 import socketserver
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 PRODUCE, FETCH, LIST_OFFSETS, METADATA, OFFSET_COMMIT, FIND_COORDINATOR, END_TXN = 0, 1, 2, 3, 8, 10, 26
 
@@ -61,3 +62,18 @@ class Gateway(socketserver.ThreadingTCPServer):
             if api in (METADATA, FIND_COORDINATOR):  # advertise the gateway in the broker's place
                 answer = answer.replace(_encoded(*self._broker), _encoded(*self.server_address))
             client.sendall(len(answer).to_bytes(4) + answer)
+
+
+@contextmanager
+def first_connection_only(broker):
+    """An address whose first connection reaches the broker byte for byte, so TLS works. Later ones get no answer."""
+
+    def relay():
+        with suppress(OSError), server.accept()[0] as client, socket.create_connection(broker.split(":")) as upstream:
+            other_end = {client: upstream, upstream: client}
+            while data := (sender := select.select(other_end, [], [])[0][0]).recv(65536):
+                other_end[sender].sendall(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=relay, daemon=True).start()
+        yield f"127.0.0.1:{server.getsockname()[1]}"

@@ -19,6 +19,14 @@ def test_a_wrong_address_gets_one_message(single):
         assert only_error(daemon).startswith(f"Cannot reach Kafka at {address}")
 
 
+@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SSL"])
+def test_an_address_that_never_answers_gets_one_message(single, protocol):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        options = {"security_protocol": protocol, "consumer": {"bootstrap_timeout_ms": 1000}, "http_port": None}
+        assert only_error(single.start(bootstrap_servers=address, **options)).startswith("Cannot reach Kafka")
+
+
 @pytest.mark.parametrize(("setting", "role"), [("topics", "in"), ("alert_topic", "alerts")])
 def test_a_misspelt_topic_gets_one_message_and_is_not_created(single, setting, role):
     right = f"{single.group}.{role}"

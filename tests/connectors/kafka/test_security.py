@@ -22,6 +22,7 @@ from kafka.admin import (
 )
 
 from .brokers import PLAIN_PASSWORD, PLAIN_USER
+from .gateway import first_connection_only
 from .pipeline import IMPATIENT, by_id
 
 MANUAL = Path(__file__).parents[3] / "docs" / "kafka-security.md"
@@ -149,8 +150,9 @@ def test_a_client_certificate(listeners, authority, over_sasl, single, tmp_path)
         ({"ssl_cafile": None}, "certificate verify failed"),
     ],
 )
-def test_a_login_that_fails_says_why(scram, single, change, message):
-    error = single.start(**scram | change, consumer=IMPATIENT).last_words()
+def test_a_login_that_fails_says_why_though_a_later_attempt_times_out(scram, single, change, message):
+    with first_connection_only(scram["bootstrap_servers"]) as address:
+        error = single.start(**scram | change | {"bootstrap_servers": address}, consumer=IMPATIENT).last_words()
     assert message in error
     assert "pony" not in error
 
