@@ -1,7 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-WORKERS ?= 2
+# More than a small machine's cores, because many tests wait for a server.
+WORKERS ?= 4
+# The tests start hundreds of interpreters, which should not each compile the source.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow lint format clean
 
