@@ -6,16 +6,20 @@ WORKERS ?= 4
 # The tests start hundreds of interpreters, which should not each compile the source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint format clean
+.PHONY: demo test test-slow engine lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/stream-ocsvm demo
 
-# Compiling goes first so that it is done once, not by every worker.
 # A test whose program is missing is skipped, and listed at the end. Without Java, Kafka has a stand-in.
-test: lint
+# The workers keep the cores busy, so threads for linear algebra would only spin.
+test:
+	$(MAKE) --no-print-directory -j2 lint engine
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) --dist worksteal -rfEs
+
+# Compiled once here, not by every worker.
+engine: $(VENV)/.installed-for-tests
 	$(BIN)/stream-ocsvm compile
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal -rfEs
 
 # Clusters of three brokers, restarts of a broker, and 200 partitions. They need Java and Maven.
 test-slow: $(VENV)/.installed-for-tests
@@ -42,5 +46,5 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.installed-for-tests: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[test]'
 	touch $@ $(VENV)/.installed

@@ -50,6 +50,7 @@ def test_the_wheel_is_whole_and_its_command_runs_with_a_preset(folder):
 
     command = [sys.executable, "-c", LAUNCH, site, next(site.glob("*.dist-info")), "watch", "--preset", "metrics"]
     environment = os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(folder / "cache")}
+    environment["NUMBA_OPT"] = "0"  # compiles in half the time
     done = subprocess.run(command, input=json_lines(readings()), env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert SPIKE in Result(done.stdout, done.stderr).lines
