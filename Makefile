@@ -21,9 +21,9 @@ test:
 engine: $(VENV)/.installed-for-tests
 	$(BIN)/stream-ocsvm compile
 
-# Clusters of three brokers, restarts of a broker, and 200 partitions. They need Java and Maven.
+# Tests that compile the engine anew, read a million rows or start Kafka clusters. They need Java and Maven.
 test-slow: $(VENV)/.installed-for-tests
-	CI=true $(BIN)/pytest tests/connectors/kafka/slow
+	CI=true $(BIN)/pytest -m slow
 
 lint: $(VENV)/.installed-for-tests
 	$(BIN)/ruff check .

@@ -7,6 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.connectors.commands import Result
 from tests.connectors.samples import SPIKE, json_lines, readings
 
@@ -41,17 +43,30 @@ def build_wheel(folder):
     return next(folder.glob("*.whl")), wanted
 
 
-def test_the_wheel_is_whole_and_its_command_runs_with_a_preset(folder):
-    wheel, wanted = build_wheel(folder)
-    site = folder / "site"
+def unpack(wheel, site):
+    """Return the names of the files, without the metadata."""
     with zipfile.ZipFile(wheel) as archive:
-        assert {name for name in archive.namelist() if ".dist-info/" not in name} == wanted
         archive.extractall(site)
+        return {name for name in archive.namelist() if ".dist-info/" not in name}
 
-    command = [sys.executable, "-c", LAUNCH, site, next(site.glob("*.dist-info")), "watch", "--preset", "metrics"]
-    environment = os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(folder / "cache")}
-    environment["NUMBA_OPT"] = "0"  # compiles in half the time
-    done = subprocess.run(command, input=json_lines(readings()), env=environment, capture_output=True, text=True)
+
+def run_from(site, *arguments, stdin=""):
+    command = [sys.executable, "-c", LAUNCH, site, next(site.glob("*.dist-info")), *arguments]
+    environment = os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(site.parent / "cache")}
+    done = subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_the_wheel_is_whole_and_its_command_starts(folder):
+    wheel, wanted = build_wheel(folder)
+    assert unpack(wheel, folder / "site") == wanted
+    assert "--preset" in run_from(folder / "site", "watch", "--help").stdout
+
+
+@pytest.mark.slow
+def test_the_wheel_compiles_once_and_detects_with_a_preset(folder):
+    unpack(build_wheel(folder)[0], folder / "site")
+    done = run_from(folder / "site", "watch", "--preset", "metrics", stdin=json_lines(readings()))
     assert SPIKE in Result(done.stdout, done.stderr).lines
     assert done.stderr.count("Compiling") == 1

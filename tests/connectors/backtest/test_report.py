@@ -123,6 +123,7 @@ def test_the_reader_picks_a_key_and_zooms_into_an_incident(run, folder, browser)
         assert page.locator("#key option:checked").inner_text() == "b: 1 page"
 
 
+@pytest.mark.slow
 def test_a_million_rows_give_a_bounded_page_that_keeps_every_spike(run, folder):
     values = np.random.default_rng(0).normal(size=1_000_000).round(2)
     spikes = np.arange(20_011, len(values), 24_989)

@@ -11,7 +11,7 @@ from .brokers import Cluster, Listeners, StandIn, why_no_kafka
 from .gateway import Gateway
 from .pipeline import DELIVERIES, Pipeline
 
-collect_ignore = ["preloaded.py", "slow"]  # `make test-slow` names that folder
+collect_ignore = ["preloaded.py"]
 
 OWN_KAFKA = os.environ.get("TEST_KAFKA_BOOTSTRAP_SERVERS")
 

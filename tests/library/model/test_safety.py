@@ -133,6 +133,7 @@ def test_a_cache_file_that_was_cut_short_is_compiled_again(tmp_path, suffix):
     assert "Compiling" not in run_python(program, **cache).stderr
 
 
+@pytest.mark.slow
 def test_the_properties_hold_with_every_index_checked():
     folder = Path(__file__).parent
     checked = [folder / "test_invariants.py", folder / "checked_build.py"]

@@ -4,9 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from ..brokers import Cluster
-from ..kills import kill_repeatedly
-from ..pipeline import DELIVERIES, Pipeline
+from .brokers import Cluster
+from .kills import kill_repeatedly
+from .pipeline import DELIVERIES, Pipeline
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
