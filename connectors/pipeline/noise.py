@@ -13,7 +13,7 @@ from .origin import Origin
 
 log = logging.getLogger(__name__)
 
-ROWS_OF_ONE_KEY = 3  # by then every key that reports as often has been seen
+ROWS_OF_ONE_KEY = 4  # three steps, so one is usual even after a pause and its catching up
 MOST_ROWS = 100_000
 MANY_A_DAY = 10
 

@@ -40,8 +40,14 @@ def test_it_is_told_again_when_the_keys_have_grown_tenfold(run):
 
 
 def test_a_pause_at_the_start_is_not_taken_for_the_step(run):
-    told = run("watch", "--key", "host", stdin=json_lines(fleet(10, 1) + fleet(10, 2, first=100))).err
+    told = run("watch", "--key", "host", stdin=json_lines(fleet(10, 1) + fleet(10, 3, first=100))).err
     assert estimates(told) == [(10, pytest.approx(10 * 0.001 * 86_400 / 15, rel=0.05))]
+
+
+def test_catching_up_after_a_pause_is_not_taken_for_the_step(run):
+    records = [{"time": 1714521600 + second, "cpu": second} for second in (0, 40, 45, 60)]
+    assert "a day" not in run("watch", stdin=json_lines(records[:3])).err
+    assert "With a record every 15 s" in run("watch", stdin=json_lines(records)).err
 
 
 def test_nothing_is_claimed_without_times(run):
