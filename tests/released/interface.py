@@ -14,13 +14,10 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from contextlib import redirect_stdout, suppress
-from io import StringIO
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, get_args, get_origin
-from unittest.mock import patch
 
-from stream_ocsvm_connectors.cli import main
 from stream_ocsvm_connectors.kafka.settings import KafkaSettings
 
 import stream_ocsvm
@@ -86,9 +83,9 @@ def settings():
 
 
 def _help(*command):
-    with patch.dict(os.environ, COLUMNS="1000"), redirect_stdout(StringIO()) as shown:
-        main([*command, "--help"])
-    return shown.getvalue()
+    """From a new process, since the first help shown in a process fixes the width of the rest."""
+    arguments = [sys.executable, "-m", "stream_ocsvm_connectors", *command, "--help"]
+    return subprocess.check_output(arguments, env=os.environ | {"COLUMNS": "1000"}, text=True)
 
 
 def flags():
