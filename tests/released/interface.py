@@ -84,8 +84,7 @@ def settings():
 
 def _help(*command):
     """From a new process, since the first help shown in a process fixes the width of the rest."""
-    arguments = [sys.executable, "-m", "stream_ocsvm_connectors", *command, "--help"]
-    return subprocess.check_output(arguments, env=os.environ | {"COLUMNS": "1000"}, text=True)
+    return subprocess.check_output([*COMMAND, *command, "--help"], env=os.environ | {"COLUMNS": "1000"}, text=True)
 
 
 def flags():
