@@ -3,9 +3,12 @@
 import hashlib
 import logging
 import pickle
+import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -17,6 +20,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 log = logging.getLogger(__name__)
 
 CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)
+
+_ENGINE = "stream_ocsvm.engine"
+_IMPORT = re.compile(r"^from (\S+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 # Nothing compiled allocates, so it needs neither Numba's runtime nor checks on division.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True}
@@ -33,15 +39,19 @@ def compiled_sum(function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, fastmath=flags, **_OPTIONS))
 
 
-def _source_digest(is_context: bool) -> str:
-    """Of the runtime and of one of the two programs that stand on it: the time context, or the model."""
-    runtime = Path(__file__).parent
-    sources = [
-        path
-        for path in sorted(runtime.parent.rglob("*.py"))
-        if path.parent == runtime or (path.parent.name == "context") == is_context
-    ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+def _source_digest(module: str) -> str:
+    """Of a program's module and all that it imports of the engine."""
+    sources: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file and name.startswith(_ENGINE) and name not in sources:
+            sources[name] = Path(file).read_bytes()
+            for origin, names in _IMPORT.findall(sources[name].decode()):
+                origin = resolve_name(origin, sys.modules[name].__package__)
+                waiting += [origin, *(f"{origin}.{inner}" for inner in re.findall(r"\w+", names))]
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:12]
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -60,7 +70,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 def entry_point(function: Callable[..., Any], signature: str) -> Callable[..., Any]:
     """Return the machine code for a function that Python calls, from the cache on disk if it is there."""
     # Numba checks only the function's own file for changes, not the files of what it calls.
-    digest = _source_digest(".context." in function.__module__)
+    digest = _source_digest(function.__module__)
     function.__qualname__ = f"{function.__name__}_{digest}{'_checked' * CHECKS_BOUNDS}"
     dispatcher = numba.njit(function, fastmath={"contract"}, **_OPTIONS)
     with suppress(RuntimeError):  # no folder is writable, so every start compiles
