@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .monitoring.monitor import Monitor
     from .monitoring.outcome import Outcome
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 moved.install()
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from stream_ocsvm.errors import SnapshotError
 
-from .context_migrations import context_1_to_2
-from .model_migrations import model_1_to_2
+from .context_migrations import context_1_to_2, context_2_to_3
+from .model_migrations import model_1_to_2, model_2_to_3
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Content = dict[str, Any]
 
@@ -93,9 +93,28 @@ def _key_1_to_2(key: Content) -> Content:
     }
 
 
+def _estimator_2_to_3(estimator: Content) -> Content:
+    return estimator | {"model": model_2_to_3(estimator["model"])}
+
+
+def _key_2_to_3(key: Content) -> Content:
+    if "models" not in key:
+        return key
+    return key | {
+        "models": [model_2_to_3(model) for model in key["models"]],
+        "context": key["context"] and context_2_to_3(key["context"]),
+    }
+
+
 # By the version that a step starts from, and the kind.
 _STEPS: dict[int, dict[str, Callable[[Content], Content]]] = {
     1: {"OneClassSVM": _estimator_1_to_2, "SVDD": _estimator_1_to_2, "Monitor": _monitor_1_to_2, "Key": _key_1_to_2},
+    2: {
+        **dict.fromkeys(("OneClassEnsemble", "OneClassSVM", "SVDD"), _estimator_2_to_3),
+        "Monitor": dict,
+        "Key": _key_2_to_3,
+        "Index": dict,
+    },
 }
 
 

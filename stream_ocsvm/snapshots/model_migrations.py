@@ -74,3 +74,7 @@ def model_1_to_2(model: Stored) -> Stored:
         "scales": scales | _taken(model, "sampled sample") | {"varying": varying},
         "holding": _holding_1_to_2(model),
     }
+
+
+def model_2_to_3(model: Stored) -> Stored:
+    return model
