@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 SWEEP_EVERY = 256  # records, at most, since each look for fields that have gone cuts a batch in two
 
 
-class Reader:
+class RecordReader:
     def __init__(
         self, settings: MonitorSettings, features: Iterable[str] = (), saved: Mapping[str, Any] | None = None
     ) -> None:
@@ -159,3 +159,6 @@ def _shifted(table: Table, start: int) -> Table:
             [(start + index, cause) for index, cause in problems] for problems in (table.rejected, table.flawed)
         )
     return table
+
+
+Reader = RecordReader  # until the features import it by its new name
