@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 from stream_ocsvm import SettingsError, StreamOcsvmError
@@ -11,16 +12,19 @@ from ..formats.inputs import Input
 from ..pipeline.settings import Settings
 from ..sinks.output import Output
 from ..text.wording import counted, recap
-from . import spool, summary
-from .replay import Replay, replay, swept
+from . import summary
+from .replay import Replay, replay
+from .sweeps import Sweeps, swept, temporary_spool
 
 log = logging.getLogger(__name__)
 
 _LABEL_NAMES = ("label", "anomaly", "is_anomaly", "outlier")
 
 
-def _check_destination(report: Path, source: Input, *inputs: Path | None) -> None:
+def _check_report(report: Path, source: Input, *inputs: Path | None) -> None:
     """A long replay should not end in an error that could have come first."""
+    if not all(map(find_spec, ("plotly", "jinja2"))):
+        raise SettingsError("--report needs the report extra. Install it with: pip install 'stream-ocsvm[report]'")
     read = [source.status, *(path.stat() for path in inputs if path and path.exists())]
     if report.is_file() and any(os.path.samestat(report.stat(), status) for status in read if status):
         raise SettingsError(f"The report would overwrite {report}, which this run reads. Choose another name.")
@@ -28,7 +32,7 @@ def _check_destination(report: Path, source: Input, *inputs: Path | None) -> Non
         raise SettingsError(f"Cannot write the report to {report}. Name a file in a folder you can write to.")
 
 
-def _write_report(result: Replay, sweeps: summary.Sweeps, report: Path) -> None:
+def _write_report(result: Replay, sweeps: Sweeps, report: Path) -> None:
     from .report import html
 
     try:
@@ -48,12 +52,12 @@ def _remark_on(result: Replay) -> None:
 
 def run(source: Input, settings: Settings, label: str | None, report: Path | None, sweep: bool | None = None) -> None:
     if report:
-        _check_destination(report, source, settings.model, settings.config)
+        _check_report(report, source, settings.model, settings.config)
     # A configuration shared with watch may name a state, which a replay must neither start from nor change.
     settings = settings.model_copy(update={"state": None})
     is_swept = report is not None if sweep is None else sweep
-    with spool.temporary() if is_swept else nullcontext() as kept:
-        result = replay(source, settings, label, report is not None, kept)
+    with temporary_spool() if is_swept else nullcontext() as kept:
+        result = replay(source, settings, label, report is not None, kept.add if kept else None)
         result.feed.summarise(*source.summary())
         _remark_on(result)
         sweeps = swept(result, settings, kept)

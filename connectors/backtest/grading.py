@@ -6,10 +6,49 @@ from typing import Any
 
 import numpy as np
 
-from .history import Array, History
-from .pages import Events, Page
+from .history import Array, History, Page, Span
+
+LEEWAY = 10  # rows of a key, since people label the edges of an event loosely
 
 Tally = dict[str, Any]  # the figures by which replays with different settings are compared
+
+
+@dataclass
+class Events:
+    """Unbroken runs of one key's rows that are labelled anomalous, after its warm-up."""
+
+    starts: list[Array]  # by owner, and counted among its rows
+    ends: list[Array]
+
+    @classmethod
+    def of(cls, history: History, labels: Array) -> "Events":
+        starts, ends = [], []
+        for rows in history.by_key:
+            judged = np.flatnonzero(history.is_judged[rows])
+            edges = np.flatnonzero(np.diff(labels[rows[judged]], prepend=False, append=False))
+            starts.append(judged[edges[::2]])
+            ends.append(judged[edges[1::2] - 1])
+        return cls(starts, ends)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.starts))
+
+    def of_key(self, owner: int) -> list[Span]:
+        return [Span(owner, *ends) for ends in zip(self.starts[owner].tolist(), self.ends[owner].tolist(), strict=True)]
+
+    def _near(self, span: Span, ahead: int) -> range:
+        """The numbers of the key's events that meet a span, ended within the leeway before it, or start soon after."""
+        owner, first, last = span
+        return range(self.ends[owner].searchsorted(first - LEEWAY), self.starts[owner].searchsorted(last + ahead + 1))
+
+    def is_false(self, page: Page) -> bool:
+        return not self._near(page.span, LEEWAY)
+
+    def missed_by(self, pages: Sequence[Page]) -> list[Span]:
+        """A page that is over before an event begins has not found it."""
+        found = {(page.span.owner, at) for page in pages for at in self._near(page.span, 0)}
+        owners = range(len(self.starts))
+        return [span for owner in owners for at, span in enumerate(self.of_key(owner)) if (owner, at) not in found]
 
 
 @dataclass

@@ -1,13 +1,16 @@
-"""What a replay keeps of each row that was judged: a record, or a window."""
+"""What a replay keeps of each row that was judged (a record, or a window), and which rows each page spans."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_ocsvm import InputError, MonitorSettings, Outcome
+from stream_ocsvm import InputError, Monitor, MonitorSettings, Outcome
+from stream_ocsvm.monitoring import Event
 from stream_ocsvm.records import Key, Table, TimeReader
 
 from ..text.dates import CALENDAR
@@ -92,3 +95,83 @@ class Recorder:
             raise InputError("No record gave a row to judge. A counter needs two readings; give a longer history.")
         lines, seconds, owners, *verdicts = map(np.concatenate, zip(*self._parts, strict=True))
         return History(lines, seconds, owners, self._keys, *verdicts)
+
+
+class Values:
+    """Each field's values and expected band, for the charts. Held by batch, since a column may change hands."""
+
+    def __init__(self) -> None:
+        self._parts: list[tuple[dict[str, int], Array]] = []  # columns by name; value, low and high by row and column
+        self._starts = [0]
+
+    def add(self, columns: list[str], outcome: Outcome) -> None:
+        bands = outcome.bands
+        part = np.array([bands.value, bands.low, bands.high]) if bands else np.empty((3, len(outcome.score), 0))
+        self._parts.append(({name: at for at, name in enumerate(columns[: part.shape[2]])}, part))
+        self._starts.append(self._starts[-1] + part.shape[1])
+
+    def _pieces(self, rows: Array) -> Iterator[tuple[dict[str, int], Array, Array, slice]]:
+        """Yield each part that has some of these ascending rows, their places in it, and their places in `rows`."""
+        edges = np.searchsorted(rows, self._starts)
+        for number in np.flatnonzero(np.diff(edges)):
+            own = slice(edges[number], edges[number + 1])
+            yield *self._parts[number], rows[own] - self._starts[number], own
+
+    def fields(self, rows: Array) -> list[str]:
+        """Those that have a value in any of these rows."""
+        found: dict[str, None] = {}
+        for columns, part, inside, _ in self._pieces(rows):
+            has_value = np.isfinite(part[0, inside]).any(axis=0)
+            found |= {name: None for name, at in columns.items() if has_value[at]}
+        return list(found)
+
+    def series(self, field: str, rows: Array) -> Array:
+        """Return the value, and the band's low and high edge, for each of these rows."""
+        series = np.full((3, len(rows)), np.nan)
+        for columns, part, inside, own in self._pieces(rows):
+            if field in columns:
+                series[:, own] = part[:, inside, columns[field]]
+        return series
+
+
+class Span(NamedTuple):
+    owner: int
+    first: int  # counted among its key's rows
+    last: int
+
+
+class Page(NamedTuple):
+    """An incident that opened."""
+
+    incident: Event  # as it closed, or as it stood at the end
+    span: Span
+
+
+def _first_row(incident: Event, lines: Array, seconds: Array, monitor: Monitor) -> int:
+    """One line can hold many rows. A silence is noticed on another key's line, and goes to the row before that."""
+    line = incident["source"]["line"]
+    start, stop = np.searchsorted(lines, (line, line + 1)).tolist()
+    if start == stop:
+        return max(start - 1, 0)
+    try:
+        apart = np.abs(seconds[start:stop] - monitor.seconds_of(incident["started"]))
+    except InputError:
+        return start
+    return start + int(np.nan_to_num(apart, nan=np.inf).argmin())
+
+
+def placed(incidents: Sequence[Event], history: History, monitor: Monitor) -> list[Page]:
+    """In the order in which they began."""
+    by_owner = defaultdict(list)
+    for incident in incidents:
+        by_owner[history.keys[incident["key"]]].append(incident)
+    pages = []
+    for owner, own in by_owner.items():
+        lines, seconds = history.lines[history.by_key[owner]], history.seconds[history.by_key[owner]]
+        for incident in own:
+            first = _first_row(incident, lines, seconds, monitor)
+            last = first + (incident["records"] or 2) - 1  # a silence has none, and lasts until its key's next row
+            pages.append(Page(incident, Span(owner, first, min(last, len(lines) - 1))))
+    return sorted(
+        pages, key=lambda page: (page.incident["source"]["line"], history.by_key[page.span.owner][page.span.first])
+    )

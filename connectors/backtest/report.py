@@ -18,9 +18,10 @@ from ..text import dates, wording
 from ..text.messages import printable
 from . import summary
 from .charts import Charts, caption
-from .history import History
-from .pages import LEEWAY, Page, Span
+from .grading import LEEWAY
+from .history import History, Page, Span
 from .replay import Replay
+from .sweeps import Sweeps
 
 MOST_INCIDENTS = 500
 MOST_MISSED = 100
@@ -67,7 +68,7 @@ def _described(history: History, charts: Charts, events: Sequence[Span]) -> list
     ]
 
 
-def html(replay: Replay, sweeps: summary.Sweeps) -> str:
+def html(replay: Replay, sweeps: Sweeps) -> str:
     pages, history = replay.pages, replay.history
     heaviest = sorted(range(len(pages)), key=lambda at: _weight(pages[at]), reverse=True)[:MOST_INCIDENTS]
     missed = replay.truth.events.missed_by(pages) if replay.truth else []

@@ -11,10 +11,9 @@ from ..text.messages import printable
 from ..text.wording import counted, duration
 from .grading import Grades, Tally
 from .replay import Replay
-from .sweeps import spelt
+from .sweeps import Sweeps, spelt
 
 Figure = tuple[str, str]  # its name, and its value in words
-Sweeps = dict[str, list[Tally]]
 
 
 def percent(share: float | None) -> str:

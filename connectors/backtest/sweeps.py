@@ -1,12 +1,28 @@
-"""The values of a setting that a backtest compares, from the one that pages most to the one that pages least."""
+"""Replays the input with other values of a setting, from the one that pages most to the one that pages least."""
 
-from collections.abc import Callable
-from typing import Any
+import logging
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
 import numpy as np
 
-from stream_ocsvm import MonitorSettings
+from stream_ocsvm import Monitor, MonitorSettings, Outcome, StreamOcsvmError
 
+from ..formats.batch import Batch
+from ..pipeline import storage
+from ..pipeline.feed import Feed
+from ..pipeline.settings import Settings
+from ..text import messages
+from .grading import Tally, tally
+from .history import placed
+from .replay import Replay, closed_incidents
+
+log = logging.getLogger(__name__)
+
+Sweeps = dict[str, list[Tally]]
 Rate = float | str | None
 Tolerance = dict[str, float | str]
 
@@ -63,3 +79,72 @@ def spelt(value: Rate | Tolerance) -> str:
     if isinstance(value, dict):
         return ",".join(f"{name}={spelt(amount)}" for name, amount in value.items()) or "none"
     return np.format_float_positional(value, trim="-") if isinstance(value, float) else value or "none"
+
+
+class Spool:
+    """Keeps the batches for further passes. A pipe cannot be read twice, and records are too large for memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._batches = file, 0
+
+    def add(self, batch: Batch) -> None:
+        try:
+            pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        except OSError as error:
+            raise StreamOcsvmError(
+                f"Cannot keep the records in {tempfile.gettempdir()} to try other settings: {error.strerror}. "
+                "Set TMPDIR to a folder with room, or give --no-sweep."
+            ) from None
+        self._batches += 1
+
+    def __iter__(self) -> Iterator[Batch]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._batches))
+
+
+@contextmanager
+def temporary_spool() -> Iterator[Spool]:
+    with tempfile.TemporaryFile() as file:  # it has no name, so only what this process wrote is unpickled
+        try:
+            yield Spool(file)
+        finally:
+            with suppress(OSError):  # on a full disk this fails too, and would hide the message that says so
+                file.close()
+
+
+def _tried(first: Replay, spool: Spool, monitor: Monitor) -> Tally:
+    """The rows are those of the first pass, since no swept setting changes how records are read."""
+    feed, alerts, incidents = Feed(monitor, "incidents", is_strict=False), [], []
+
+    def keep(outcome: Outcome) -> None:
+        alerts.append(outcome.decision < 0)
+        incidents.extend(closed_incidents(outcome))
+
+    for batch in spool:
+        keep(feed.replay(batch, identify=str))
+    keep(feed.flush())
+    pages = placed(incidents + monitor.open_incidents(), first.history, monitor)
+    return tally(first.history, first.truth, np.concatenate(alerts), pages)
+
+
+def swept(first: Replay, settings: Settings, spool: Spool | None) -> Sweeps:
+    """Each setting's values with their figures. Without a spool, only the value that was used.
+
+    Each value is a whole replay, since what alerts decides what is learned. One runs at a time, to spare memory.
+    """
+    own = first.feed.monitor.settings
+    seed = storage.load(settings.model) if spool and settings.model else None
+    sweeps: Sweeps = {}
+    for name, values in SWEEPS.items():
+        if spool:
+            log.info("Trying other values of `%s`.", name)
+        sweeps[name] = []
+        for value in values(own):
+            if value == getattr(own, name):
+                sweeps[name].append({name: value} | first.tally)
+            elif spool:
+                with messages.library_muted():
+                    tried = _tried(first, spool, Monitor(settings.for_monitor(), seed, **{name: value}))
+                sweeps[name].append({name: value} | tried)
+    return sweeps

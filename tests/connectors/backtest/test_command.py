@@ -1,6 +1,7 @@
 """A backtest's figures are those of a real watch, and the label takes no part in them."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -247,3 +248,10 @@ def test_a_full_temporary_folder_is_named_with_the_remedy(run, monkeypatch):
     with open("/dev/full", "r+b") as full:
         monkeypatch.setattr("tempfile.TemporaryFile", lambda: full)
         assert "give --no-sweep" in run("backtest", history, "--sweep", code=1).err
+
+
+def test_a_report_without_its_extra_is_refused_before_the_replay(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "plotly", None)
+    result = run("backtest", "-", "--report", "page", stdin=table(RECORDS), code=2)
+    assert "stream-ocsvm[report]" in result.err
+    assert "records" not in result.err

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from stream_ocsvm_connectors.backtest.thinning import Thinner, merged
+from stream_ocsvm_connectors.backtest.charts import Thinner, merged
 
 
 @pytest.mark.parametrize("seed", range(20))
