@@ -1,1 +1,1 @@
-"""What a running process shows over HTTP: metrics, probes and open incidents."""
+"""HTTP in both directions: the client for every outside service, and the server of metrics and probes."""

@@ -5,13 +5,11 @@ No label names a key, since keys are unbounded.
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-
-from ..sinks.pager import Pager
 
 if TYPE_CHECKING:
     from stream_ocsvm import Monitor
@@ -44,6 +42,10 @@ _DELIVERIES = {
 }
 
 Place = Sequence[Any]  # a monitor's value for each of the labels
+
+
+class Pager(Protocol):
+    def deliveries(self) -> Mapping[str, Mapping[str, int]]: ...
 
 
 class _Deliveries(Collector):

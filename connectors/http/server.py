@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+import msgspec
 from prometheus_client import make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from stream_ocsvm import StreamOcsvmError
 
-from ..formats.json_lines import encode_event
 from .health import Health
 from .metrics import Metrics
 
@@ -44,7 +44,7 @@ def _routes(health: Health, metrics: Metrics) -> WSGIApplication:
                 respond("405 Method Not Allowed", [_TEXT, ("Allow", "GET, HEAD")])
                 return [b"This is read-only. See stream-ocsvm control.\n"]
             respond("200 OK", [_JSON, _NO_SNIFFING])
-            return [b"[" + b",".join(map(encode_event, metrics.incidents())) + b"]\n"]
+            return [msgspec.json.encode(metrics.incidents()) + b"\n"]
         if path not in probes:
             status, lines = "404 Not Found", ["Try /metrics, /healthz, /readyz or /incidents"]
         elif lines := probes[path]():

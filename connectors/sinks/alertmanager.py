@@ -9,6 +9,7 @@ import re
 import time
 from datetime import UTC, datetime
 from itertools import islice
+from urllib.parse import urlsplit
 
 import orjson
 from msgspec import Struct
@@ -17,12 +18,13 @@ from stream_ocsvm.monitoring import Event
 
 from ..text.messages import printable
 from ..text.wording import headline, reasons
-from .courier import Request
+from .delivery import Request
 
 RESEND_SECONDS = 10.0  # Alertmanager keeps alerts in memory only, so it has none after a restart
 REPEAT_RESOLVED_SECONDS = 120.0  # its clock may be behind ours, and an end in its future resolves nothing
 ALERTS_IN_A_REQUEST = 256
 LONGEST_VALUE = 512
+ALERTS_PATH = "/api/v2/alerts"
 
 Labels = dict[str, str]
 Identity = tuple[tuple[str, str], ...]
@@ -37,6 +39,11 @@ class Alert(Struct, frozen=True):
 
     def identity(self) -> Identity:
         return tuple(sorted(self.labels.items()))
+
+
+def alerts_url(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(path=parts.path.rstrip("/").removesuffix(ALERTS_PATH) + ALERTS_PATH).geturl()
 
 
 def _value(text: str) -> str:

@@ -16,7 +16,7 @@ from stream_ocsvm.monitoring import Event
 from ..text.dates import calendar_seconds
 from .alertmanager import Alert, AlertQueue, Labels, annotations_of, labels_of
 from .backlog import Backlog
-from .courier import Courier, Queue
+from .delivery import Queue, Receiver
 from .settings import PagingSettings
 from .webhook import MOST_LINES, Post, WebhookQueue, post_of
 
@@ -59,18 +59,18 @@ class Outbox:
         stream: str | None,
         settings: PagingSettings,
         lock: threading.Condition,
-        alertmanagers: list[Courier],
-        webhooks: list[Courier],
+        alertmanagers: list[Receiver],
+        webhooks: list[Receiver],
     ) -> None:
         self._monitor, self._stream, self._labels, self._lock = monitor, stream, settings.labels, lock
         self._stored = stored = msgspec.convert(monitor.position.get(_STORED, {}), Stored)
         self._paged = stored.paged
         self._backlog = Backlog(settings.page_max_age, monitor, stored.held)
         timeout = durations.seconds(settings.resolve_timeout)
-        self._alerts = {courier: AlertQueue(timeout) for courier in alertmanagers}
-        self._posts = {courier: WebhookQueue(_owed(stored, courier, webhooks)) for courier in webhooks}
-        self._queues: dict[Courier, Queue] = {**self._alerts, **self._posts}
-        # Taken, but not yet released to the couriers.
+        self._alerts = {receiver: AlertQueue(timeout) for receiver in alertmanagers}
+        self._posts = {receiver: WebhookQueue(_owed(stored, receiver, webhooks)) for receiver in webhooks}
+        self._queues: dict[Receiver, Queue] = {**self._alerts, **self._posts}
+        # Taken, but not yet released to the receivers.
         self._new_alerts = stored.resolved + [alert for paged in self._paged.values() for alert in paged.alerts()]
         self._new_posts: list[Post] = []
         self._is_sending = self._has_overflowed = self._is_changed = False
@@ -139,28 +139,28 @@ class Outbox:
             posts.clear()
 
     def send(self) -> None:
-        """Hand what has been taken to the couriers. It does not wait for them."""
+        """Hand what has been taken to the receivers. It does not wait for them."""
         if self._is_sending and not (self._new_alerts or self._new_posts):
             return
         with self._lock:
             for alerts in self._alerts.values():
                 for alert in self._new_alerts:
                     alerts.put(alert)
-            for courier, posts in self._posts.items():
-                self._note_overflow(courier, sum(map(posts.put, self._new_posts)))
+            for receiver, posts in self._posts.items():
+                self._note_overflow(receiver, sum(map(posts.put, self._new_posts)))
             if not self._is_sending:
-                for courier, queue in self._queues.items():
-                    courier.queues.append(queue)
+                for receiver, queue in self._queues.items():
+                    receiver.queues.append(queue)
             self._new_alerts, self._new_posts, self._is_sending = [], [], True
             self._lock.notify_all()
 
-    def _note_overflow(self, courier: Courier, dropped: int) -> None:
-        courier.counts["dropped"] += dropped
+    def _note_overflow(self, receiver: Receiver, dropped: int) -> None:
+        receiver.counts["dropped"] += dropped
         if dropped and not self._has_overflowed:
             self._has_overflowed = True
             log.error(
                 "The queue for %s is full (at most %s lines), so the oldest are dropped.",
-                courier.receiver.name, f"{MOST_LINES:,}",
+                receiver.name, f"{MOST_LINES:,}",
             )  # fmt: skip
 
     @property
@@ -188,7 +188,7 @@ class Outbox:
             if self._posts:
                 stored.posts = [*max(self._posts.values(), key=len).posts, *self._new_posts]
                 stored.waiting = {
-                    courier.receiver.digest: len(queue) + len(self._new_posts) for courier, queue in self._posts.items()
+                    receiver.digest: len(queue) + len(self._new_posts) for receiver, queue in self._posts.items()
                 }
             self._is_changed, self._stored_pending = False, self.pending
         self._monitor.position[_STORED] = msgspec.to_builtins(stored, builtin_types=[bytes])
@@ -196,16 +196,16 @@ class Outbox:
     def close(self) -> None:
         """Stop sending, because another process takes over. Nothing is resolved."""
         with self._lock:
-            for courier, queue in self._queues.items() if self._is_sending else ():
-                courier.queues.remove(queue)
+            for receiver, queue in self._queues.items() if self._is_sending else ():
+                receiver.queues.remove(queue)
             self._is_sending = False
 
 
-def _owed(stored: Stored, webhook: Courier, webhooks: list[Courier]) -> list[Post]:
+def _owed(stored: Stored, webhook: Receiver, webhooks: list[Receiver]) -> list[Post]:
     """A webhook with another URL stands in for those that have gone: someone has corrected the address."""
-    present = {courier.receiver.digest for courier in webhooks}
+    present = {receiver.digest for receiver in webhooks}
     inherited = max((count for digest, count in stored.waiting.items() if digest not in present), default=0)
-    count = stored.waiting.get(webhook.receiver.digest, inherited)
+    count = stored.waiting.get(webhook.digest, inherited)
     return stored.posts[len(stored.posts) - count :]
 
 

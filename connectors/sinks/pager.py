@@ -5,13 +5,29 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from typing import Self
+from urllib.parse import urlsplit
 
 from stream_ocsvm import Monitor
 from stream_ocsvm.monitoring import Event
 
-from .courier import Courier
+from .alertmanager import alerts_url
+from .delivery import Receiver
 from .outbox import Outbox
 from .settings import PagingSettings
+
+
+def _named_alertmanagers(settings: PagingSettings) -> dict[str, str]:
+    urls: dict[str, str] = {}
+    for url in dict.fromkeys(alerts_url(url.get_secret_value()) for url in settings.alertmanager):
+        name = f"alertmanager {urlsplit(url).netloc.rpartition('@')[2]}"
+        urls[f"{name} ({len(urls) + 1})" if name in urls else name] = url
+    return urls
+
+
+def _named_webhooks(settings: PagingSettings) -> dict[str, str]:
+    """They go by number, since even a hook's host name can be the secret."""
+    urls = dict.fromkeys(url.get_secret_value() for url in settings.webhook)
+    return {f"webhook {number}": url for number, url in enumerate(urls, 1)}
 
 
 class Pager:
@@ -19,29 +35,33 @@ class Pager:
 
     def __init__(self, settings: PagingSettings) -> None:
         self._settings, self._lock = settings, threading.Condition()
-        self._alertmanagers: list[Courier] = []
-        self._webhooks: list[Courier] = []
-        if settings.alertmanager or settings.webhook:
-            from .receiver import alertmanagers, webhooks  # an HTTP client is slow to import
+        self._alertmanagers = self._connected("alertmanager", _named_alertmanagers(settings))
+        self._webhooks = self._connected("webhook", _named_webhooks(settings))
+        self._receivers = self._alertmanagers + self._webhooks
 
-            self._alertmanagers = [Courier(receiver, self._lock) for receiver in alertmanagers(settings)]
-            self._webhooks = [Courier(receiver, self._lock) for receiver in webhooks(settings)]
-        self._couriers = self._alertmanagers + self._webhooks
+    def _connected(self, kind: str, urls: dict[str, str]) -> list[Receiver]:
+        if not urls:
+            return []
+        from ..http.client import Token  # slow to import, and most runs page nobody
+
+        setting = f"{kind}_token"
+        token = Token(setting, getattr(self._settings, setting), getattr(self._settings, f"{setting}_file"))
+        return [Receiver(name, url, token, self._lock) for name, url in urls.items()]
 
     def __enter__(self) -> Self:
-        for courier in self._couriers:
-            courier.start()
+        for receiver in self._receivers:
+            receiver.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
-            for courier in self._couriers:
-                courier.stop()
+            for receiver in self._receivers:
+                receiver.stop()
             self._lock.notify_all()
 
     @property
     def receivers(self) -> list[str]:
-        return [courier.receiver.name for courier in self._couriers]
+        return [receiver.name for receiver in self._receivers]
 
     def outbox(self, monitor: Monitor, stream: str | None = None, lines: Iterable[Event] = ()) -> Outbox:
         """Go on from what the monitor has stored, and from `lines` that were stored with it but perhaps not paged.
@@ -57,20 +77,20 @@ class Pager:
         """Wait for what has been sent to arrive, and return how many pages have not."""
         deadline = time.monotonic() + seconds
         with self._lock:
-            for courier in self._couriers:
-                courier.hurry()
+            for receiver in self._receivers:
+                receiver.hurry()
             self._lock.notify_all()
             self._lock.wait_for(
-                lambda: not any(each.pending and each.not_before < deadline for each in self._couriers), seconds
+                lambda: not any(each.pending and each.not_before < deadline for each in self._receivers), seconds
             )
-            return sum(courier.pending for courier in self._couriers)
+            return sum(receiver.pending for receiver in self._receivers)
 
     def obstacles(self) -> list[str]:
         """For the readiness probe."""
-        troubles = ((courier.receiver.name, courier.trouble) for courier in self._couriers)
+        troubles = ((receiver.name, receiver.trouble) for receiver in self._receivers)
         return [f"Trouble with {name}: {trouble}" for name, trouble in troubles if trouble]
 
     def deliveries(self) -> dict[str, Counter[str]]:
         """For each receiver, how many pages were delivered, refused or dropped, or are pending, and its failures."""
         with self._lock:
-            return {each.receiver.name: each.counts + Counter(pending=each.pending) for each in self._couriers}
+            return {each.name: each.counts + Counter(pending=each.pending) for each in self._receivers}

@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from stream_ocsvm.config import OrNone, durations, pairs
+
+from ..http.settings import is_web_address
 
 LABEL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 
@@ -20,13 +21,7 @@ def _split_urls(value: Any) -> Any:
 
 
 def _web_address(url: SecretStr) -> SecretStr:
-    text = url.get_secret_value()
-    try:
-        parts = urlsplit(text)
-        is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_usable = False
-    if not is_usable or not text.isprintable() or " " in text:
+    if not is_web_address(url.get_secret_value()):
         raise ValueError("it must be a URL that starts with http:// or https://, such as http://localhost:9093")
     return url
 

@@ -9,7 +9,7 @@ from stream_ocsvm.monitoring import Event
 
 from ..formats.json_lines import encode_event
 from ..text.chat import chat_message
-from .courier import Request
+from .delivery import Request
 
 MOST_LINES, MOST_BYTES = 10_000, 16 << 20
 

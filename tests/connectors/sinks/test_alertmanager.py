@@ -4,8 +4,9 @@ import time
 from datetime import datetime
 
 import pytest
+from stream_ocsvm_connectors.http import backoff
 from stream_ocsvm_connectors.sinks import alertmanager as alerts
-from stream_ocsvm_connectors.sinks import courier
+from stream_ocsvm_connectors.sinks import delivery
 from stream_ocsvm_connectors.sinks.pager import Pager
 from stream_ocsvm_connectors.sinks.settings import PagingSettings
 
@@ -18,9 +19,9 @@ from tests.connectors.samples import Host, json_lines
 @pytest.fixture(autouse=True)
 def quick_rounds(monkeypatch):
     monkeypatch.setattr(alerts, "RESEND_SECONDS", 0.05)
-    monkeypatch.setattr(courier, "IDLE_SECONDS", 0.05)
-    monkeypatch.setattr(courier, "FIRST_BACKOFF_SECONDS", 0.05)
-    monkeypatch.setattr(courier, "LONGEST_BACKOFF_SECONDS", 0.2)
+    monkeypatch.setattr(delivery, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(backoff, "FIRST_SECONDS", 0.05)
+    monkeypatch.setattr(backoff, "LONGEST_SECONDS", 0.2)
 
 
 def seconds_left(alert):

@@ -6,7 +6,8 @@ import time
 
 import pytest
 import trustme
-from stream_ocsvm_connectors.sinks import courier, receiver, webhook
+from stream_ocsvm_connectors.http import backoff, client
+from stream_ocsvm_connectors.sinks import delivery, webhook
 
 from stream_ocsvm import Monitor
 from tests.connectors.commands import wait_until
@@ -18,7 +19,7 @@ NOWHERE = "http://127.0.0.1:1"  # refused before anything is sent
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_BACKOFF_SECONDS", 0.01)
+    monkeypatch.setattr(backoff, "FIRST_SECONDS", 0.01)
 
 
 def episodes(count=1, name="web"):
@@ -80,7 +81,7 @@ def test_a_permanent_refusal_is_reported_once_and_not_repeated(run, hook, status
 
 
 def test_a_receiver_that_stalls_holds_up_neither_the_judging_nor_another_receiver(run, hook, monkeypatch):
-    monkeypatch.setattr(receiver, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(delivery, "TIMEOUT_SECONDS", 0.5)
     hook.is_awake.clear()
     with Hook() as healthy:
         flags = ("--emit", "updates", "--webhook", hook.url, "--webhook", healthy.url, "--drain-timeout", 2)
@@ -168,7 +169,7 @@ def test_https_needs_a_trusted_certificate(run, monkeypatch):
 
 
 def test_a_receiver_elsewhere_is_reached_through_the_proxy(run, hook, monkeypatch):
-    monkeypatch.setattr(receiver, "_LOOPBACK", ())
+    monkeypatch.setattr(client, "_LOOPBACK", ())
     monkeypatch.setenv("http_proxy", hook.url)
     monkeypatch.setenv("no_proxy", "")
     with Hook() as behind:

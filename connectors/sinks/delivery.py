@@ -1,15 +1,24 @@
-"""A thread that carries pages to one receiver, so that a slow or dead one never holds up the judging."""
+"""Posts pages to one receiver from a thread of its own, so that a slow or dead one never holds up the judging.
 
+A receiver's URL and token may be secret, so nothing that leaves here holds them.
+"""
+
+import hashlib
 import logging
-import random
 import threading
 import time
 from collections import Counter, deque
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+from ..http.backoff import Backoff
+
+if TYPE_CHECKING:
+    from ..http.client import Token
 
 log = logging.getLogger(__name__)
 
-FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.5, 30.0
+TIMEOUT_SECONDS = 10.0
 IDLE_SECONDS = 1.0  # between looks for alerts that are due to be sent again
 SLOW_SECONDS = 30.0  # with pages waiting all the while
 
@@ -26,13 +35,6 @@ class Failure(NamedTuple):
     retry_after: float = 0.0
 
 
-class Destination(Protocol):
-    name: str
-    digest: str
-
-    def post(self, body: bytes, headers: dict[str, str]) -> Failure | None: ...
-
-
 class Queue(Protocol):
     """One monitor's pages for one receiver. Every call is made under the pager's lock."""
 
@@ -45,15 +47,22 @@ class Queue(Protocol):
         """The request arrived, or never will."""
 
 
-class Courier:
-    def __init__(self, receiver: Destination, lock: threading.Condition) -> None:
-        self.receiver = receiver
+class Receiver:
+    def __init__(self, name: str, url: str, token: "Token", lock: threading.Condition) -> None:
+        from ..http.client import Client  # slow to import, and most runs page nobody
+
+        parts = urlsplit(url)
+        address = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl()
+        self.name = name
+        # Long enough to tell receivers apart in stored state, and too short to give a URL away.
+        self.digest = hashlib.blake2b(address.encode(), digest_size=3).hexdigest()
         self.queues: deque[Queue] = deque()
         self.counts: Counter[str] = Counter()
         self.trouble: str | None = None
-        self.not_before = 0.0  # the receiver's own Retry-After
-        self._lock = lock
-        self._backoff = self._retry_at = 0.0
+        self.not_before = 0.0  # its own Retry-After
+        headers = {"Content-Type": "application/json"}
+        self._client = Client(url, token=token, headers=headers, timeout=TIMEOUT_SECONDS, obeys_proxy_variables=True)
+        self._lock, self._backoff, self._retry_at = lock, Backoff(), 0.0
         self._caught_up_at = time.monotonic()
         self._refusals: set[str] = set()
         self._is_stopped = False
@@ -63,18 +72,31 @@ class Courier:
         return sum(map(len, self.queues))
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name=self.receiver.name, daemon=True).start()
+        threading.Thread(target=self._run, name=self.name, daemon=True).start()
 
     def stop(self) -> None:
         self._is_stopped = True
 
     def hurry(self) -> None:
-        self._backoff = self._retry_at = 0.0
+        self._backoff.reset()
+        self._retry_at = 0.0
+
+    def _post(self, request: Request) -> Failure | None:
+        """The reply's body is left unread, since it may be endless, or repeat a secret."""
+        from ..http.client import NoReply, TlsFailure
+
+        try:
+            reply = self._client.start("POST", body=request.body, headers=request.headers, reads_body=False).result()
+        except TlsFailure as failure:
+            return Failure(f"{failure}; if its certificate is your own, name the authority's file in SSL_CERT_FILE")
+        except NoReply as failure:
+            return Failure(str(failure))
+        return None if reply.is_ok else Failure(reply.complaint, not reply.is_worth_retrying, reply.retry_after)
 
     def _run(self) -> None:
         while errand := self._wait_for_request():
             queue, request = errand
-            failure = self.receiver.post(request.body, request.headers)
+            failure = self._post(request)
             with self._lock:
                 if self._is_stopped:
                     return
@@ -112,7 +134,7 @@ class Courier:
             self._complain("it is behind with its pages", "They are kept, and sent in order.")
         elif self.trouble:
             self.trouble = None
-            log.info("%s is taking pages again.", self.receiver.name)
+            log.info("%s is taking pages again.", self.name)
 
     def _note_refusal(self, request: Request, failure: Failure) -> None:
         self.counts["refused"] += len(request.pages)
@@ -122,17 +144,16 @@ class Courier:
             log.error(
                 "%s refused a page: %s. Trying again would not help, so check its URL and token. "
                 "More refusals like this one are counted, but not shown.",
-                self.receiver.name, failure.cause,
+                self.name, failure.cause,
             )  # fmt: skip
 
     def _back_off(self, failure: Failure) -> None:
         self.counts["failures"] += 1
-        self._backoff = min(max(2 * self._backoff, FIRST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS)
-        self._retry_at = time.monotonic() + self._backoff * random.uniform(0.8, 1.0)
+        self._retry_at = time.monotonic() + self._backoff.next_wait()
         self.not_before = time.monotonic() + failure.retry_after
         self._complain(failure.cause, "Its pages are kept, and tried again.")
 
     def _complain(self, trouble: str, effect: str) -> None:
         if trouble != self.trouble:
-            log.warning("Trouble with %s: %s. %s", self.receiver.name, trouble, effect)
+            log.warning("Trouble with %s: %s. %s", self.name, trouble, effect)
         self.trouble = trouble
