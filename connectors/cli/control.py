@@ -2,14 +2,16 @@
 
 import logging
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from stream_ocsvm import InputError, SettingsError, SnapshotError, StreamOcsvmError
 
-from ..control.commands import Action, Command, Reply
+from ..control.commands import Action, Command, CommandLog, Reply, apply
 from ..control.sockets import ask, socket_path
 from ..pipeline.settings import Settings
 from ..sinks.output import Output
+from ..text.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +49,33 @@ def _deliver(command: Command, state: Path, settings: Settings, timeout: float) 
             ) from None
         if not state.exists():
             raise SnapshotError(f"There is no state {state}. Name the file that watch has as its --state.")
-        from .control_stored import apply_unless_in_use  # this needs the engine, which is slow to import
-
-        if reply := apply_unless_in_use(command, state, settings):
+        if reply := _apply_unless_in_use(command, state, settings):
             return reply
         time.sleep(SECONDS_BETWEEN_TRIES)
     raise StreamOcsvmError(
         f"The process that holds {state} did not answer within {timeout:g} s, though it may yet apply the command. "
         "Check that something reads its stdout, or raise --timeout."
     )
+
+
+def _apply_unless_in_use(command: Command, state: Path, settings: Settings) -> Reply | None:
+    from ..pipeline import storage  # these need the engine, which is slow to import
+    from ..sinks.pager import Pager
+
+    with suppress(storage.InUse), storage.sole_writer(state), Pager(settings) as pager:
+        monitor = storage.load(state)
+        reply = apply(command, monitor, keeps_lines=True)
+        if reply.is_refused:
+            return reply
+        outbox = pager.outbox(monitor, lines=CommandLog.of(monitor).unwritten)
+        outbox.store()
+        storage.save(monitor, state)
+        log.info("No watch is running, so this changes the stored state.")
+        outbox.send()
+        if undelivered := pager.drain(settings.drain_timeout):
+            log.warning("%s could not be delivered. The next watch sends them.", counted(undelivered, "page"))
+        if outbox.is_unsaved:
+            outbox.store()
+            storage.save(monitor, state)
+        return reply
+    return None

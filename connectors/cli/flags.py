@@ -18,12 +18,14 @@ SCRAPING = tuple(name for name in INPUT if name.startswith("scrape") or name == 
 PAGING = tuple(PagingSettings.model_fields)
 HTTP = tuple(HttpSettings.model_fields)
 _MODEL = ("algorithm", *Parameters.model_fields)
+_SOLVER = ("nu", "kernel", "gamma", "degree", "coef0", "budget", "scale", "tol")
 _SECTIONS = {
     Group("Running", sort_key=1): tuple(RunSettings.model_fields),
     Group("Fields and incidents", sort_key=2): tuple(n for n in MonitorSettings.model_fields if n not in _MODEL),
     Group("Input", sort_key=3): INPUT,
     Group("Paging and metrics", sort_key=4): PAGING + HTTP,
-    Group("Model", sort_key=5): _MODEL,
+    Group("Learning", sort_key=5): tuple(n for n in _MODEL if n not in _SOLVER),
+    Group("Solver (rarely needed)", sort_key=6): _SOLVER,
 }
 # Anyone on the machine can read a command line, so a token comes from a variable or a file.
 _TOKENS = tuple(name for name in Settings.model_fields if name.endswith("_token"))

@@ -10,7 +10,7 @@ from stream_ocsvm import InputError, Monitor, Outcome
 from stream_ocsvm.monitoring import Event
 from stream_ocsvm.records import as_number
 
-from ..control.commands import UNWRITTEN, Command, Reply, apply
+from ..control.commands import Command, CommandLog, Reply, apply, take_unwritten
 from ..formats.batch import Batch, Scrape
 from ..formats.inputs import Input
 from ..pipeline import progress, storage
@@ -44,7 +44,7 @@ class _Watch:
         self._source, self._settings, self._monitor, self._stop, self._pager = source, settings, monitor, stop, pager
         self._feed = Feed(monitor, settings.emit, settings.strict)
         self._output = Output(settings.style)
-        self._outbox = pager.outbox(monitor, lines=monitor.position.get(UNWRITTEN, ()))
+        self._outbox = pager.outbox(monitor, lines=CommandLog.of(monitor).unwritten)
         self._checkpoints = None
         if settings.state:
             self._checkpoints = Checkpoints(settings.state, settings.checkpoint_every, monitor, self._outbox)
@@ -134,9 +134,8 @@ class _Watch:
         """The command is saved before anyone hears of it, so no crash can take back what it has said."""
         if not self._feed.names.may_be_stored():
             return Reply(command.id, "watch is still checking its field names. Try again shortly.", is_refused=True)
-        reply = apply(command, self._monitor)
+        reply = apply(command, self._monitor, keeps_lines=True)
         if not reply.is_refused:
-            self._monitor.position[UNWRITTEN] = reply.lines
             checkpoints.has_changes = True
             checkpoints.save()
             self._write_unwritten()
@@ -144,7 +143,7 @@ class _Watch:
         return reply
 
     def _write_unwritten(self) -> None:
-        if lines := self._monitor.position.pop(UNWRITTEN, None):
+        if lines := take_unwritten(self._monitor):
             self._announce(lines)
             self._save()
         self._send()

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..formats.batch import Batch
-from ..http.health import Health
-from ..http.metrics import Metrics
+from ..http.metrics import Health, Metrics
 from ..http.server import serving
 from ..pipeline.checkpoints import Checkpoints
 from ..pipeline.feed import Feed

@@ -1,4 +1,4 @@
-"""The published copy of what the monitors hold. The main loop writes it, and the HTTP thread reads nothing else.
+"""The published copy of how the process is doing. The main loop writes it, and the HTTP thread reads nothing else.
 
 No label names a key, since keys are unbounded.
 """
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from stream_ocsvm.monitoring import Event
 
 PREFIX = "stream_ocsvm_"
+UNREADY_AFTER_SECONDS = 10
+DEAD_AFTER_SECONDS = 600  # longer than any wait for a broker, so that an outage is no reason to restart
 
 _COUNTERS = {
     "records": "Records or messages taken in, usable or not.",
@@ -42,6 +44,27 @@ _DELIVERIES = {
 }
 
 Place = Sequence[Any]  # a monitor's value for each of the labels
+
+
+class Health:
+    """Liveness and readiness."""
+
+    def __init__(self) -> None:
+        self.report(["Starting"])
+
+    def report(self, obstacles: list[str]) -> None:
+        """Called on each turn of the main loop, with whatever stands in the way of readiness."""
+        self._obstacles, self._reported_at = obstacles, time.monotonic()
+
+    def _stall(self, limit: float) -> list[str]:
+        seconds = time.monotonic() - self._reported_at
+        return [f"No progress for {seconds:.0f} s"] if seconds > limit else []
+
+    def against_liveness(self) -> list[str]:
+        return self._stall(DEAD_AFTER_SECONDS)
+
+    def against_readiness(self) -> list[str]:
+        return self._obstacles + self._stall(UNREADY_AFTER_SECONDS)
 
 
 class Pager(Protocol):

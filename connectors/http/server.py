@@ -14,8 +14,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from stream_ocsvm import StreamOcsvmError
 
-from .health import Health
-from .metrics import Metrics
+from .metrics import Health, Metrics
 
 log = logging.getLogger(__name__)
 

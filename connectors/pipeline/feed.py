@@ -11,11 +11,8 @@ from stream_ocsvm.config import Emit
 from ..formats.batch import Batch
 from ..formats.inputs import Input
 from ..text.wording import counted
-from .bad_records import BadRecord, BadRecords
-from .field_names import NameCheck
-from .noise import NoiseEstimate
-from .origin import LINES, Origin
-from .warm_up import WarmUp
+from .checks import LINES, BadRecord, BadRecords, NameCheck, Origin
+from .notices import NoiseEstimate, WarmUp
 
 log = logging.getLogger(__name__)
 

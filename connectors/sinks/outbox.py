@@ -1,6 +1,7 @@
 """One monitor's pages: which incidents have been paged, and what has yet to arrive. It is stored with the monitor."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -15,12 +16,14 @@ from stream_ocsvm.monitoring import Event
 
 from ..text.dates import calendar_seconds
 from .alertmanager import Alert, AlertQueue, Labels, annotations_of, labels_of
-from .backlog import Backlog
 from .delivery import Queue, Receiver
 from .settings import PagingSettings
 from .webhook import MOST_LINES, Post, WebhookQueue, post_of
 
 log = logging.getLogger(__name__)
+
+# A stream whose clock is merely wrong must still page. Unlike a replay, it moves no faster than our own clock.
+PACE_SECONDS, FASTEST_LIVE_PACE = 2.0, 2.0
 
 _STORED = "pages"  # in `Monitor.position`
 _ONLY_AT_THE_END = ("ended", "last_source", "duration", "records", "outcome")
@@ -48,6 +51,60 @@ class Stored(Struct):
     resolved: list[Alert] = []  # that some Alertmanager has not heard of
     posts: list[Post] = []  # that some webhook has not had
     waiting: dict[str, int] = {}  # by its digest, how many of the last posts each webhook lacks
+
+
+class Backlog:
+    """Keeps old history from paging anyone.
+
+    An incident that is older than `page_max_age` is held while the input races through the past. If it closes there,
+    nobody hears of it. If it is still open once the input has caught up, it is paged.
+    """
+
+    def __init__(self, max_age: str | None, monitor: Monitor, held: dict[str, list[Event]]) -> None:
+        self.held = held  # by incident, its first line and its latest
+        self._max_age, self._monitor = max_age, monitor
+        self._oldest = durations.seconds(max_age) if max_age else math.inf
+        self._latest_time: Any = None
+        self._mark: tuple[float, float] | None = None  # our clock and the stream's
+        self._has_dropped = False
+
+    def _age(self, when: Any) -> float | None:
+        seconds = calendar_seconds(when, self._monitor)
+        return None if seconds is None else time.time() - seconds
+
+    def admit(self, line: Event) -> list[Event]:
+        """Take a line of an incident that has not been paged, and return the lines to page now."""
+        lines = [*self.held.pop(line["incident"], [])[:1], line]
+        is_closed = line["type"] == "incident_closed"
+        if (self._age(line["ended" if is_closed else "started"]) or 0) <= self._oldest:
+            return lines
+        if not is_closed:
+            self.held[line["incident"]] = lines
+        elif not self._has_dropped:
+            self._has_dropped = True
+            log.info("Incidents that ended over %s ago are not paged. See --page-max-age.", self._max_age)
+        return []
+
+    def has_caught_up(self, latest_time: Any) -> bool:
+        """Whether held incidents are of the present. `latest_time` is None on a turn without records."""
+        if latest_time is not None:
+            self._latest_time = latest_time
+        if not self.held:
+            self._mark = None
+            return False
+        seconds = calendar_seconds(self._latest_time, self._monitor) or 0.0
+        if time.time() - seconds <= self._oldest:
+            return True
+        now = time.monotonic()
+        then, seconds_then = self._mark = self._mark or (now, seconds)
+        if now - then < PACE_SECONDS:
+            return False
+        self._mark = now, seconds
+        return abs(seconds - seconds_then) <= FASTEST_LIVE_PACE * (now - then)
+
+    def release(self) -> list[Event]:
+        held, self.held = self.held, {}
+        return [line for lines in held.values() for line in lines]
 
 
 class Outbox:

@@ -1,5 +1,6 @@
 """Incident lines as JSON posts, in order and at least once."""
 
+import html
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,15 +9,36 @@ from urllib.parse import quote
 from stream_ocsvm.monitoring import Event
 
 from ..formats.json_lines import encode_event
-from ..text.chat import chat_message
+from ..text.dates import moment
+from ..text.messages import printable
+from ..text.wording import ending, reasons
 from .delivery import Request
 
 MOST_LINES, MOST_BYTES = 10_000, 16 << 20
+LONGEST_QUOTE = 500
 
 
 class Post(NamedTuple):
     id: str
     body: bytes
+
+
+def _quoted(text: str) -> str:
+    """Markdown leaves a code span alone. Slack looks for <!channel> even there, and some chats for @all."""
+    inert = printable(text)[:LONGEST_QUOTE].replace("`", "'").replace("@", "@\N{ZERO WIDTH SPACE}")
+    return f"`{html.escape(inert, quote=False)}`"
+
+
+def chat_message(line: Event) -> str:
+    """In it, the records' own text cannot become a mention, a link or markup."""
+    event = line["type"].removeprefix("incident_")
+    parts = [f"Incident {event} ({line['severity']})"]
+    if line["key"] is not None:
+        parts.append(f"for {_quoted(line['key'])}")
+    if when := moment(line[{"opened": "started", "updated": "time", "closed": "ended"}[event]]):
+        parts.append(f"at {_quoted(when)}")
+    outcome = f"{ending(line)}. " if event == "closed" else ""
+    return f"{' '.join(parts)}: {outcome}{_quoted('; '.join(reasons(line)))}"
 
 
 def post_of(line: Event, labels: dict[str, str]) -> Post:

@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 from stream_ocsvm_connectors.cli.watch_status import WatchStatus
-from stream_ocsvm_connectors.config import Settings
 from stream_ocsvm_connectors.http.settings import HttpSettings
+from stream_ocsvm_connectors.pipeline.settings import Settings
 from stream_ocsvm_connectors.sinks.pager import Pager
 from stream_ocsvm_connectors.sinks.settings import PagingSettings
 

@@ -2,7 +2,7 @@
 
 import pytest
 from stream_ocsvm_connectors.formats.source import MAX_LINE
-from stream_ocsvm_connectors.pipeline.bad_records import REPORTED_AT_ONCE
+from stream_ocsvm_connectors.pipeline.checks import REPORTED_AT_ONCE
 
 from stream_ocsvm import Monitor
 from stream_ocsvm.config.parameters import MAX_FEATURES

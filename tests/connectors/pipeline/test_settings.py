@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-from stream_ocsvm_connectors.config import Settings
 from stream_ocsvm_connectors.pipeline import settings as settings_module
+from stream_ocsvm_connectors.pipeline.settings import Settings
 
 from stream_ocsvm import Monitor, MonitorSettings
 from tests.connectors.samples import json_lines, readings, written
