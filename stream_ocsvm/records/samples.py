@@ -1,7 +1,11 @@
 """Records from telemetry formats, which say themselves what series they belong to."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
+
+from stream_ocsvm.engine.runtime.structs import Array
 
 from .keys import series_key, series_labels
 
@@ -12,10 +16,10 @@ class Sample(dict[str, Any]):
     """One reading of a series: its numbers and its time, by name.
 
     `counters` names the fields that count upward. A histogram or summary has the fields "count" and "sum",
-    both counted from the start of the series.
+    both counted from the start of the series. A new `start` tells that the counting has begun again.
     """
 
-    __slots__ = ("counters", "is_histogram", "key", "name")
+    __slots__ = ("counters", "is_histogram", "key", "name", "start")
 
     def __init__(
         self,
@@ -24,11 +28,66 @@ class Sample(dict[str, Any]):
         labels: Mapping[str, str],
         counters: Collection[str] = (),
         is_histogram: bool = False,
+        start: float | None = None,
     ) -> None:
         super().__init__(fields)
+        self.name, self.key = name, series_key(name, tuple(labels.items()))
+        self.counters, self.is_histogram, self.start = counters, is_histogram, start
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return series_labels(self.key)
+
+
+class Series:
+    """What all samples of a series share. A reader keeps one for each series, since lookups go by its identity."""
+
+    __slots__ = ("counters", "is_histogram", "key", "name")
+
+    def __init__(
+        self, name: str, labels: Mapping[str, str], counters: Collection[str] = (), is_histogram: bool = False
+    ) -> None:
         self.name, self.key = name, series_key(name, tuple(labels.items()))
         self.counters, self.is_histogram = counters, is_histogram
 
     @property
     def labels(self) -> dict[str, str]:
         return series_labels(self.key)
+
+    def sample(self, fields: Mapping[str, Any]) -> Sample:
+        sample = Sample.__new__(Sample)
+        sample.update(fields)
+        sample.name, sample.key, sample.start = self.name, self.key, None
+        sample.counters, sample.is_histogram = self.counters, self.is_histogram
+        return sample
+
+
+@dataclass(slots=True)
+class SampleColumns(Sequence[Sample]):
+    """Samples of Prometheus's kind, held by column so that none needs to be made."""
+
+    series: list[Series]
+    values: Array  # of a histogram, its count
+    times: list[Any]  # as they were written, or None
+    sums: Array | None = None  # of the histograms, if there are any
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    @overload
+    def __getitem__(self, index: int) -> Sample: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "SampleColumns": ...
+
+    def __getitem__(self, index: int | slice) -> "Sample | SampleColumns":
+        if isinstance(index, slice):
+            sums = None if self.sums is None else self.sums[index]
+            return SampleColumns(self.series[index], self.values[index], self.times[index], sums)
+        series, value, time = self.series[index], self.values.item(index), self.times[index]
+        fields = {} if time is None else {"timestamp": time}
+        if series.is_histogram:
+            return series.sample(
+                fields | {"count": value, "sum": math.nan if self.sums is None else self.sums.item(index)}
+            )
+        return series.sample(fields | {"value": value})
