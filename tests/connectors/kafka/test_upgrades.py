@@ -1,4 +1,4 @@
-"""State that the first release wrote, and settings that may change under stored state."""
+"""State that earlier releases wrote, and settings that may change under stored state."""
 
 import base64
 import json
@@ -10,23 +10,35 @@ from kafka.structs import TopicPartition
 from stream_ocsvm_connectors.kafka.layout import MANIFEST, ChunkKeys, Manifest, Part, SnapshotName
 
 from stream_ocsvm import Monitor, MonitorSettings
+from tests.fixtures.streams import readings, scrape, stored
 
 from .pipeline import COMPACTED, by_id, survivors
 
 RELEASED = json.loads((Path(__file__).parents[2] / "fixtures/format-1/kafka-partition.json").read_text())
 
 
+def take_over(pipeline, left):
+    """Put the state partition and commit that a release left under this pipeline's names."""
+    pipeline.model = left["settings"]
+    pipeline.create_topic(pipeline.state_topic, 1, COMPACTED)
+    for message in left["state"]:
+        key = message["key"].replace(left["group"], pipeline.group).encode()
+        pipeline.producer.send(pipeline.state_topic, message["value"] and base64.b64decode(message["value"]), key).get()
+    pipeline.reset_offset(**left["commit"])
+
+
+def layout_2(pipeline, name):
+    left = json.loads(stored(name))
+    pipeline.send([(0, None, value.encode()) for value in left["input"]])
+    take_over(pipeline, left)
+    return left
+
+
 @pytest.fixture
 def released(single):
-    """The input, state partition and commit that the release left, under this pipeline's names."""
-    single.model = RELEASED["settings"]
     single.send([(0, each["key"].encode(), json.loads(each["value"])) for each in RELEASED["input"]])
     single.readings(len(RELEASED["input"]))  # moves the clock past them
-    single.create_topic(single.state_topic, 1, COMPACTED)
-    for message in RELEASED["state"]:
-        key = message["key"].replace(RELEASED["group"], single.group).encode()
-        single.producer.send(single.state_topic, message["value"] and base64.b64decode(message["value"]), key).get()
-    single.reset_offset(**RELEASED["commit"])
+    take_over(single, RELEASED)
     return single
 
 
@@ -48,6 +60,27 @@ def test_the_releases_state_is_resumed_also_once_its_snapshot_mixes_versions(rel
     released.send([spike(1), spike(2)])
     assert "loaded 3 models at offset 331" in released.run().log
     assert sorted(alerted(released)) == [(330, "web-0"), (331, "web-1"), (332, "web-2")]
+
+
+def test_layout_2_sends_its_undelivered_pages_closes_its_incident_and_finds_the_next_fault(hook, single):
+    left, hosts = layout_2(single, "kafka-records.json"), ["web", "db"]
+    single.send([(0, None, record) for record in readings(range(445, 500), hosts)])
+    single.run("--webhook", hook.url)
+    closed = f"{left['open'][0]['incident']}.closed"
+    assert [line["id"] for line in hook.taken] == [*left["undelivered"], closed]
+    single.send([(0, None, record) for record in readings(range(500, 505), hosts, faulty=["db"])])
+    single.run()
+    first, second = sorted(single.alerts(), key=lambda line: line["type"])
+    assert (first["id"], second["type"], second["key"]) == (closed, "incident_opened", "db")
+
+
+def test_layout_2_keeps_a_key_for_each_series(single):
+    left, hosts = layout_2(single, "kafka-series.json"), ["web", "db"]
+    single.send([(0, None, scrape(step, hosts, ["db"] * (step >= 900)).encode()) for step in range(606, 910)])
+    assert "loaded 6 models" in single.run().log
+    first, second = sorted(single.alerts(), key=lambda line: line["type"])
+    assert first["id"] == f"{left['open'][0]['incident']}.closed"
+    assert (second["type"], second["key"]) == ("incident_opened", 'node_load1{instance="db",job="node"}')
 
 
 def test_a_preset_that_has_changed_resumes_the_stored_models(single):
