@@ -14,7 +14,7 @@ from stream_ocsvm.features import Intake
 from stream_ocsvm.records import Key, Table, TimeReader, as_number, covers, flatten
 
 from ..formats.batch import Batch, Record
-from ..pipeline.field_names import PATIENCE
+from ..pipeline.checks import PATIENCE
 from .history import Array, History
 
 _ABSENT = object()

@@ -11,8 +11,7 @@ from stream_ocsvm.records import READ_BATCH
 from ..formats.batch import Record
 from ..formats.inputs import Input
 from ..pipeline import progress, storage
-from ..pipeline.bad_records import BadRecord, BadRecords
-from ..pipeline.field_names import NameCheck
+from ..pipeline.checks import BadRecord, BadRecords, NameCheck
 from ..pipeline.settings import Settings
 from ..text.wording import counted
 

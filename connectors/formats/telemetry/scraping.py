@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import wait
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -11,13 +10,14 @@ from stream_ocsvm import SettingsError
 from stream_ocsvm.config import durations
 from stream_ocsvm.records import Sample
 
+from ...http.client import Client, NoReply, Token
+from ...http.settings import require_showable_address
 from ...text.wording import counted
 from ..batch import Batch, Record, Scrape
 from ..settings import InputSettings
 from ..source import MOST_LINES, PAUSE, lines_of
 from .prometheus import PrometheusReader, has_samples
 from .selection import Selection
-from .target import ScrapeFailure, Target
 
 if TYPE_CHECKING:
     from stream_ocsvm import Monitor
@@ -26,17 +26,10 @@ log = logging.getLogger(__name__)
 
 FAILURES_UNTIL_DOWN = 3  # in a row
 SHORTEST_TIMEOUT, LONGEST_TIMEOUT = 1.0, 10.0  # seconds; between these, a scrape may take until the next is due
+MAX_REPLY = 32 << 20  # bytes, once unpacked
 
-
-def _token(settings: InputSettings) -> str | None:
-    if not settings.scrape_token_file:
-        return settings.scrape_token.get_secret_value().strip() if settings.scrape_token else None
-    try:
-        return settings.scrape_token_file.expanduser().read_text("utf-8-sig", "replace").strip()
-    except OSError as error:
-        raise SettingsError(
-            f"Cannot read {settings.scrape_token_file}: {error.strerror}. Check --scrape-token-file."
-        ) from None
+_ACCEPT = {"Accept": "text/plain;version=0.0.4,application/openmetrics-text;q=0.5,*/*;q=0.1"}
+_REMEDIES = {401: "; check the credentials", 403: "; check the credentials", 404: "; the path is usually /metrics"}
 
 
 class ScrapeInput:
@@ -50,7 +43,15 @@ class ScrapeInput:
         if settings.format not in ("auto", "prometheus"):
             raise SettingsError(f"--scrape reads Prometheus text, not {settings.format}. Leave out --format.")
         self._every, self._interval = settings.every, durations.seconds(settings.every)
-        self._target = Target(url, _token(settings), min(max(self._interval, SHORTEST_TIMEOUT), LONGEST_TIMEOUT))
+        require_showable_address(url.strip(), "--scrape", "http://localhost:9100/metrics")
+        self._target = Client(
+            url.strip(),
+            token=Token("scrape_token", settings.scrape_token, settings.scrape_token_file),
+            headers=_ACCEPT,
+            timeout=min(max(self._interval, SHORTEST_TIMEOUT), LONGEST_TIMEOUT),
+            largest_reply=MAX_REPLY,
+            redirects=3,
+        )
         self._selection = Selection(settings.series)
         self.name, self.bytes_read = self._target.name, 0
         self._scrapes = self._failures = self._failures_in_a_row = 0
@@ -74,24 +75,24 @@ class ScrapeInput:
             started = datetime.now(UTC).isoformat(timespec="milliseconds")
             try:
                 lines = yield from self._reply(should_stop)
-            except ScrapeFailure as failure:
+            except NoReply as failure:
                 yield Batch(scrape=self._count(started, str(failure)))
             else:
                 yield from self._read(lines, started, monitor.settings.max_keys) if lines else ()
 
     def _reply(self, should_stop: Callable[[], bool]) -> Generator[Batch, None, list[str]]:
         """Yield empty batches while waiting. Return the reply's lines, or none if told to stop first."""
-        reply, deadline = self._target.fetch(), time.monotonic() + self._target.timeout
-        while not wait([reply], PAUSE).done:
+        call = self._target.start("GET")
+        while not call.is_over(PAUSE):
             if should_stop():
                 return []
-            if time.monotonic() > deadline:
-                raise ScrapeFailure(self._target.too_slow)
             yield Batch()
-        self.bytes_read += len(reply.result())
-        if not has_samples(lines := lines_of(reply.result())):
+        if (reply := call.result()).status != 200:
+            raise NoReply(reply.complaint + _REMEDIES.get(reply.status, ""))
+        self.bytes_read += len(reply.body)
+        if not has_samples(lines := lines_of(reply.body)):
             remedy = "check its match[]" if self.name.endswith("/federate") else "the path is usually /metrics"
-            raise ScrapeFailure(f"its reply holds no metrics; {remedy}")
+            raise NoReply(f"its reply holds no metrics; {remedy}")
         return lines
 
     def _read(self, lines: list[str], started: str, most_keys: int) -> Iterator[Batch]:

@@ -13,7 +13,7 @@ import pytest
 import trustme
 from stream_ocsvm_connectors.formats import inputs
 from stream_ocsvm_connectors.formats.settings import InputSettings
-from stream_ocsvm_connectors.formats.telemetry import scraping, target
+from stream_ocsvm_connectors.formats.telemetry import scraping
 
 from stream_ocsvm import Monitor
 from tests.connectors.commands import wait_until
@@ -52,15 +52,15 @@ def drip(request, start=b"HTTP/1.0 200 OK\r\n\r\n"):
 def test_the_time_limit_covers_the_whole_reply(monkeypatch, reply):
     monkeypatch.setattr(scraping, "LONGEST_TIMEOUT", 0.3)
     with scripted(reply) as server:
-        assert scrapes(server.url, 1)[0].scrape.failure == "no whole reply within 0.3 s"
+        assert scrapes(server.url, 1)[0].scrape.failure == "it did not answer within 0.3 s"
 
 
 BAD_REPLIES = {
-    "HTTP status 401; check the credentials": 401,
+    "401 Unauthorized; check the credentials": 401,
     "holds no metrics": "<html>Node Exporter</html>",
     "cut short": lambda request: request.answer(PAGE.encode(), Content_Length=len(PAGE) + 1),
     "malformed": lambda request: request.answer(PAGE.encode(), Content_Encoding="gzip"),
-    "larger than the limit": lambda request: request.answer(b"#" * (target.MAX_REPLY + 1)),
+    "larger than the limit": lambda request: request.answer(b"#" * (scraping.MAX_REPLY + 1)),
     "limit of 32 MiB": lambda request: request.answer(gzip.compress(bytes(1 << 24), 1) * 64, Content_Encoding="gzip"),
     "redirects too often": lambda request: request.answer(b"", 302, Location=request.path),
 }
@@ -79,7 +79,7 @@ def test_a_bad_reply_is_a_gap_with_its_cause_and_no_secret(caplog, cause):
 def test_a_closed_port_is_named_as_such():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        assert scrapes(f"http://127.0.0.1:{unheard.getsockname()[1]}", 1)[0].scrape.failure == "connection refused"
+        assert "connection refused" in scrapes(f"http://127.0.0.1:{unheard.getsockname()[1]}", 1)[0].scrape.failure
 
 
 def test_a_packed_page_behind_a_redirect_is_read_and_credentials_stay_with_their_host():
