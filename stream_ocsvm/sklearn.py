@@ -9,8 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .config.parameters import DEFAULTS
 from .engine.runtime.structs import Array
 from .errors import SettingsError
-from .model.ensemble import OneClassEnsemble
-from .model.estimators import SVDD, OneClassSVM
+from .model.estimators import SVDD, OneClassEnsemble, OneClassSVM
 
 _ALGORITHMS = {"ensemble": OneClassEnsemble, "ocsvm": OneClassSVM, "svdd": SVDD}
 

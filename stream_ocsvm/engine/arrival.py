@@ -3,31 +3,36 @@
 import math
 
 from . import state, tasks
-from .admission import HELD, LEARNED, admit, sample, tick
-from .explanation import explain
-from .forgiveness import forgive
-from .geometry.taming import note_extremes
-from .geometry.whitening import learn_moments
-from .members import locate, member, place_points
+from .calibration import full_generation, is_disturbed, is_far, observe, watch_for_run, watch_for_surge
+from .explanation import apply_tolerance, explain
+from .holding import hold, recognise
+from .members import combined_score, decision_value, excess, locate, member, place_points
 from .refresh import place_thresholds, rescale, reset_unit, rewhiten, schedule_refresh
+from .runtime.clock import advance_clock
 from .runtime.compiler import compiled
 from .runtime.lowering import opener
 from .runtime.structs import Array
-from .runtime.vectors import HUGE, greater
-from .state import DECISION, EXCESS, INTERVAL, SCORE, Job, Model
+from .runtime.vectors import HUGE, greater, lesser
+from .scaling import offer
+from .shape import learn_moments, note_extremes
+from .state import BULK, DECISION, EXCESS, INTERVAL, SCORE, Job, ModelState
 from .svm.kernels import build_gram
 from .svm.solver import recompute_gradient, solve
 from .svm.summary import learn_query
-from .threshold.calibration import full_generation, observe
-from .verdict import combined_score, decision_value, excess
 
 HEAVIEST_UNIT = 1e6
+RECENT_RECORDS = 10_000  # over which the pace and the realised alert rate are averaged
+OVERLAP_MEMORY = 500  # high records
 
-open_job, open_model = opener(Job), opener(Model)
+# What becomes of a record. A lone anomaly cannot move a scale, so it is still sampled:
+# a feature that is mostly constant has nothing else to show.
+LEARNED, HELD_ALONE, HELD = range(3)
+
+open_job, open_model = opener(Job), opener(ModelState)
 
 
 @compiled
-def _write_verdict(job: Job, index: int, m: Model) -> None:
+def _write_verdict(job: Job, index: int, m: ModelState) -> None:
     highest = -HUGE
     for number in range(m.members):
         highest = greater(highest, excess(m, number))
@@ -37,7 +42,7 @@ def _write_verdict(job: Job, index: int, m: Model) -> None:
 
 
 @compiled
-def _judge(job: Job, index: int, m: Model, task: int) -> bool:
+def _judge(job: Job, index: int, m: ModelState, task: int) -> bool:
     """Score a row, write its verdict and explain it if that is wanted. False if the model cannot place it."""
     row = job.rows[index]
     job.results[SCORE][index] = job.results[DECISION][index] = 0.0
@@ -55,31 +60,110 @@ def _judge(job: Job, index: int, m: Model, task: int) -> bool:
 
 
 @compiled
-def _explain(job: Job, index: int, m: Model) -> None:
+def _explain(job: Job, index: int, m: ModelState) -> None:
     explainer = explain(m, job.rows[index], job.expected[index], job.share[index])
     if job.slack_rows and job.results[DECISION][index] < 0:
-        forgive(m, job, index, explainer)
+        apply_tolerance(m, job, index, explainer)
         _write_verdict(job, index, m)
         for number in range(m.members):  # the record is learned or held as it really was
             locate(m, number, job.rows[index])
 
 
 @compiled
-def _take_note(job: Job, index: int, m: Model, is_placed: bool) -> bool:
-    """Count a streamed row and sample it. Return whether it is to be learned."""
+def _tick(m: ModelState, time: float) -> float:
+    """Count a record, and return the seconds since the one before."""
+    clock = m.clock
+    interval = advance_clock(clock, time)
+    if clock.intervals >= RECENT_RECORDS:
+        clock.intervals *= 0.5
+        clock.elapsed *= 0.5
+        clock.alerts *= 0.5
+    clock.records += 1
+    clock.intervals += 1
+    clock.elapsed += lesser(interval, m.longest_gap)
+    clock.age += _half_lives(m, interval)
+    return interval
+
+
+@compiled
+def _half_lives(m: ModelState, interval: float) -> float:
+    """However long a gap in time, it forgets no more than one half-life does."""
+    return lesser(interval / m.half_life, 1.0) if m.half_life_timed else 1.0 / m.half_life
+
+
+@compiled
+def _calibrate(m: ModelState, is_calm: bool) -> None:
+    """A score counts one record late, so that the first of a burst cannot lift the threshold over the next burst."""
+    high = 0
+    for number in range(m.members):
+        own = member(m, number)
+        calibration = own.calibration
+        if is_calm and not math.isnan(calibration.waiting):
+            observe(calibration, calibration.waiting)
+        calibration.waiting = own.score if is_calm else math.nan
+        high += own.score > calibration.tail_floor
+    if is_calm and high and m.members > 1:
+        ensemble = m.ensemble
+        ensemble.high_records = lesser(ensemble.high_records + 1, OVERLAP_MEMORY)
+        ensemble.overlap += (high - ensemble.overlap) / ensemble.high_records
+
+
+@compiled
+def _admit(m: ModelState, row: Array, interval: float) -> int:
+    """Hold back a record that is far past a threshold, and every alert while the stream is disturbed."""
+    is_over = disturbed = False
+    last_far = -1
+    for number in range(m.members if m.holding.adapt_after > 0 else 0):
+        own = member(m, number)
+        is_over |= own.score > own.calibration.threshold
+        last_far = number if is_far(own.calibration, own.score) else last_far
+        watch_for_run(own.calibration, own.score)
+        disturbed |= is_disturbed(own.calibration)
+    is_alert = decision_value(m) < 0
+    if m.holding.adapt_after > 0 and m.is_calibrated:
+        watch_for_surge(member(m, BULK).calibration, m.bulk.score)
+    is_held = is_alert and is_over and (last_far >= BULK or disturbed)
+    if is_held and recognise(m.holding, m.scales, row, m.clock.age):
+        is_held = disturbed or last_far > BULK  # the others have tamed the background, so they see something else
+    _calibrate(m, not is_held and not disturbed)
+    if not is_held:
+        m.holding.in_a_row = 0
+        m.unit *= math.pow(2.0, _half_lives(m, interval)) if m.half_life_timed else m.growth
+        return LEARNED
+    if hold(m.holding, m.scales, row, m.clock.records, interval) and m.holding.adapt_after < HUGE:
+        m.request = state.REVIEW
+    return HELD if disturbed or m.holding.in_a_row > 1 else HELD_ALONE
+
+
+@compiled
+def _sample(m: ModelState, row: Array) -> None:
+    """Offer a row to the sample for the next scales, which during warm-up keeps every row."""
+    known = 0
+    for feature in range(m.features):
+        known += math.isfinite(row[feature])
+    if not known:
+        return
+    offer(m.scales, row)
+    if not m.is_warm and m.scales.sampled >= m.warmup:
+        m.request = state.WARM_START
+    elif not m.is_warm and m.scales.sampled >= m.sample_room:
+        m.request = state.MORE_SAMPLE
+
+
+@compiled
+def _take_note(job: Job, index: int, m: ModelState, is_placed: bool) -> bool:
+    """Sample a streamed row. Return whether it is to be learned."""
     row, is_alert = job.rows[index], job.results[DECISION][index] < 0
-    job.results[INTERVAL][index] = interval = tick(m, job.times[index])
-    m.clock.alerts += is_alert
-    fate = admit(m, row, interval) if is_placed else LEARNED
+    fate = _admit(m, row, job.results[INTERVAL][index]) if is_placed else LEARNED
     if fate != HELD:
-        sample(m, row)
+        _sample(m, row)
     if is_placed and fate == LEARNED and not is_alert and m.members > 1:
         note_extremes(m.ensemble.shape, m.bulk.machine.values)
     return is_placed and fate == LEARNED
 
 
 @compiled
-def _learn(m: Model, row: Array, weight: float) -> None:
+def _learn(m: ModelState, row: Array, weight: float) -> None:
     for number in range(m.members):
         machine = member(m, number).machine
         learn_query(machine, weight)
@@ -91,7 +175,7 @@ def _learn(m: Model, row: Array, weight: float) -> None:
 
 
 @compiled
-def _calibrate_afresh(job: Job, m: Model) -> None:
+def _calibrate_afresh(job: Job, m: ModelState) -> None:
     for number in range(m.members):
         calibration = member(m, number).calibration
         calibration.young_count = calibration.old_count = calibration.seen = calibration.stride = 0
@@ -104,7 +188,7 @@ def _calibrate_afresh(job: Job, m: Model) -> None:
 
 
 @compiled
-def _maintain(job: Job, m: Model, task: int) -> None:
+def _maintain(job: Job, m: ModelState, task: int) -> None:
     """Do one of Python's steps, or after a row of any other task the refresh that is due."""
     is_streaming = tasks.LEARN <= task <= tasks.MONITOR_ALL
     rebuilds = is_streaming or task == tasks.FIT or task == tasks.REBUILD
@@ -149,8 +233,11 @@ def run(address: int, task: int, start: int, real: float) -> float:
 
         is_placed = _judge(job, index, m, task)
         is_alert = job.results[DECISION][index] < 0
-        if is_placed and (task == tasks.EXPLAIN or task == tasks.MONITOR_ALL or (is_alert and task == tasks.MONITOR)):
+        if is_placed and (task in tasks.EXPLAINING_ALL or (is_alert and task in tasks.EXPLAINING_ALERTS)):
             _explain(job, index, m)
+        if tasks.FROZEN <= task <= tasks.MONITOR_ALL:
+            job.results[INTERVAL][index] = _tick(m, job.times[index])
+            m.clock.alerts += job.results[DECISION][index] < 0
         if task < tasks.LEARN:
             continue
 

@@ -1,29 +1,30 @@
-"""Why a record is odd: the value expected of each feature, and each feature's share of the anomaly."""
+"""Why a record is odd: the value expected of each feature, and each feature's share of the anomaly.
+
+A tolerance is a distance from the expected value, so it is applied here too.
+"""
 
 import math
 
-from .geometry.scaling import scaled_value
-from .geometry.taming import in_modes, tame, untame
-from .geometry.whitening import imply, residual, whiten
-from .members import member
+from .members import excess, locate, member
 from .runtime.compiler import compiled
 from .runtime.structs import Array
 from .runtime.vectors import FAR, decay, dot, greater, lesser
-from .state import BULK, DENSITY, RELATIONS, Model
-from .svm.scoring import nearest_normal_point
-from .verdict import excess
+from .scaling import scaled_value
+from .shape import imply, in_modes, residual, tame, untame, whiten
+from .state import BULK, DENSITY, RELATIONS, Job, ModelState
+from .svm.scoring import boundary_score, nearest_normal_point
 
 SHARPNESS = 2.0  # the kernel is raised to this power, so that separate clusters do not blend
 MOST_CULPRITS = 3  # of a broken relation
 
 
 @compiled
-def is_judged(m: Model, row: Array, feature: int) -> bool:
+def _is_judged(m: ModelState, row: Array, feature: int) -> bool:
     return m.scales.scale[feature] > 0 and math.isfinite(row[feature])
 
 
 @compiled
-def normalise(share: Array, features: int) -> None:
+def _normalise(share: Array, features: int) -> None:
     total = 0.0
     for feature in range(features):
         total += share[feature]
@@ -32,7 +33,7 @@ def normalise(share: Array, features: int) -> None:
 
 
 @compiled
-def _explain_by_neighbours(m: Model, number: int, row: Array, expected: Array, share: Array) -> None:
+def _explain_by_neighbours(m: ModelState, number: int, row: Array, expected: Array, share: Array) -> None:
     """Expect what the normal points near the record have. A share is a part of the squared distance from that."""
     machine = member(m, number).machine
     closest = nearest_normal_point(machine)
@@ -58,7 +59,7 @@ def _explain_by_neighbours(m: Model, number: int, row: Array, expected: Array, s
 
 
 @compiled
-def _explain_by_relations(m: Model, row: Array, expected: Array, share: Array) -> bool:
+def _explain_by_relations(m: ModelState, row: Array, expected: Array, share: Array) -> bool:
     """Expect of each feature what the others imply. False if putting a few features right does not mend the record.
 
     The worst feature is put right before the next is judged, or it would make its partners look wrong too.
@@ -71,7 +72,7 @@ def _explain_by_relations(m: Model, row: Array, expected: Array, share: Array) -
     for step in range(MOST_CULPRITS + 1):
         worst, gains = 0, shape.spare
         for feature in range(features):
-            gains[feature] = residual(shape, feature)[1] if is_judged(m, row, feature) else 0.0
+            gains[feature] = residual(shape, feature)[1] if _is_judged(m, row, feature) else 0.0
             worst = feature if gains[feature] > gains[worst] else worst
         odds = 0.0
         for feature in range(features):
@@ -91,7 +92,7 @@ def _explain_by_relations(m: Model, row: Array, expected: Array, share: Array) -
 
 
 @compiled
-def explain(m: Model, row: Array, expected: Array, share: Array) -> int:
+def explain(m: ModelState, row: Array, expected: Array, share: Array) -> int:
     """Explain the located record, and return the member that did.
 
     The bulk's reasons are the plainest, so it speaks if it objects, unless the relations object far more.
@@ -106,5 +107,41 @@ def explain(m: Model, row: Array, expected: Array, share: Array) -> int:
             number = DENSITY
     if number != RELATIONS:
         _explain_by_neighbours(m, number, row, expected, share)
-    normalise(share, m.features)
+    _normalise(share, m.features)
     return number
+
+
+@compiled
+def _is_tolerated(job: Job, index: int, feature: int) -> bool:
+    offset, own = job.rows[index][feature] - job.expected[index][feature], min(index, job.slack_rows - 1)
+    return -job.slack_below[own][feature] <= offset <= job.slack_above[own][feature]
+
+
+@compiled
+def apply_tolerance(m: ModelState, job: Job, index: int, explainer: int) -> None:
+    """Score an explained record again as if each value within its slack were normal, and take the blame off those.
+
+    The record is then no longer located. The bulk takes a value from the nearest normal point, since with whole
+    numbers the expected value can lie where no record ever does. The others fill it in as they would a missing one.
+    """
+    row: Array = job.rows[index]
+    culprits = 0
+    for feature in range(m.features):
+        if _is_tolerated(job, index, feature):
+            job.share[index][feature] = 0.0
+        else:
+            culprits += _is_judged(m, row, feature)
+    _normalise(job.share[index], m.features)
+    donor = nearest_normal_point(m.bulk.machine)
+    for number in range(m.members):
+        for feature in range(m.features):
+            normal = m.bulk.machine.points[feature][donor] if number == BULK else math.nan
+            if number == explainer == RELATIONS:  # with its partners missing, no feature could break a relation
+                normal = job.expected[index][feature]
+            m.corrected[feature] = normal if _is_tolerated(job, index, feature) else row[feature]
+        own = member(m, number)
+        most = own.score
+        if not culprits:
+            most = lesser(most, own.calibration.threshold if m.is_calibrated else boundary_score(own.machine))
+        locate(m, number, m.corrected)
+        own.score = lesser(own.score, most)

@@ -1,4 +1,4 @@
-"""Puts a record, or a summary's points, into each member's space.
+"""Scores a record in each member's space, and combines those scores into one verdict.
 
 bulk       each feature over its scale
 relations  tamed and whitened
@@ -7,25 +7,27 @@ density    tamed, and stretched along the features that have narrow modes
 
 import math
 
-from .geometry.scaling import scaled_value
-from .geometry.taming import in_modes, tame, untame
-from .geometry.whitening import imply, sharpened, whiten
+from .calibration import LEAST_SPREAD
 from .runtime.compiler import compiled
 from .runtime.structs import Array
-from .runtime.vectors import HUGE, clamp
-from .state import BULK, RELATIONS, Member, Model
-from .svm.scoring import measure_query, query_score
+from .runtime.vectors import HUGE, clamp, greater, lesser
+from .scaling import scaled_value
+from .shape import imply, in_modes, sharpened, tame, untame, whiten
+from .state import BULK, DENSITY, RELATIONS, Member, ModelState
+from .svm.scoring import measure_query, query_score, textbook_decision
+from .svm.state import RBF
 
 SWEEPS = 8  # over a record's missing values, each of which is implied by all the rest
+OTHERS_WEIGHT = 0.75  # of the other members' scores, against the first's
 
 
 @compiled
-def member(m: Model, number: int) -> Member:
+def member(m: ModelState, number: int) -> Member:
     return m.bulk if number == BULK else m.ensemble.relations if number == RELATIONS else m.ensemble.density
 
 
 @compiled
-def place(m: Model, number: int) -> None:
+def place(m: ModelState, number: int) -> None:
     """From the `values` of a member's machine to its `query`. Relations need every value."""
     machine = member(m, number).machine
     if number == BULK:
@@ -46,7 +48,7 @@ def place(m: Model, number: int) -> None:
 
 
 @compiled
-def _imply_missing(m: Model, row: Array) -> None:
+def _imply_missing(m: ModelState, row: Array) -> None:
     shape, machine = m.ensemble.shape, m.ensemble.relations.machine
     for _ in range(SWEEPS):
         for feature in range(m.features):
@@ -58,7 +60,7 @@ def _imply_missing(m: Model, row: Array) -> None:
 
 
 @compiled
-def locate(m: Model, number: int, row: Array) -> bool:
+def locate(m: ModelState, number: int, row: Array) -> bool:
     """Make a row a member's query, and score it. False if it has no feature in use. The bulk goes first."""
     own, scales = member(m, number), m.scales
     machine = own.machine
@@ -87,7 +89,7 @@ def locate(m: Model, number: int, row: Array) -> bool:
 
 
 @compiled
-def place_points(m: Model, number: int) -> None:
+def place_points(m: ModelState, number: int) -> None:
     machine = member(m, number).machine
     for i in range(machine.size):
         for feature in range(m.features):
@@ -95,3 +97,53 @@ def place_points(m: Model, number: int) -> None:
         place(m, number)
         for feature in range(m.features):
             machine.placed[feature][i] = machine.query[feature]
+
+
+@compiled
+def _in_first_units(m: ModelState, other: Member) -> float:
+    """What a unit of a member's score is worth in the first member's, by how much each usually varies."""
+    return greater(m.bulk.calibration.spread, LEAST_SPREAD) / greater(other.calibration.spread, LEAST_SPREAD)
+
+
+@compiled
+def _straightened(own: Member, score: float) -> float:
+    """An RBF score grows with the square of the distance. This grows with the distance, and alike near the typical."""
+    typical = greater(own.calibration.typical_score, LEAST_SPREAD)
+    return 2 * math.sqrt(typical * score) - typical if own.machine.kernel == RBF and score > typical else score
+
+
+@compiled
+def combined_score(m: ModelState) -> float:
+    """The highest of the members' scores, each measured from its typical one, in the first member's units.
+
+    The thresholds stay out of it. They rest on the tails, which anomalies themselves lengthen.
+    """
+    score = m.bulk.score
+    for number in range(1, m.members):
+        other = member(m, number)
+        height = (_straightened(other, other.score) - other.calibration.typical_score) * _in_first_units(m, other)
+        score = greater(score, m.bulk.calibration.typical_score + OTHERS_WEIGHT * height)
+    return score
+
+
+@compiled
+def decision_value(m: ModelState) -> float:
+    """Negative if any member's score is above its threshold."""
+    if not m.is_calibrated:
+        return textbook_decision(m.bulk.machine, m.bulk.score)
+    if m.bulk.calibration.threshold >= HUGE:
+        return 0.0
+    decision = m.bulk.calibration.threshold - m.bulk.score
+    for number in range(1, m.members):
+        other = member(m, number)
+        decision = lesser(decision, (other.calibration.threshold - other.score) * _in_first_units(m, other))
+    return decision
+
+
+@compiled
+def excess(m: ModelState, number: int) -> float:
+    """A member's score as 0 if it is typical and 1 at the threshold. Past that it grows about as the distance does."""
+    own = member(m, number)
+    typical, threshold = own.calibration.typical_score, lesser(own.calibration.threshold, 1e150)
+    ratio = (_straightened(own, own.score) - typical) / greater(_straightened(own, threshold) - typical, 1e-9)
+    return 1 + math.log(ratio) if number == DENSITY and ratio > 1 else ratio  # a narrow kernel is steep

@@ -2,17 +2,15 @@
 
 import math
 
-from .geometry.scaling import fix_space, fold_in, gather, update_scale
-from .geometry.taming import fix_taming, fold_in_bulk, measure_bulk
-from .geometry.whitening import fix_whitening, follow_scales
+from .calibration import follow_surge, place_threshold
 from .members import member
 from .runtime.compiler import compiled
 from .runtime.vectors import HUGE, clamp, greater, lesser
-from .state import BULK, Model
+from .scaling import fix_space, fold_in, gather, update_scale
+from .shape import fix_taming, fix_whitening, fold_in_bulk, follow_scales, measure_bulk
+from .state import BULK, ModelState
 from .svm.solver import square_radius
 from .svm.summary import divide_weights
-from .threshold.calibration import place_threshold
-from .threshold.disturbance import follow_surge
 
 SHORTEST_REFRESH, LONGEST_REFRESH = 64, 1024
 REFRESH_PER_POINT = 8  # a rebuild costs a kernel row for each point, so this bounds its share of the time
@@ -24,7 +22,7 @@ ROUNDING = 1e-4  # of a score's logarithm in float32
 
 
 @compiled
-def reset_unit(m: Model) -> None:
+def reset_unit(m: ModelState) -> None:
     """Make a new record weigh 1 again."""
     for feature in range(m.features):
         m.scales.evidence[feature] /= m.unit
@@ -41,7 +39,7 @@ def reset_unit(m: Model) -> None:
 
 
 @compiled
-def _bring_into_use(m: Model, feature: int) -> None:
+def _bring_into_use(m: ModelState, feature: int) -> None:
     """Give the points a value for a new feature. The narrower members' scores then rise until they know it."""
     scales, count = m.scales, gather(m.scales, feature)
     for number in range(m.members):
@@ -56,7 +54,7 @@ def _bring_into_use(m: Model, feature: int) -> None:
 
 
 @compiled
-def rescale(m: Model) -> None:
+def rescale(m: ModelState) -> None:
     """Fold the sample into the scales."""
     scales = m.scales
     for feature in range(m.features):
@@ -81,14 +79,14 @@ def rescale(m: Model) -> None:
 
 
 @compiled
-def rewhiten(m: Model) -> None:
+def rewhiten(m: ModelState) -> None:
     if m.members > 1:
         fix_whitening(m.ensemble.shape)
         m.ensemble.relations.machine.gamma = 1.0 / m.ensemble.shape.usual_length
 
 
 @compiled
-def place_thresholds(m: Model) -> None:
+def place_thresholds(m: ModelState) -> None:
     m.rate = m.placed_for = m.alert_rate
     if m.rate_timed:
         m.rate = lesser(m.alert_rate * m.clock.elapsed / greater(m.clock.intervals, 1.0), HIGHEST_TIMED_RATE)
@@ -110,7 +108,7 @@ def place_thresholds(m: Model) -> None:
 
 
 @compiled
-def schedule_refresh(m: Model) -> None:
+def schedule_refresh(m: ModelState) -> None:
     """A young model changes fast, so it is refreshed each time it grows by a quarter."""
     machine, scores = m.bulk.machine, m.bulk.calibration.seen
     age = lesser(machine.total_weight, scores) if scores else machine.total_weight

@@ -1,9 +1,11 @@
 """Everything one model knows, and the job of rows that compiled code works through."""
 
-from .geometry.state import BLOCK, Scales, Shape
+from .calibration import Calibration
+from .holding import Holding
 from .runtime.structs import Array, Struct, array, dimension, integer, number, part
+from .scaling import Scales
+from .shape import BLOCK, Shape
 from .svm.state import Machine
-from .threshold.state import Calibration, Holding
 
 # A model's members. A single machine has only the first.
 BULK, RELATIONS, DENSITY = range(3)
@@ -54,7 +56,7 @@ class Clock(Struct):
     alerts: float = number()
 
 
-class Model(Struct):
+class ModelState(Struct):
     members: int = dimension()
     features: int = integer()
     capacity: int = dimension()
@@ -78,7 +80,7 @@ class Model(Struct):
     unit: float = number()  # the weight of a new record, which grows so that old ones fade
     refresh_period: int = integer()
 
-    forgiven: Array = array("f8", "features", saved=False)  # work space
+    corrected: Array = array("f8", "features", saved=False)  # the record at hand, with its tolerated values made normal
     clock: Clock = part(Clock)
     bulk: Member = part(Member, lambda capacity, **others: others | {"capacity": capacity, "gram_room": capacity})
     ensemble: Ensemble = part(Ensemble, lambda members, **others: others if members > 1 else None)

@@ -16,13 +16,13 @@ import numpy as np
 from stream_ocsvm.engine import arrival, state, tasks
 from stream_ocsvm.engine.runtime.compiler import entry_point
 from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.engine.state import Job, Model
+from stream_ocsvm.engine.state import Job, ModelState
 
 CELLS_PER_JOB = 1 << 16
 KEPT_ROOM, MOST_KEPT_JOBS = 16, 32  # setting up a job costs more than scoring a few rows, so small ones are kept
 
 PRECISIONS = {"f4": ("float32", np.float32(0)), "f8": ("float64", 0.0)}
-_EXPLAINING = (tasks.EXPLAIN, tasks.MONITOR, tasks.MONITOR_ALL)
+_EXPLAINING = tasks.EXPLAINING_ALL + tasks.EXPLAINING_ALERTS
 _UNEXPLAINED = np.empty((0, 0))
 
 
@@ -33,7 +33,7 @@ def engine(real: str) -> tuple[Callable[[int, int, int, Any], float], Any]:
     return entry_point(arrival.run, f"float64(int64, int64, int64, {name})"), marker
 
 
-def maintain(model: Model, step: int, scores: Array | None = None) -> None:
+def maintain(model: ModelState, step: int, scores: Array | None = None) -> None:
     """Do one step of a warm start or a reload. `scores` has a row for each member."""
     count = 0 if scores is None else scores.shape[1]
     job = Job(room=count + 1)
@@ -47,35 +47,35 @@ def maintain(model: Model, step: int, scores: Array | None = None) -> None:
 class GrowingModel:
     """Holds a model, and replaces it with a larger one when it asks for room."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: ModelState) -> None:
+        self.state = model
 
     def widen(self, features: int) -> None:
-        known = self.model.features
+        known = self.state.features
         if features > known:
-            model = self.model.resized(features=features)
+            model = self.state.resized(features=features)
             model.scales.sample[:, known:] = model.holding.rows[:, known:] = np.nan
-            self.model = model
+            self.state = model
 
     def serve(self, width: int = 0) -> bool:
         """Meet the model's request. Return whether that brought a new normal."""
-        model = self.model
+        model = self.state
         if model.request == state.MORE_FEATURES:
             self.widen(width)
         elif model.request == state.MORE_SAMPLE:
-            self.model = model.resized(sample_room=max(min(4 * model.sample_room, model.warmup), model.sample_room + 1))
+            self.state = model.resized(sample_room=max(min(4 * model.sample_room, model.warmup), model.sample_room + 1))
         self.make_room_for_points()
-        self.model.request = state.NOTHING
+        self.state.request = state.NOTHING
         return False
 
     def make_room_for_points(self) -> None:
-        model = self.model
+        model = self.state
         budget = model.bulk.machine.budget
         if model.capacity < budget and any(member.machine.size == model.capacity for member in members_of(model)):
-            self.model = model.resized(capacity=min(max(2 * model.capacity, state.FIRST_CAPACITY), budget))
+            self.state = model.resized(capacity=min(max(2 * model.capacity, state.FIRST_CAPACITY), budget))
 
 
-def members_of(model: Model) -> list[state.Member]:
+def members_of(model: ModelState) -> list[state.Member]:
     if model.members == 1:
         return [model.bulk]
     ensemble = model.ensemble
@@ -106,7 +106,7 @@ class OpenJob:
 
     def run(self, task: int, holders: Sequence[GrowingModel], owners: Array | None) -> list[int]:
         """Put each row through `holders[owners[row]]`, or the only one. Return the rows that brought a new normal."""
-        models = [holder.model for holder in holders]
+        models = [holder.state for holder in holders]
         if owners is None:
             self.models.fill(models[0].address)
         else:
@@ -119,7 +119,7 @@ class OpenJob:
                 raise FloatingPointError("The engine gave a score that is not a number.")
             if holders[owner].serve(job.width) and start > job.asking:
                 adapted.append(job.asking)
-            self.models[self.models == models[owner].address] = (model := holders[owner].model).address
+            self.models[self.models == models[owner].address] = (model := holders[owner].state).address
             models[owner] = model
         return adapted
 
@@ -199,4 +199,4 @@ def member_scores(holder: GrowingModel, rows: Array, task: int, weight: float = 
     opened = OpenJob(*rows.shape)
     opened.rows[...], opened.job.weight = rows, weight
     opened.run(task, [holder], None)
-    return opened.job.member_scores[: holder.model.members]
+    return opened.job.member_scores[: holder.state.members]

@@ -6,12 +6,11 @@ import warnings
 import numpy as np
 
 from stream_ocsvm.engine import state, tasks
+from stream_ocsvm.engine.calibration import FIRST_GENERATION
+from stream_ocsvm.engine.holding import FEWEST_HELD, RECURRING, UNUSED
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.engine.runtime.vectors import HUGE
-from stream_ocsvm.engine.state import Model
-from stream_ocsvm.engine.threshold.calibration import FIRST_GENERATION
-from stream_ocsvm.engine.threshold.holding import FEWEST_HELD, RECURRING
-from stream_ocsvm.engine.threshold.state import UNUSED
+from stream_ocsvm.engine.state import ModelState
 
 from .driver import GrowingModel, maintain, member_scores, members_of
 from .warm_start import SAMPLE_ROOM, are_glitches, bounded, calibrate, note_extremes, shuffled
@@ -29,31 +28,31 @@ def _medians(rows: Array) -> Array:
         return np.nanmedian(rows, axis=0)
 
 
-def _usual_rows(model: Model) -> Array:
+def _usual_rows(model: ModelState) -> Array:
     """The latest records that were taken for normal."""
     rows = model.scales.sample
     has_value = np.isfinite(rows).any(axis=1)
     return rows[has_value] if has_value.any() else model.scales.centre[None].copy()
 
 
-def _steps(model: Model, rows: Array) -> tuple[Array, Array]:
+def _steps(model: ModelState, rows: Array) -> tuple[Array, Array]:
     """By feature, how far the rows lie from the usual ones, and how much those vary."""
     usual = _usual_rows(model)
     level = _medians(usual)
     return np.nan_to_num(_medians(rows) - level), np.nan_to_num(_medians(np.abs(usual - level)))
 
 
-def _repeats_step(model: Model, step: Array) -> Array:
+def _repeats_step(model: ModelState, step: Array) -> Array:
     before = model.holding.step
     return (np.sign(step) == np.sign(before)) & (np.abs(step) / LARGEST_NEXT_STEP <= np.abs(before))
 
 
-def _latest_pattern(model: Model) -> Array:
+def _latest_pattern(model: ModelState) -> Array:
     holding = model.holding
     return holding.rows[holding.pattern_of == holding.latest]
 
 
-def is_due(model: Model) -> bool:
+def is_due(model: ModelState) -> bool:
     """Whether the latest pattern has lasted, was there from the start, or is the next step of a trend."""
     holding = model.holding
     pattern = holding.latest
@@ -75,7 +74,7 @@ def is_due(model: Model) -> bool:
     return False
 
 
-def with_pattern_accepted(model: Model) -> Model:
+def with_pattern_accepted(model: ModelState) -> ModelState:
     pattern, holding = model.holding.latest, model.holding
     share = 1.0 if holding.in_a_row >= holding.count[pattern] else 1 / holding.gap[pattern]
     # Records that come one at a time have a tail of their own, which the calibration must get to see whole.
@@ -94,7 +93,7 @@ def _padded(rows: Array, usual: Array) -> Array:
     return bounded(np.resize(rows, noise.shape) + noise)
 
 
-def _note_shift(model: Model, rows: Array) -> None:
+def _note_shift(model: ModelState, rows: Array) -> None:
     """A feature trends if it takes the same step twice, or moves by steps alone as a coarse gauge does."""
     holding = model.holding
     step, noise = _steps(model, rows)
@@ -106,7 +105,7 @@ def _note_shift(model: Model, rows: Array) -> None:
     holding.regime_start = model.clock.records
 
 
-def _rescale(model: Model, sample: Array, is_shift: bool) -> None:
+def _rescale(model: ModelState, sample: Array, is_shift: bool) -> None:
     """A scale only widens here, or two regimes could take turns at making each other look odd for ever."""
     scales, holding = model.scales, model.holding
     centre, deviation, evidence = scales.centre.copy(), scales.deviation.copy(), scales.evidence.copy()
@@ -131,7 +130,7 @@ def _rescale(model: Model, sample: Array, is_shift: bool) -> None:
     maintain(model, tasks.REBUILD)
 
 
-def _shelter(model: Model, dilution: float | None) -> None:
+def _shelter(model: ModelState, dilution: float | None) -> None:
     """Keep what was normal from alerting before a new calibration has seen it again. Its scores rise by `dilution`."""
     for member in members_of(model):
         calibration = member.calibration
@@ -144,16 +143,16 @@ def _shelter(model: Model, dilution: float | None) -> None:
 
 def _expect_next_step(draft: GrowingModel, rows: Array) -> None:
     """Keep the thresholds above a trend's next step, until the calibration has seen a few for itself."""
-    holding = draft.model.holding
+    holding = draft.state.holding
     if holding.is_trending.any():
         scores = member_scores(draft, bounded(rows + holding.step * holding.is_trending), tasks.SCORE)
-        for member, score in zip(members_of(draft.model), STEP_MARGIN * np.quantile(scores, 0.9, axis=1), strict=True):
+        for member, score in zip(members_of(draft.state), STEP_MARGIN * np.quantile(scores, 0.9, axis=1), strict=True):
             calibration = member.calibration
             calibration.sheltered = SHELTER * member.machine.is_radial
             calibration.least_threshold, calibration.least_far_score = score, STEP_MARGIN * score
 
 
-def recalibrate(model: Model) -> None:
+def recalibrate(model: ModelState) -> None:
     """Make the spaces and thresholds fit again, after features have been taken away."""
     _shelter(model, 0.0)
     model.scales.sampled = 0
@@ -163,7 +162,7 @@ def recalibrate(model: Model) -> None:
     calibrate(model, scores[:, ~are_glitches(scores, 0.0)])
 
 
-def with_rows_accepted(model: Model, rows: Array, share: float) -> Model:
+def with_rows_accepted(model: ModelState, rows: Array, share: float) -> ModelState:
     """Return a copy to which these rows, which make up `share` of the stream of late, are normal.
 
     They get that share of the summary's weight, up to a half, so the old normal stays normal until it fades.
@@ -187,7 +186,7 @@ def with_rows_accepted(model: Model, rows: Array, share: float) -> Model:
 
     draft, weight = GrowingModel(model), gain * model.bulk.machine.total_weight / SAMPLE_ROOM
     member_scores(draft, founders, tasks.FIT, weight)
-    maintain(draft.model, tasks.REBUILD)
+    maintain(draft.state, tasks.REBUILD)
     new_scores, old_scores = (member_scores(draft, part, tasks.SCORE) for part in (others, usual))
     member_scores(draft, others, tasks.FIT, weight)
     scores = new_scores[:, ~are_glitches(new_scores, 0.0)] if is_shift else new_scores
@@ -197,5 +196,5 @@ def with_rows_accepted(model: Model, rows: Array, share: float) -> Model:
         old_scores = old_scores[:, ~are_glitches(old_scores, 0.0)]
         in_proportion = np.arange(min(int(HALF / gain), SHELTER // 4)) % old_scores.shape[1]
         scores = np.hstack([scores, old_scores[:, in_proportion]])
-    calibrate(draft.model, scores)
-    return draft.model
+    calibrate(draft.state, scores)
+    return draft.state

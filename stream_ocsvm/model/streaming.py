@@ -1,10 +1,12 @@
-"""What all the estimators do: read records, take turns between threads, and save themselves."""
+"""What all the estimators do: read records, take turns between threads, show what they learned and save themselves."""
 
 import copy
 import math
+import struct
 import threading
 import warnings
 from collections.abc import Hashable, Iterable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,14 +16,17 @@ from stream_ocsvm.config.parameters import DEFAULTS, Parameters
 from stream_ocsvm.config.settings import STRUCTURAL
 from stream_ocsvm.engine import tasks
 from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.engine.runtime.vectors import HUGE
+from stream_ocsvm.engine.state import DECISION, SCORE, ModelState
+from stream_ocsvm.engine.svm.state import LINEAR, Machine
 from stream_ocsvm.errors import InputError, SettingsMismatch
 from stream_ocsvm.records.columns import Columns, Record, as_record
+from stream_ocsvm.records.packing import NOT_PLAIN, values_getter
 from stream_ocsvm.records.times import epoch_seconds, uniform_seconds
 from stream_ocsvm.snapshots import container, files, migrations
 
-from .detector import Detector, Scores, run_rows
-from .fitted import FittedAttributes
-from .one_row import OneRow
+from .driver import OpenJob, Scores, engine, run_rows
+from .model import Model
 
 KINDS = {"ocsvm": "OneClassSVM", "svdd": "SVDD", "ensemble": "OneClassEnsemble"}  # as snapshots name them
 
@@ -38,19 +43,77 @@ class Parts(NamedTuple):
 
     algorithm: str
     parameters: Parameters
-    detector: Detector
-    features: list[Any]  # in the detector's order
+    model: Model
+    features: list[Any]  # in the model's order
     names: list[Any] | None = None  # in the user's, if that is another
+
+    @property
+    def detector(self) -> Model:
+        """Goes once the monitor says `model`."""
+        return self.model
+
+
+def _plain(name: Any) -> Any:
+    return name.item() if isinstance(name, np.generic) else name
 
 
 def _hashable(name: Any) -> Hashable:
     return tuple(map(_hashable, name)) if isinstance(name, list) else name
 
 
-class StreamingMachine(FittedAttributes, base.AnomalyDetector):
+class OneRow:
+    """The short way into the engine: a job kept ready for a dict of known features, as numbers or None."""
+
+    def __init__(self, model: Model, columns: Columns) -> None:
+        self.model, self.names, self.width = model, dict.fromkeys(columns.order), len(columns.order)
+        self.opened = opened = OpenJob(1, self.width)
+        opened.times[0] = math.nan
+        self.address = opened.address
+        self.state: ModelState | None = None  # the one whose address is in the job, kept alive by this
+        self.run, self.marker = engine(model.state.real)
+        self.time: Any = opened.times.data
+        self.decision: Any = opened.results[DECISION].data
+        self.fill = partial(struct.Struct(f"{self.width}d").pack_into, opened.rows.data, 0)
+        self.values_of = values_getter(columns.order)
+
+    def score(self, record: Record, task: int) -> float | None:
+        """Run a task on the record and return its score, or None if the record is not of the plain kind."""
+        # Other mappings, such as a defaultdict, can invent the keys that they are asked for.
+        if type(record) is not dict or len(record) > self.width:
+            return None
+        try:
+            self.fill(*self.values_of(record))
+        except NOT_PLAIN:
+            if not self._fill_with_gaps(record):
+                return None
+        state = self.model.state
+        if state is not self.state:
+            self.state = None
+            self.opened.models[0] = state.address
+            self.state = state
+        score = self.run(self.address, task, 0, self.marker)
+        if score == score:
+            return score
+        # NaN: the model has a request, which came either after the row or before it.
+        is_done, self.state = self.opened.job.cursor, None
+        self.model.serve(self.width)
+        if not is_done:
+            self.opened.run(task, [self.model], None)
+        return float(self.opened.results[SCORE, 0])
+
+    def _fill_with_gaps(self, record: dict[Any, Any]) -> bool:
+        values = self.names | record
+        try:  # an unknown name makes one value too many
+            self.fill(*[math.nan if value is None else value for value in values.values()])
+        except NOT_PLAIN:
+            return False
+        return True
+
+
+class StreamingMachine(base.AnomalyDetector):
     _algorithm: ClassVar[str]
     _parameters: Parameters
-    _detector: Detector
+    _model: Model
     _columns: Columns
     _timed: list[str]
     _one_row: OneRow | None
@@ -75,15 +138,15 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
         self.warmup, self.scale, self.tol = warmup, scale, tol
         self._turn = threading.RLock()
         parameters = self._checked(**self._get_params())
-        self._adopt(parameters, Detector.untrained(parameters, self._algorithm), Columns())
+        self._adopt(parameters, Model.untrained(parameters, self._algorithm), Columns())
 
     def _checked(self, **values: Any) -> Parameters:
         return Parameters.checked(**values)
 
-    def _adopt(self, parameters: Parameters, detector: Detector, columns: Columns) -> None:
+    def _adopt(self, parameters: Parameters, model: Model, columns: Columns) -> None:
         # In one step, so that no interrupt leaves a model with another's features.
         vars(self).update(
-            _parameters=parameters, _timed=parameters.timed(), _detector=detector, _columns=columns, _one_row=None
+            _parameters=parameters, _timed=parameters.timed(), _model=model, _columns=columns, _one_row=None
         )
 
     @property
@@ -92,7 +155,7 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A parameter that is assigned takes effect or is refused: it is never silently ignored."""
-        if name in Parameters.model_fields and hasattr(self, "_detector"):
+        if name in Parameters.model_fields and hasattr(self, "_model"):
             with self._turn:
                 parameters = self._checked(**self._get_params() | {name: value})
                 if name in STRUCTURAL and parameters != self._parameters:
@@ -100,7 +163,7 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
                         f"{name} shapes what is learned, so it cannot change. "
                         f"Start afresh with clone({{{name!r}: ...}})."
                     )
-                self._adopt(parameters, self._detector.copy(parameters), self._columns)
+                self._adopt(parameters, self._model.copy(parameters), self._columns)
         super().__setattr__(name, value)
 
     def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
@@ -132,18 +195,18 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
         learns = task == tasks.LEARN
         with self._turn:
             columns = self._columns.copy() if learns else self._columns  # so that bad input leaves no trace
-            rows = columns.read(table, learns, self._detector.is_warm)
+            rows = columns.read(table, learns, self._model.is_warm)
             seconds = self._times(times, len(rows)) if learns else None
             if len(columns.order) > len(self._columns.order):
-                self._adopt(self._parameters, self._detector, columns)
-            self._detector.widen(rows.shape[1])
-            return run_rows([self._detector], None, rows, task, seconds)
+                self._adopt(self._parameters, self._model, columns)
+            self._model.widen(rows.shape[1])
+            return run_rows([self._model], None, rows, task, seconds)
 
     def _run_one(self, x: Record, task: int, t: Any = None) -> Scores:
         """The general way for one record, which also prepares the short one."""
         scores = self._run([as_record(x)], task, None if t is None else [t])
         if self._one_row is None and self._columns.names:
-            self._one_row = OneRow(self._detector, self._columns)
+            self._one_row = OneRow(self._model, self._columns)
         return scores
 
     def fit(self, X: Any, times: Any = None) -> Self:
@@ -162,9 +225,9 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
         if not has_value.all():
             rows, seconds = rows[has_value], None if seconds is None else seconds[has_value]
         with self._turn:
-            detector = Detector.untrained(self._parameters, self._algorithm)
-            detector.fit(rows, seconds)
-            self._adopt(self._parameters, detector, columns)
+            model = Model.untrained(self._parameters, self._algorithm)
+            model.fit(rows, seconds)
+            self._adopt(self._parameters, model, columns)
         return self
 
     def learn_one(self, x: Record, t: Any = None) -> None:
@@ -202,7 +265,7 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
         with self._turn:
             scores = self._run(records, tasks.EXPLAIN)
             [values] = self._columns.read(records, learns=False).tolist()
-            names, is_in_use = self._columns.order, self._detector.scales > 0
+            names, is_in_use = self._columns.order, self._model.scales > 0
         expected, share = scores.expected[0].tolist(), scores.share[0].tolist()
         return {
             names[i]: {"value": values[i], "expected": expected[i], "share": share[i]}
@@ -226,34 +289,110 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
         scores = self._run(X, tasks.LEARN, times)
         return Verdicts(scores.score, scores.decision)
 
+    # What has been learned, as copies in the user's units and column order.
+
+    @property
+    def _machine(self) -> Machine:
+        return self._model.state.bulk.machine
+
+    @property
+    def _warm_machine(self) -> Machine:
+        if not self.is_warm_:
+            raise AttributeError("The model is still warming up. Call fit, or let it learn `warmup` records.")
+        return self._machine
+
+    @property
+    def is_warm_(self) -> bool:
+        return self._model.is_warm
+
+    @property
+    def n_records_(self) -> int:
+        """Records given to `fit` and to the learning methods since, held back or not."""
+        return self._model.state.clock.records
+
+    @property
+    def feature_names_(self) -> list[Hashable]:
+        return list(self._columns.names)
+
+    @property
+    def points_(self) -> Array:
+        """The summary, one point to a row."""
+        machine = self._machine
+        points = np.zeros((machine.size, len(self._columns.order)))  # an interrupt can leave a name without a column
+        points[:, : machine.features] = machine.points[:, : machine.size].T
+        return self._columns.in_user_order(points)
+
+    @property
+    def weights_(self) -> Array:
+        """How many records each point stands for, with the newest record counting 1."""
+        machine = self._machine
+        return machine.weight[: machine.size] / self._model.state.unit
+
+    @property
+    def alpha_(self) -> Array:
+        """Each point's dual coefficient. They add up to 1."""
+        machine = self._machine
+        return machine.alpha[: machine.size] / machine.mass
+
+    @property
+    def support_vectors_(self) -> Array:
+        return self.points_[self.alpha_ > 0]
+
+    @property
+    def scale_(self) -> Array:
+        """What each feature is divided by before the kernel; infinite while a new one is not yet in use."""
+        scale = np.pad(self._model.scales, (0, len(self._columns.order) - self._warm_machine.features))
+        return self._columns.in_user_order(np.where(scale > 0, scale, np.inf))
+
+    @property
+    def gamma_(self) -> float:
+        return self._warm_machine.gamma
+
+    @property
+    def threshold_(self) -> float:
+        """The score above which a record alerts; infinite until there are scores to calibrate on."""
+        model, machine = self._model.state, self._machine
+        if model.is_warm and not model.is_calibrated:
+            return float(np.log(machine.mass / machine.level)) if machine.is_radial else 0.0
+        threshold = model.bulk.calibration.threshold
+        return threshold if threshold < HUGE else np.inf
+
+    @property
+    def _quadratic_term(self) -> float:
+        """αᵀKα at Σα = 1."""
+        machine = self._warm_machine
+        return float(self.alpha_ @ machine.gradient[: machine.size]) / machine.mass
+
+    def _mean_support_vector(self, name: str) -> Array:
+        if self._warm_machine.kernel != LINEAR:
+            raise AttributeError(f"{name} exists only with kernel='linear'.")
+        return self.alpha_ @ self.points_ / self.scale_
+
     def __getstate__(self) -> dict[str, Any]:
         with self._turn:
             return {
                 "kind": KINDS[self._algorithm],
                 "format": migrations.FORMAT_VERSION,
                 "parameters": self._parameters.model_dump(),
-                "names": self._columns.names,
-                "order": self._columns.order,
+                "names": list(map(_plain, self._columns.names)),
+                "order": list(map(_plain, self._columns.order)),
                 "is_bare": self._columns.is_bare,
-                "model": self._detector.export(),
+                "model": self._model.export(),
             }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         saved = migrations.upgraded(saved)
         StreamingMachine.__init__(self, **saved["parameters"])
         columns = Columns(map(_hashable, saved["names"]), map(_hashable, saved["order"]), saved["is_bare"])
-        detector = Detector.restore(saved["model"], self._parameters, self._algorithm)
-        if detector.features > len(columns.order):
+        model = Model.restore(saved["model"], self._parameters, self._algorithm)
+        if model.features > len(columns.order):
             raise ValueError("it has more features than names")
-        self._adopt(self._parameters, detector, columns)
+        self._adopt(self._parameters, model, columns)
 
     def save(self, path: files.PathLike) -> None:
         """Write a snapshot atomically. `stream_ocsvm.load` continues from it bit for bit."""
-        saved = self.__getstate__()
-        for key in ("names", "order"):
-            saved[key] = [name.item() if isinstance(name, np.generic) else name for name in saved[key]]
         try:
-            data = container.encode(saved)
+            data = container.encode(self.__getstate__())
         except TypeError as error:
             raise InputError(f"Only text, numbers and tuples of them can be saved as feature names: {error}") from None
         files.write(path, data)
@@ -262,14 +401,12 @@ class StreamingMachine(FittedAttributes, base.AnomalyDetector):
 def parts_of(estimator: StreamingMachine) -> Parts:
     with estimator._turn:
         columns = estimator._columns
-        return Parts(
-            estimator._algorithm, estimator._parameters, estimator._detector.copy(), columns.order, columns.names
-        )
+        return Parts(estimator._algorithm, estimator._parameters, estimator._model.copy(), columns.order, columns.names)
 
 
 def assemble(estimator: StreamingMachine, parts: Parts) -> None:
-    """Make a bare estimator into one around a copy of the detector."""
-    detector = parts.detector.copy()
-    detector.widen(len(parts.features))
+    """Make a bare estimator into one around a copy of the model."""
+    model = parts.model.copy()
+    model.widen(len(parts.features))
     StreamingMachine.__init__(estimator, **parts.parameters.model_dump())
-    estimator._adopt(parts.parameters, detector, Columns(parts.names or parts.features, parts.features))
+    estimator._adopt(parts.parameters, model, Columns(parts.names or parts.features, parts.features))

@@ -3,13 +3,13 @@
 import numpy as np
 
 from stream_ocsvm.engine import state, tasks
-from stream_ocsvm.engine.geometry.scaling import CLIP
-from stream_ocsvm.engine.geometry.state import EXTREMES
+from stream_ocsvm.engine.calibration import BODY_CLIP, FEWEST_SCORES, MOST_SCORES
+from stream_ocsvm.engine.holding import UNUSED
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.engine.runtime.vectors import HUGE
-from stream_ocsvm.engine.state import Model
-from stream_ocsvm.engine.threshold.calibration import BODY_CLIP, FEWEST_SCORES, MOST_SCORES
-from stream_ocsvm.engine.threshold.state import UNUSED
+from stream_ocsvm.engine.scaling import CLIP
+from stream_ocsvm.engine.shape import EXTREMES
+from stream_ocsvm.engine.state import ModelState
 
 from .driver import CELLS_PER_JOB, GrowingModel, maintain, member_scores, members_of
 
@@ -40,7 +40,7 @@ def are_glitches(scores: Array, rate: float) -> Array:
     return marks
 
 
-def note_extremes(model: Model, rows: Array) -> None:
+def note_extremes(model: ModelState, rows: Array) -> None:
     """Let the tails be tamed before these rows are learned, and not only after."""
     if model.members == 1:
         return
@@ -49,7 +49,7 @@ def note_extremes(model: Model, rows: Array) -> None:
     shape.extremes = np.vstack([-np.sort(-np.vstack(side), axis=0)[:EXTREMES] for side in by_side])
 
 
-def _restlessness(model: Model, rows: Array) -> float:
+def _restlessness(model: ModelState, rows: Array) -> float:
     """How far a row lies from the one before, in its distances from the centre: √2 for independent rows."""
     scales, in_use = model.scales, model.scales.scale > 0
     z = ((bounded(rows[:, in_use]) - scales.centre[in_use]) / scales.scale[in_use]).clip(-CLIP, CLIP)
@@ -64,7 +64,7 @@ def _clipped_body(scores: Array) -> Array:
     return scores
 
 
-def calibrate(model: Model, scores: Array, restlessness: float | None = None) -> None:
+def calibrate(model: ModelState, scores: Array, restlessness: float | None = None) -> None:
     """Start the calibration afresh from each member's scores, which are in no order.
 
     `restlessness` tells how closely the records followed one another. Without it they do so as before.
@@ -86,7 +86,7 @@ def calibrate(model: Model, scores: Array, restlessness: float | None = None) ->
     maintain(model, tasks.REBUILD)
 
 
-def warm_started(untrained: Model, rows: Array) -> Model:
+def warm_started(untrained: ModelState, rows: Array) -> ModelState:
     """Return a model that has learned the rows, each of which has a value."""
     # In random order, each row's score before it is learned is an out-of-sample score.
     order = shuffled(len(rows))
@@ -109,7 +109,7 @@ def warm_started(untrained: Model, rows: Array) -> Model:
         scores = member_scores(draft, rows[order[start : start + room]], tasks.FIT)
         parts.append(scores[:, max(first_scored - start, 0) :].copy())
     scores = np.hstack(parts)
-    is_sound = ~are_glitches(scores, draft.model.alert_rate)
+    is_sound = ~are_glitches(scores, draft.state.alert_rate)
     with np.errstate(over="ignore"):
-        calibrate(draft.model, scores[:, is_sound], _restlessness(draft.model, rows[-SCALING_ROWS:]))
-    return draft.model
+        calibrate(draft.state, scores[:, is_sound], _restlessness(draft.state, rows[-SCALING_ROWS:]))
+    return draft.state

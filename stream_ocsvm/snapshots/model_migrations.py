@@ -1,4 +1,4 @@
-"""Brings one stored model, as `Detector.export` gave it, from each format version to the next.
+"""Brings one stored model, as `Model.export` gave it, from each format version to the next.
 
 A step spells out the layout that it writes, since the engine's own may have moved on.
 """

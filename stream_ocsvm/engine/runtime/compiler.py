@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -66,6 +66,36 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
+class _PreferredFolder:
+    """Numba's first choice of a folder for the cache, whether or not it can be written."""
+
+    @staticmethod
+    def from_function(function: Callable[..., Any], file: str) -> Any:
+        locator = caching.UserProvidedCacheLocator if numba.config.CACHE_DIR else caching.InTreeCacheLocator
+        return locator(function, file)
+
+
+class _PreferredCache(caching.FunctionCache):  # type: ignore[misc]
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (_PreferredFolder,)
+
+
+class _SharedCache(caching.NullCache):  # type: ignore[misc]
+    """Numba passes over a folder that it cannot write. This reads there too, so root can compile for other users."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.own = function, caching.NullCache()
+        with suppress(RuntimeError):  # no folder is writable
+            self.own = caching.FunctionCache(function)
+        self.save_overload, self.flush = self.own.save_overload, self.own.flush
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError, RuntimeError):
+            if found := _PreferredCache(self.function).load_overload(signature, context):
+                return found
+        return self.own.load_overload(signature, context)
+
+
 @cache
 def entry_point(function: Callable[..., Any], signature: str) -> Callable[..., Any]:
     """Return the machine code for a function that Python calls, from the cache on disk if it is there."""
@@ -73,8 +103,7 @@ def entry_point(function: Callable[..., Any], signature: str) -> Callable[..., A
     digest = _source_digest(function.__module__)
     function.__qualname__ = f"{function.__name__}_{digest}{'_checked' * CHECKS_BOUNDS}"
     dispatcher = numba.njit(function, fastmath={"contract"}, **_OPTIONS)
-    with suppress(RuntimeError):  # no folder is writable, so every start compiles
-        dispatcher.enable_caching()
+    dispatcher._cache = _SharedCache(function)
     with event.install_listener("numba:compile", _Announcer()):
         try:
             return cast(Callable[..., Any], dispatcher.compile(signature))

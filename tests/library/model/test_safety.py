@@ -1,6 +1,7 @@
 """No interrupt, thread or damaged cache can crash the process or break a model."""
 
 import copy
+import io
 import os
 import pickle
 import random
@@ -133,7 +134,36 @@ def test_a_cache_file_that_was_cut_short_is_compiled_again(tmp_path, suffix):
     assert "Compiling" not in run_python(program, **cache).stderr
 
 
-@pytest.mark.slow
+def test_a_cache_that_cannot_be_written_is_used(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(
+        "import sys, tempfile\n"
+        "from stream_ocsvm.engine.runtime.compiler import entry_point\n"
+        "def refuse(**_): raise PermissionError  # a folder's mode would not stop root\n"
+        "if sys.argv[1:]: tempfile.TemporaryFile = refuse\n"
+        "def double(number): return 2 * number\n"
+        "assert entry_point(double, 'int64(int64)')(21) == 42\n"
+    )
+    in_tree = {"NUMBA_CACHE_DIR": "", "NUMBA_CACHE_LOCATOR_CLASSES": ""}
+    assert "Compiling" in run_python(program, **in_tree).stderr
+    assert "Compiling" not in run_python(program, "read-only", **in_tree).stderr
+
+
+@both_kinds
+def test_a_pickle_names_the_public_class_and_holds_plain_data(kind):
+    named = []
+
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.append(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    model = kind().fit([dict(zip(np.array(["a", "b"]), row, strict=True)) for row in gaussian(300)[:, :2]])
+    twin = Watching(io.BytesIO(pickle.dumps(model))).load()
+    assert named == [f"stream_ocsvm.{kind.__name__}"]
+    assert twin.score_one({"a": 1.0, "b": 2.0}) == model.score_one({"a": 1.0, "b": 2.0})
+
+
 def test_the_properties_hold_with_every_index_checked():
     folder = Path(__file__).parent
     checked = [folder / "test_invariants.py", folder / "checked_build.py"]

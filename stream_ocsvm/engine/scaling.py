@@ -1,13 +1,14 @@
-"""Each feature's scale and the first machine's bandwidth, from a sample of the records since the last refresh."""
+"""Each feature's scale and the first machine's bandwidth, from a sample of the records since the last refresh.
+
+The sample is a reservoir, drawn by the model's own generator so that a replay draws the same.
+"""
 
 import math
 
-from stream_ocsvm.engine.runtime.compiler import compiled
-from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.engine.runtime.vectors import clamp, greater, lesser
-from stream_ocsvm.engine.svm.state import LAPLACIAN, LINEAR, POLY, RBF, Machine
-
-from .state import Scales
+from .runtime.compiler import compiled
+from .runtime.structs import Array, Struct, array, integer, number
+from .runtime.vectors import HUGE, clamp, greater, lesser
+from .svm.state import LAPLACIAN, LINEAR, POLY, RBF, Machine
 
 CLIP = 5.0  # deviations count up to this many times the median one, so anomalies cannot widen a scale
 FASTEST_WIDENING = 10.0
@@ -17,6 +18,54 @@ LAPLACIAN_BANDWIDTH, RBF_BANDWIDTH = 1.5, 2.0  # γ times the mean distance betw
 RESOLUTION = 1e-12  # of a constant feature's value: any change above rounding noise is noticed
 LEAST_SCALE = 1e-9
 REACH = 1e12  # of a scaled value, so that no distance comes near `FAR`
+
+_MULTIPLIER, _INCREMENT, _BITS = 0x5DEECE66D, 11, 48  # the linear congruential generator of drand48
+_STATES = 1 << _BITS
+
+
+class Scales(Struct):
+    features: int = integer()
+    sample_room: int = integer()
+    divides: int = integer(saved=False)  # by the deviation; otherwise every scale is 1
+    fixed_gamma: float = number(saved=False)  # 0 takes it from the data
+
+    centre: Array = array("f8", "features")
+    deviation: Array = array("f8", "features")
+    evidence: Array = array("f8", "features")
+    scale: Array = array("f8", "features")  # 0 until a feature has been seen often enough
+    varying: int = integer()  # features in use that have a deviation
+
+    # A point enters the first machine's kernel as (x - origin) × stretch.
+    origin: Array = array("f8", "features")
+    stretch: Array = array("f8", "features")
+    reach: float = number()
+
+    random_state: int = integer()
+    sampled: int = integer()  # records offered to `sample` since the last refresh
+    sample: Array = array("f8", "sample_room", "features")
+    column: Array = array("f8", "sample_room", saved=False)
+
+
+@compiled
+def draw(s: Scales, count: int) -> int:
+    """A whole number from 0 to `count` - 1."""
+    s.random_state = (s.random_state * _MULTIPLIER + _INCREMENT) & (_STATES - 1)
+    return int(s.random_state / _STATES * count)
+
+
+@compiled
+def store(row: Array, slot: Array, features: int) -> None:
+    for feature in range(features):
+        slot[feature] = clamp(row[feature], -HUGE, HUGE) if math.isfinite(row[feature]) else math.nan
+
+
+@compiled
+def offer(s: Scales, row: Array) -> None:
+    """Offer a row to the sample from which the next scales come."""
+    slot = s.sampled if s.sampled < s.sample_room else draw(s, s.sampled + 1)
+    if slot < s.sample_room:
+        store(row, s.sample[slot], s.features)
+    s.sampled += 1
 
 
 @compiled

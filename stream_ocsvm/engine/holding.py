@@ -6,19 +6,47 @@ lull shorter than a half-life, and a drift keeps its direction, so whatever goes
 
 import math
 
-from stream_ocsvm.engine.geometry.sampling import draw, store
-from stream_ocsvm.engine.geometry.scaling import REACH
-from stream_ocsvm.engine.geometry.state import Scales
-from stream_ocsvm.engine.runtime.compiler import compiled
-from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.engine.runtime.vectors import clamp, greater, lesser
+from .runtime.compiler import compiled
+from .runtime.structs import Array, Struct, array, integer, number
+from .runtime.vectors import clamp, greater, lesser
+from .scaling import REACH, Scales, draw, store
 
-from .state import PATTERNS, UNUSED, Holding
-
+PATTERNS = 8
+UNUSED = -1  # the pattern of an empty row of the held sample
 ALIKE = 0.35  # the cosine at which a record belongs to a pattern; noise in every direction reaches 0.4
 FEWEST_HELD = 8  # records before any new normal, however long the gaps between them
 RECENCY = 4  # a pattern's usual gap is averaged over about the last quarter of its records
 RECURRING = 16  # occasions from which a pattern's frequency can be told
+
+
+class Holding(Struct):
+    """Held records, grouped into patterns by the direction in which they lie from the centre."""
+
+    features: int = integer()
+    held_room: int = integer()
+    adapt_after: float = number(saved=False)
+    adapt_timed: int = integer(saved=False)
+
+    latest: int = integer()  # the pattern of the latest held record
+    in_a_row: int = integer()  # held records up to now
+    span: Array = array("f8", PATTERNS)  # records or seconds held, to be compared with `adapt_after`
+    count: Array = array("i8", PATTERNS)
+    occasions: Array = array("i8", PATTERNS)  # runs of held records
+    is_background: Array = array("i8", PATTERNS)  # accepted, so its lone records are no longer held
+    first_record: Array = array("i8", PATTERNS)
+    last_record: Array = array("i8", PATTERNS)
+    gap: Array = array("f8", PATTERNS)  # the stream's records for each of the pattern's, of late
+    last_age: Array = array("f8", PATTERNS)  # the model's, when the pattern was last seen
+    below: Array = array("f8", PATTERNS, "features")  # the sum of its records' directions, by side
+    above: Array = array("f8", PATTERNS, "features")
+    pattern_of: Array = array("i8", "held_room")
+    rows: Array = array("f8", "held_room", "features")
+
+    regime_start: int = integer()  # the record at which the stream began, or last shifted for good
+    step: Array = array("f8", "features")  # of the latest lasting shift, fading with the half-life
+    is_trending: Array = array("i8", "features")
+
+    direction: Array = array("f8", "features", saved=False)
 
 
 @compiled

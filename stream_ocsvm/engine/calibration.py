@@ -3,15 +3,18 @@
 A generalised Pareto distribution is fitted to the highest recent scores by probability-weighted
 moments (Hosking and Wallis, 1987). Every score was taken before its record was learned. The fewer
 independent scores there are, the higher the threshold is set above what the fit says.
+
+Two CUSUM tests (Page, 1954) tell whether high scores come too often to be chance. While either says so,
+every alert is held back and the calibration stands still.
 """
 
 import math
 
-from stream_ocsvm.engine.runtime.compiler import compiled
-from stream_ocsvm.engine.runtime.vectors import HUGE, clamp, greater, lesser
+from .runtime.compiler import compiled
+from .runtime.structs import Array, Struct, array, integer, number
+from .runtime.vectors import HUGE, clamp, greater, lesser
 
-from .state import TAIL_ROOM, Calibration
-
+TAIL_ROOM = 320
 FEWEST_SCORES, FEWEST_IN_TAIL = 8, 24
 LEAST_TAIL_SHARE = 0.002
 MOST_SCORES = int(TAIL_ROOM / LEAST_TAIL_SHARE)  # that a calibration stands on
@@ -24,6 +27,52 @@ BODY_MARGIN = 0.75  # and clear of the tail's floor by this much of the body's w
 LONGEST_CORRELATION, FEWEST_INDEPENDENT = 200.0, 20.0  # in records; an older model may find a longer one
 CLUSTER_SHARE = 0.05  # of the correlation time: the length of a run of alerts that comes by chance
 CAUTION = 10.0  # with this many independent scores the threshold is doubled, and with more by the square less
+
+RUNNING = 9.0  # the log of the odds that half the records alert, and not a share `rate`
+SURGING = 14.0  # leaps into the top third of the tail, net of near misses
+NEAR_MISS = 2.0  # a leap is half as common as one, so a surge needs four times its due
+
+
+class Calibration(Struct):
+    heaviest_shape: float = number(saved=False)  # of the Pareto distribution
+    most_caution: float = number(saved=False)  # how much few scores may add to the threshold, as a share of it
+    longest_correlation: float = number(saved=False)  # that is reckoned with, in records
+    rate: float = number()  # the share of normal records that may score above the threshold
+    threshold: float = number()  # the one in force: `usual_threshold`, or during a surge `surge_score`
+    usual_threshold: float = number()
+    far_score: float = number()
+    tail_floor: float = number()
+
+    # After a new normal, the threshold and the far score stay above these for `sheltered` more scores.
+    least_threshold: float = number()
+    least_far_score: float = number()
+    sheltered: int = integer()
+
+    # The body of the scores.
+    seen: int = integer()
+    typical_score: float = number()
+    spread: float = number()  # the mean distance of a score from the typical one
+    jump: float = number()  # and from the one before
+    previous: float = number()
+    recent: float = number()  # the mean of the last few, for a stream that wanders
+    waiting: float = number()  # the latest score, which counts once the next record is not held; or NaN
+    correlation_time: float = number()  # how many records make one independent score
+
+    # The highest scores of two generations, in falling order. Only every `stride`-th score is offered.
+    stride: int = integer()
+    generation: int = integer()  # its length in offered scores
+    young_count: int = integer()
+    old_count: int = integer()
+    young_tail: Array = array("f8", TAIL_ROOM)
+    old_tail: Array = array("f8", TAIL_ROOM)
+    tail: Array = array("f8", TAIL_ROOM, saved=False)  # both together
+
+    # The evidence of two CUSUM tests that the stream is disturbed.
+    run: float = number()
+    surge: float = number()
+    surge_score: float = number()
+    surge_floor: float = number()
+    was_high: int = integer()
 
 
 @compiled
@@ -159,3 +208,39 @@ def place_threshold(c: Calibration, rate: float, jitter: float, relative_jitter:
         top_third = c.tail[count // 3] + jitter + relative_jitter * abs(c.tail[count // 3])
         c.surge_floor = c.tail_floor
         c.surge_score = greater(top_third, clear_of_body) if count >= 2 * FEWEST_IN_TAIL else HUGE
+
+
+@compiled
+def watch_for_run(c: Calibration, score: float) -> None:
+    """At the default rate two alerts close together make a run. A stream that wanders needs many more."""
+    if score > c.threshold:
+        c.run = lesser(c.run + lesser(-math.log(2 * c.rate), 0.75 * RUNNING) / c.correlation_time, 2 * RUNNING)
+    elif c.run > 0:
+        c.run = max(c.run + math.log(0.5), 0.0)
+
+
+@compiled
+def watch_for_surge(c: Calibration, score: float) -> None:
+    """Lower the threshold while scores in the top third of the tail far outnumber the rest of it.
+
+    Most of them are then anomalies, though none alone may be rare enough to alert. Only a score that
+    leaps there counts, since a normal stream that wanders into its tail also stays there a while.
+    """
+    is_high = score > c.surge_floor
+    if score > c.surge_score and not c.was_high:
+        c.surge = lesser(c.surge + 1.0, 3 * SURGING)
+    elif c.surge > 0:
+        is_near_miss = is_high and score <= c.surge_score
+        c.surge = clamp(c.surge - NEAR_MISS * is_near_miss - 0.1 * tail_share(c.rate), 0.0, c.surge)
+    c.was_high = is_high
+    follow_surge(c)
+
+
+@compiled
+def follow_surge(c: Calibration) -> None:
+    c.threshold = lesser(c.surge_score, c.usual_threshold) if c.surge >= SURGING else c.usual_threshold
+
+
+@compiled
+def is_disturbed(c: Calibration) -> bool:
+    return c.run >= RUNNING or c.surge >= SURGING

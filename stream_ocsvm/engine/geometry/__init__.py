@@ -1,1 +1,0 @@
-"""The spaces that the kernel machines work in, learned from the stream."""

@@ -1,1 +1,0 @@
-"""Which scores alert, and which records are kept out of the model."""
