@@ -1,10 +1,10 @@
 """Reads the common and combined log formats of nginx and Apache."""
 
 import re
-from datetime import datetime
 from functools import lru_cache
 
 from stream_ocsvm import InputError
+from stream_ocsvm.records import as_iso
 
 from .batch import Record
 
@@ -23,8 +23,8 @@ _NUMBER = re.compile(r"\d+(\.\d+)?", re.ASCII)
 @lru_cache(256)
 def _iso_time(time: str) -> str:
     try:
-        return datetime.strptime(time, "%d/%b/%Y:%H:%M:%S %z").isoformat()
-    except ValueError:
+        return as_iso(time)
+    except InputError:
         raise InputError(f"its time {time!r} is no date; correct it") from None
 
 

@@ -1,15 +1,20 @@
-"""One JSON value in, one JSON line out."""
+"""Decodes and encodes lines of JSON."""
 
 import codecs
 import re
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 import orjson
 
 from stream_ocsvm import InputError
+from stream_ocsvm.records import UniformRecords
+
+FEWEST_LINES = 64  # that repay making a decoder
+MOST_FIELDS = 128  # msgspec searches for each field that comes out of order
 
 # Strings are matched too, so that the word NaN inside one is left alone.
 _STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|-?(?:NaN|Infinity)')
@@ -58,6 +63,25 @@ def parse_objects(lines: Sequence[str | bytes]) -> list[dict[str, Any]] | None:
         return list(map(_decode_object, lines))
     except _MALFORMED:
         return None
+
+
+def parse_uniform(lines: Sequence[str | bytes]) -> UniformRecords | None:
+    """Decode straight into columns, which pays for wide records. None unless each has just the first one's fields."""
+    first = parse_objects(lines[:1]) if len(lines) >= FEWEST_LINES else None
+    if not first or not 0 < len(names := tuple(first[0])) <= MOST_FIELDS:
+        return None
+    try:
+        columns = zip(*map(msgspec.structs.astuple, map(_row_decoder(names), lines)), strict=True)
+    except (ValueError, RecursionError):
+        return None
+    return UniformRecords(dict(zip(names, columns, strict=True)))
+
+
+@lru_cache(16)
+def _row_decoder(names: tuple[str, ...]) -> Callable[[str | bytes], Any]:
+    renames = {f"field_{index}": name for index, name in enumerate(names)}
+    row = msgspec.defstruct("Row", list(renames), rename=renames, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(row).decode
 
 
 def encode_event(event: dict[str, Any]) -> bytes:

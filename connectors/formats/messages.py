@@ -6,12 +6,11 @@ from stream_ocsvm import InputError, SettingsError
 
 from . import line_formats
 from .batch import Record
-from .json_lines import parse_objects, parse_value
+from .json_lines import parse_objects, parse_uniform, parse_value
 from .settings import Format, InputSettings
 from .source import lines_of
 from .telemetry.documents import Documents, are_plain
 from .telemetry.selection import Selection
-from .uniform_json import parse_uniform
 
 SAMPLE_LINES = 20
 

@@ -8,10 +8,9 @@ from typing import Any
 from stream_ocsvm import InputError
 
 from .batch import BadLine, Batch, Record
-from .json_lines import as_object, parse_objects, parse_value
+from .json_lines import as_object, parse_objects, parse_uniform, parse_value
 from .source import MAX_DOCUMENT, MOST_LINES, damage
 from .telemetry.documents import Documents
-from .uniform_json import parse_uniform
 
 log = logging.getLogger(__name__)
 

@@ -30,7 +30,7 @@ class FormatReader(Protocol):
         """Yield at least one batch."""
 
 
-class Reader:
+class DetectingReader:
     """`lines_before` is added to every line's number. With `may_grow`, a header with no rows is no error."""
 
     def __init__(

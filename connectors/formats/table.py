@@ -9,10 +9,8 @@ from stream_ocsvm.records import MAX_FEATURES, MAX_NAMES, TIME_NAMES, UniformRec
 
 from .batch import Batch
 from .cells import Row
-from .decimals import Decimals
-from .late_numbers import LateNumbers
+from .table_numbers import Decimals, LateNumbers, Units
 from .table_shape import TableShape
-from .units import Units
 
 log = logging.getLogger(__name__)
 

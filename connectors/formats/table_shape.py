@@ -10,9 +10,8 @@ from statistics import fmean, mode
 from stream_ocsvm.records import MAX_NAMES, TIME_NAMES, as_number
 
 from .cells import SPACES, Dialect, Row
-from .decimals import marks_that_fit
 from .settings import InputSettings
-from .units import quantity
+from .table_numbers import marks_that_fit, quantity
 
 # Of two that explain the lines equally well, the earlier wins.
 _DELIMITED = tuple(Dialect(delimiter) for delimiter in "\t;,|")

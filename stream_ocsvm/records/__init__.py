@@ -2,19 +2,19 @@
 
 from stream_ocsvm.config.parameters import MAX_FEATURES
 
+from .advice import NameProblem
+from .allocation import ColumnAllocator
 from .columns import Columns, Record, as_record
-from .gathering import flatten
-from .history import History, HistoryBuilder
-from .name_problems import NameProblem, name_problems
-from .names import any_covers, covers, listed, matches, setting_for
-from .packing import NOT_PLAIN, values_getter
+from .name_problems import name_problems
+from .names import MAX_NAMES, any_covers, covers, flatten, listed, matches, setting_for
+from .numbers import NOT_PLAIN, as_number, values_getter
 from .per_key import PerKey
 from .reader import RecordReader
-from .samples import Sample
-from .schema import MAX_NAMES, TIME_NAMES, Schema, as_number
-from .table import NO_RECORD, READ_BATCH, Key, Problem, Table
-from .times import TimeReader, epoch_seconds, plain, uniform_seconds
-from .uniform import UniformRecords
+from .samples import Sample, SampleColumns, Series
+from .schema import TIME_NAMES, Schema
+from .table import NO_RECORD, READ_BATCH, History, HistoryBuilder, Key, Problem, Table
+from .tabulation import UniformRecords
+from .times import ParsedTimes, TimeReader, as_iso, epoch_seconds, plain, uniform_seconds
 
 __all__ = [
     "MAX_FEATURES",
@@ -23,21 +23,26 @@ __all__ = [
     "NO_RECORD",
     "READ_BATCH",
     "TIME_NAMES",
+    "ColumnAllocator",
     "Columns",
     "History",
     "HistoryBuilder",
     "Key",
     "NameProblem",
+    "ParsedTimes",
     "PerKey",
     "Problem",
     "Record",
     "RecordReader",
     "Sample",
+    "SampleColumns",
     "Schema",
+    "Series",
     "Table",
     "TimeReader",
     "UniformRecords",
     "any_covers",
+    "as_iso",
     "as_number",
     "as_record",
     "covers",

@@ -1,7 +1,5 @@
 """From the records, arrays and data frames that users have to the rows that the engine takes."""
 
-import math
-import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
@@ -11,29 +9,20 @@ from stream_ocsvm.config.parameters import MAX_FEATURES, suggestion
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.errors import InputError
 
-from .names import folded
-from .packing import packed
+from .names import folded, in_natural_order
+from .numbers import as_numbers, packed
 
 Record = Mapping[Any, Any]
 
 
-def in_natural_order(names: Iterable[Any]) -> list[Any]:
-    """Sort names of any type, with "f2" before "f10"."""
-    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda run: run[0].zfill(20), str(name).lower()), repr(name)))
-
-
-def _number(value: Any, name: Hashable) -> float:
-    try:
-        return math.nan if value is None or (isinstance(value, str) and not value.strip()) else float(value)
-    except OverflowError:
-        return math.nan
-    except (TypeError, ValueError):
-        if type(value).__name__ == "NAType":
-            return math.nan
+def _feature(cells: list[Any], name: Hashable) -> Array:
+    numbers, others = as_numbers(cells)
+    if others:
         raise InputError(
-            f"Feature {name!r} holds {value!r:.60}, which is not a number. "
+            f"Feature {name!r} holds {cells[others[0]]!r:.60}, which is not a number. "
             "Encode it as one, or drop it, for example with river.compose.Discard."
-        ) from None
+        )
+    return numbers
 
 
 def as_record(row: Any) -> Any:
@@ -126,7 +115,7 @@ class Columns:
         try:
             return np.array(cells, float).reshape(len(records), len(self.order))
         except (TypeError, ValueError, OverflowError):
-            return np.array([list(map(_number, row, self.order)) for row in cells])
+            return np.column_stack([_feature([record.get(name) for record in records], name) for name in self.order])
 
     def _read_frame(self, frame: Any, learns: bool) -> Array:
         names = list(frame.columns)
@@ -139,7 +128,7 @@ class Columns:
             if name in names:
                 column = np.asarray(frame[name])
                 is_numeric = column.dtype.kind in "biuf"
-                rows[:, index] = column if is_numeric else [_number(value, name) for value in frame[name]]
+                rows[:, index] = column if is_numeric else _feature(list(frame[name]), name)
         return rows
 
     def _read_array(self, table: Any, learns: bool) -> Array:

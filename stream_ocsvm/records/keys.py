@@ -7,7 +7,7 @@ a series          load{host="web-1"}
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -44,9 +44,13 @@ def _joined(pairs: Iterable[tuple[str, str]]) -> str:
     return ",".join(f"{_word(name)}={value}" for name, value in sorted(pairs))
 
 
-def fields_key(cells: Iterable[tuple[str, Any]]) -> Key:
-    """Return the key of several fields' values. A field that is missing or empty is left out."""
-    return _joined((name, _word(value)) for name, cell in cells if (value := as_name(cell))) or None
+def key_labels(cells: Iterable[tuple[str, Any]]) -> dict[str, str]:
+    """Return several fields' values as labels. A field that is missing or empty is left out."""
+    return dict(sorted((name, value) for name, cell in cells if (value := as_name(cell))))
+
+
+def fields_key(labels: Mapping[str, str]) -> Key:
+    return _joined((name, _word(value)) for name, value in labels.items()) or None
 
 
 def fields_labels(key: str) -> dict[str, str]:

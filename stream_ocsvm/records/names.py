@@ -1,11 +1,38 @@
-"""How a name in the settings is matched with the fields of records."""
+"""The names of fields: how nested ones are spelt, and how a name in the settings is matched with them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from stream_ocsvm.config.parameters import MAX_FEATURES
+from stream_ocsvm.errors import InputError
+
+MAX_NAMES = 4 * MAX_FEATURES  # of a stream's fields, watched or not
+MAX_DEPTH = 16
 
 Value = TypeVar("Value")
+
+
+def flatten(record: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
+    """Give nested fields their dotted names."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"it is nested more than {MAX_DEPTH} levels deep; flatten it first")
+    flat = {}
+    for name, value in record.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{name}.", depth + 1))
+        else:
+            flat[f"{prefix}{name}"] = value
+        if len(flat) > MAX_NAMES:
+            raise InputError(f"it has more than {MAX_NAMES} fields; trim it first")
+    return flat
+
+
+def in_natural_order(names: Iterable[Any]) -> list[Any]:
+    """Sort names of any type, with "f2" before "f10"."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda run: run[0].zfill(20), str(name).lower()), repr(name)))
 
 
 def folded(name: str) -> str:

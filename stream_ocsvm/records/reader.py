@@ -7,20 +7,17 @@ from typing import Any
 
 from stream_ocsvm.config.settings import MonitorSettings
 
-from .batches import tabulate
-from .counting import CountingCheck
-from .doubts import Doubts
+from .advice import ChoiceCheck, CountingCheck
+from .allocation import LastSeen
 from .keys import fields_labels, series_labels
 from .names import listed
 from .rates import Rates
 from .samples import Sample
 from .schema import KEY_PART, NeedsColumns, Schema
 from .series import Opened, Series
-from .shortcut import Shortcut
 from .table import Key, Table
+from .tabulation import SingleRecordTabulator, UniformRecords, tabulate
 from .times import TimeReader
-from .uniform import UniformRecords
-from .usage import Usage
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +40,9 @@ class RecordReader:
         self._is_timed = bool(settings.timed() or settings.counters)
         self._has_counters = bool(settings.counters)
         self._swept_at: list[int] = saved.get("swept_at", [0, 0])  # as `Schema.next_sweep`
-        self._usage = Usage(saved.get("usage", ()))
-        self._series, self._counting, self._doubts = Series(settings), CountingCheck(schema), Doubts(schema)
-        self._shortcut: Shortcut | None = None
+        self._last_seen = LastSeen(saved.get("usage", ()))
+        self._series, self._counting, self._choice = Series(settings), CountingCheck(schema), ChoiceCheck(schema)
+        self._single: SingleRecordTabulator | None = None
         self._freed = schema.unwanted_columns()
         schema.release(self._freed)
 
@@ -55,11 +52,11 @@ class RecordReader:
             "date_order": self.clock.order,
             "latest_time": self.clock.latest,
             "swept_at": self._swept_at,
-            "usage": self._usage.export(),
+            "usage": self._last_seen.export(),
         }
 
     def labels(self, key: Key) -> dict[str, str]:
-        """Return the fields and values that make up a key."""
+        """Return the fields and values that make up a key of which only the text was stored."""
         if key is None:
             return {}
         if name := self._settings.key:
@@ -67,25 +64,25 @@ class RecordReader:
         return series_labels(key) if self.schema.has_samples else {}
 
     def end(self) -> None:
-        self._doubts.end()
+        self._choice.end()
 
     def read(self, records: Sequence[Any], keys: Sequence[Key] | None = None, strict: bool = False) -> Iterable[Table]:
         """Give one table, or more if columns pass to other fields on the way.
 
         With `strict`, the first record with a problem is rejected, and neither it nor those after it leave a trace.
         """
-        if len(records) == 1 and self._shortcut and (table := self._shortcut.read(records[0], keys)):
-            self._usage.see_full(self.count, table.times[0], len(self.schema.features))
+        if len(records) == 1 and self._single and (table := self._single.read(records[0], keys)):
+            self._last_seen.see_full(self.count, table.times[0], len(self.schema.features))
             return (self._finished(table, records),)
         return self._read_in_parts(records, None if keys is None else list(keys), strict)
 
     def _read_in_parts(self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool) -> Iterator[Table]:
-        self._shortcut, self.start, start = None, self.count, 0
+        self._single, self.start, start = None, self.count, 0
         swept_at = self._swept_at
         while True:
             rest = records[start:] if start else records
             table, need = self._tabulate(rest, keys[start:] if keys else None, strict)
-            self._usage.see(table.rows, self.count + table.used, table.times)
+            self._last_seen.see(table.rows, self.count + table.used, table.times)
             self._finished(table, rest)
             if not table.consumed and not self._freed:  # a strict read ended at the record that the sweep was for
                 self._swept_at = swept_at
@@ -96,14 +93,15 @@ class RecordReader:
             start += table.consumed
             self._sweep(need.is_crowded)
         if len(records) == 1:
-            self._shortcut = Shortcut.like(records[0], self.schema, self.clock if self._is_timed else None)
+            self._single = SingleRecordTabulator.like(records[0], self.schema, self.clock if self._is_timed else None)
 
     def _finished(self, table: Table, records: Sequence[Any]) -> Table:
+        table.clock, table.key_field = self.clock, self._settings.key
         if self._has_counters or self.schema.has_samples:
             self.rated = self.rates.apply(table, records, self.count)
         self.count += table.consumed
         self._counting.see(table)
-        self._doubts.see(table, records)
+        self._choice.see(table, records)
         return table
 
     def _tabulate(
@@ -133,14 +131,16 @@ class RecordReader:
                 stop, need = raised.index, raised
             go_back()
             clock.order, clock.latest = placed
+        if schema.has_samples and not self._settings.key:
+            table.key_labels = {record.key: record.labels for record in records if isinstance(record, Sample)}
         table.rejected += [rejected] if rejected else []
         schema.announce()
         return table, need
 
     def _sweep(self, is_crowded: bool) -> None:
-        schema, live = self.schema, self.schema.live_columns()
+        schema, live = self.schema, self.schema.columns.live()
         self._swept_at = [self.count, self.count if is_crowded else self._swept_at[1]]
-        self._freed = self._usage.gone(live, self._settings.expire_after, is_crowded, self.clock.peek)
+        self._freed = self._last_seen.gone(live, self._settings.expire_after, is_crowded, self.clock.peek)
         if self._freed:
             names = listed((schema.features[column] for column in self._freed), 3)
             log.info("Dropping %s, which no record has had for long.", names)

@@ -10,8 +10,10 @@ from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.errors import InputError
 from stream_ocsvm.snapshots.container import can_hold
 
-from .columns import in_natural_order
-from .names import covers, folded, listed, matches
+from .allocation import ColumnAllocator
+from .names import MAX_NAMES as MAX_NAMES
+from .names import covers, folded, in_natural_order, listed, matches
+from .numbers import as_number as as_number
 from .times import SERIAL_1970, SERIAL_2100, SPREADSHEET, looks_like_time
 
 log = logging.getLogger(__name__)
@@ -19,15 +21,12 @@ log = logging.getLogger(__name__)
 # A field's role is its column among the features, or one of these. KEY_PART is one of several fields of a key.
 KEY, TIME, TEXT, SKIPPED, CATEGORY, KEY_PART = -1, -2, -3, -4, -5, -6
 
-MAX_NAMES = 4 * MAX_FEATURES  # of all roles
 MOST_NEWS = 10  # warnings of new fields
 TIME_NAMES = (
     "timestamp", "@timestamp", "datetime", "date_time", "event_time", "eventtime", "time", "ts",
     "epoch", "unixtime", "unix_time", "timestamp_ms", "time_ms", "ts_ms", "created_at", "date",
     "time_iso8601", "time_local",
 )  # fmt: skip
-_BLANKS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "nil"})
-_TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 class NeedsColumns(Exception):
@@ -35,17 +34,6 @@ class NeedsColumns(Exception):
 
     def __init__(self, index: int, is_crowded: bool) -> None:
         self.index, self.is_crowded = index, is_crowded  # the latter if no more columns can be added
-
-
-def as_number(value: Any) -> float | None:
-    """Return a cell as a number, NaN if it is blank, or None if it is something else."""
-    try:
-        return math.nan if value is None else float(value)
-    except OverflowError:
-        return math.nan
-    except (TypeError, ValueError):
-        word = value.strip().lower() if isinstance(value, str) else "other"
-        return math.nan if word in _BLANKS else _TRUTHS.get(word)
 
 
 class Schema:
@@ -56,15 +44,15 @@ class Schema:
     ) -> None:
         saved = saved or {}
         self.settings = settings
-        self.features = list(features)  # by column; a free one keeps the name of its last field
-        self.free: list[int] = list(saved.get("free", ()))
+        self.columns = ColumnAllocator(features, saved.get("free", ()))
+        self.features = self.columns.names
         self.has_samples: bool = saved.get("has_samples", False)  # then `fields` and `ignore` may name series
         self.roles = self._still_valid(saved.get("roles") or {})
         self.blank_names: set[str] = set()
         self.needs_numbers = not (settings.window or settings.categories)
         # The index in the batch from which a record may raise `NeedsColumns`: with room to add columns, and without.
         self.next_sweep = [math.inf, math.inf]
-        self._columns = {folded(self.features[column]): column for column in reversed(self.live_columns())}
+        self._by_folded_name = {folded(self.features[column]): column for column in reversed(self.columns.live())}
         self._news: list[tuple[int, str]] = []  # log levels and messages
         self._told = 0
         self._is_bare = bool(self.features) and self.features == list(map(str, range(len(self.features))))
@@ -86,7 +74,7 @@ class Schema:
         return valid
 
     def export(self) -> dict[str, Any]:
-        return {"roles": self.roles, "free": self.free, "has_samples": self.has_samples}
+        return {"roles": self.roles, "free": self.columns.free, "has_samples": self.has_samples}
 
     @property
     def time_field(self) -> str | None:
@@ -95,14 +83,14 @@ class Schema:
     def named(self, *roles: int) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
 
-    def live_columns(self) -> list[int]:
-        free = set(self.free)
-        return [column for column in range(len(self.features)) if column not in free]
+    @property
+    def free(self) -> list[int]:
+        return self.columns.free
 
     def unwanted_columns(self) -> list[int]:
         """Those of a saved or starting model whose fields the settings now ignore, or take for something else."""
         met = set(self.roles.values())
-        unmet = ((column, self.features[column]) for column in self.live_columns() if column not in met)
+        unmet = ((column, self.features[column]) for column in self.columns.live() if column not in met)
         return [column for column, name in unmet if name in self.roles or self.is_ignored(name)]
 
     def column_of(self, name: str) -> int | None:
@@ -113,17 +101,18 @@ class Schema:
         """Free these columns for other fields."""
         gone = set(columns)
         self.roles = {name: role for name, role in self.roles.items() if role not in gone}
-        self._columns = {name: column for name, column in self._columns.items() if column not in gone}
-        self.free = sorted(gone.union(self.free))
+        self._by_folded_name = {name: column for name, column in self._by_folded_name.items() if column not in gone}
+        self.columns.release(gone)
 
     def bookmark(self) -> Callable[[], None]:
         """Return a function that forgets every field met after now."""
-        features, told = list(self.features), self._told
-        met = dict(self.roles), dict(self._columns), set(self.blank_names), list(self.free)
+        features, free, told = list(self.features), list(self.free), self._told
+        met = dict(self.roles), dict(self._by_folded_name), set(self.blank_names)
 
         def go_back() -> None:
-            self.roles, self._columns, self.blank_names, self.free = met
-            self.features[:], self._told, self._news = features, told, []
+            self.roles, self._by_folded_name, self.blank_names = met
+            self._told, self._news = told, []
+            self.columns.reset(features, free)
 
         return go_back
 
@@ -138,7 +127,7 @@ class Schema:
             return False
         if cells.count(None) == len(cells):
             return True
-        if not self.roles or self.rules_out(name) or folded(name) in (*TIME_NAMES, *self._columns):
+        if not self.roles or self.rules_out(name) or folded(name) in (*TIME_NAMES, *self._by_folded_name):
             return False  # here any value at all, even an empty one, settles the role
         try:
             numbers = map(as_number, set(cells))
@@ -185,7 +174,7 @@ class Schema:
 
     def _role_by_value(self, name: str, record: Mapping[str, Any]) -> int | None:
         """Return a role, `len(features)` for a new feature, or None if the value is blank."""
-        column = self._columns.get(folded(name))
+        column = self._by_folded_name.get(folded(name))
         if column is not None and (self.features[column] == name or self.features[column] not in record):
             return column
         is_named = name in self.settings.fields
@@ -235,7 +224,7 @@ class Schema:
             raise InputError(f"the name of its field {listed(broken, 1)} is not valid Unicode; correct it")
         known = len(self.features)
         new = [name for name, role in roles.items() if role == known]
-        is_crowded = known - len(self.free) + len(new) > MAX_FEATURES
+        is_crowded = len(new) > self.columns.room
         if known and len(self.free) < len(new) <= MAX_FEATURES and index >= self.next_sweep[is_crowded]:
             raise NeedsColumns(index, is_crowded)
         if is_crowded:
@@ -252,7 +241,8 @@ class Schema:
             self.blank_names.update(list(roles)[: MAX_NAMES - len(self.blank_names)])
             return  # a record with no number says nothing reliable about the stream's fields
         for name in new:
-            roles[name] = self._take_column(name)
+            roles[name] = self.columns.take(name)
+            self._by_folded_name.setdefault(folded(name), roles[name])
         is_first = not self.roles
         for name, role in roles.items():
             if role >= TIME or len(self.roles) < MAX_NAMES * (1 if role in (TEXT, SKIPPED) else 2):
@@ -262,14 +252,6 @@ class Schema:
         if new and known and not self.has_samples:
             self._tell(f"New numeric field {listed(new)}: it counts once enough values have shown its scale.")
 
-    def _take_column(self, name: str) -> int:
-        own = [column for column in self.free if self.features[column] == name] or self.free
-        column = own[0] if own else len(self.features)
-        self.free = [other for other in self.free if other != column]
-        self.features[column : column + 1] = [name]
-        self._columns.setdefault(folded(name), column)
-        return column
-
     def _tell(self, message: str) -> None:
         self._told += 1
         if self._told == MOST_NEWS:
@@ -278,7 +260,7 @@ class Schema:
             self._news.append((logging.WARNING, message))
 
     def describe(self) -> str:
-        watched = listed(self.features[column] for column in self.live_columns())
+        watched = listed(self.features[column] for column in self.columns.live())
         window = self.settings.window
         if self.has_samples and not window:
             parts = [f"Watching the numbers of each {'key' if self.settings.key else 'series'}, counters as rates."]

@@ -1,6 +1,8 @@
 """Rows of numbers with their keys and times: what reading gives and the models take."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -8,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.errors import InputError
+
+from .times import TimeReader
 
 Key = str | None
 Problem = tuple[int, str]  # a record's index in its batch, and the cause
@@ -23,7 +28,7 @@ class Table:
     used: Array  # the index in the batch of each row's record, or of the record that closed its window
     rows: Array
     keys: list[Key] | None
-    times: list[Any]  # as the records gave them
+    times: Sequence[Any]  # as the records gave them
     seconds: Array | None  # None if nothing counts in time
     rejected: list[Problem]
     flawed: list[Problem]  # used, but with a value that had to count as missing
@@ -34,6 +39,23 @@ class Table:
     ids: list[str] | None = None  # tells each window from all others of the stream
     expired: Sequence[Key] = ()  # keys whose windows have been empty for good, to be dropped before these rows
     categories: dict[str, list[str | None]] | None = None  # each row's value, by field
+    clock: TimeReader | None = None  # reads the times, where `seconds` is None
+    key_labels: Mapping[Key, dict[str, str]] | None = None  # of the keys that are made of several fields
+    key_field: str | None = None  # the one that the other keys come from
+
+    def seconds_at(self, row: int) -> float:
+        """A row's time, or NaN if it has none that can be read."""
+        if self.seconds is not None:
+            return float(self.seconds.item(row))
+        with suppress(InputError):
+            return (self.clock or TimeReader()).peek(self.times[row])
+        return math.nan
+
+    def labels(self, key: Key) -> dict[str, str]:
+        """The fields and values that make up one of these rows' keys."""
+        if self.key_labels and key in self.key_labels:
+            return self.key_labels[key]
+        return {self.key_field: key} if self.key_field and key is not None else {}
 
     @classmethod
     def empty(cls, width: int = 0) -> "Table":
@@ -56,19 +78,60 @@ class Table:
             stacked([table.rows for table in filled], max(table.rows.shape[1] for table in tables)),
             lists("keys"),
             lists("times") or [],
-            concatenated([(table.seconds, len(table.used)) for table in filled], np.nan),
+            _concatenated([(table.seconds, len(table.used)) for table in filled], np.nan),
             [problem for table in tables for problem in table.rejected],
             [problem for table in tables for problem in table.flawed],
-            concatenated([(table.offsets, len(table.used)) for table in filled], 0.0),
+            _concatenated([(table.offsets, len(table.used)) for table in filled], 0.0),
             sum(table.consumed for table in tables),
             [column for table in tables for column in table.freed],
             lists("records"),
             lists("ids"),
             [key for table in tables for key in table.expired],
+            clock=tables[-1].clock,
+            key_labels={key: labels for table in tables for key, labels in (table.key_labels or {}).items()},
+            key_field=tables[-1].key_field,
         )
 
 
-def concatenated(parts: Sequence[tuple[Array | None, int]], default: float) -> Array | None:
+@dataclass
+class History:
+    """All the rows of a stream that is taken to be normal."""
+
+    rows: Array
+    keys: list[Key] | None
+    seconds: Array | None
+    offsets: Array | None
+
+
+class HistoryBuilder:
+    """Collects the tables of a whole history, in little more memory than its numbers take."""
+
+    def __init__(self) -> None:
+        self._rows: list[Array] = []
+        self._keys: list[Key] = []
+        self._one_of_each: dict[Key, Key] = {}  # so that rows share their key's text
+        self._seconds: list[tuple[Array | None, int]] = []
+        self._offsets: list[tuple[Array | None, int]] = []
+        self._count = 0
+
+    def add(self, table: Table) -> None:
+        for earlier in self._rows if table.freed else ():
+            earlier[:, [column for column in table.freed if column < earlier.shape[1]]] = np.nan
+        if table.keys or self._keys:
+            self._keys += [None] * (self._count - len(self._keys))
+            keys = table.keys or [None] * len(table.used)
+            self._keys += map(self._one_of_each.setdefault, keys, keys)
+        self._rows.append(table.rows)
+        self._seconds.append((table.seconds, len(table.used)))
+        self._offsets.append((table.offsets, len(table.used)))
+        self._count += len(table.used)
+
+    def finish(self, width: int) -> History:
+        seconds, offsets = _concatenated(self._seconds, np.nan), _concatenated(self._offsets, 0.0)
+        return History(stacked(self._rows, width), self._keys or None, seconds, offsets)
+
+
+def _concatenated(parts: Sequence[tuple[Array | None, int]], default: float) -> Array | None:
     """Join arrays, each given with its length, of which some may be missing."""
     if all(part is None for part, _ in parts):
         return None

@@ -1,13 +1,42 @@
-"""Reads Telegraf's JSON: one metric, or a batch of them."""
+"""Reads what Telegraf writes: InfluxDB's line protocol, and JSON with one metric or a batch of them."""
 
 from typing import Any
 
+from line_protocol_parser import LineFormatError, parse_line
+
+from stream_ocsvm import InputError
 from stream_ocsvm.records import Sample
 
 from ..batch import Record
 from .selection import Selection
 
 _PARTS = {"name", "fields", "tags", "timestamp"}
+
+
+def is_point(line: str) -> bool:
+    try:
+        return parse_line(line) is not None
+    except (LineFormatError, ValueError):
+        return False
+
+
+def point_records(line: str, selection: Selection) -> list[Record]:
+    try:
+        point = parse_line(line)
+    except (LineFormatError, ValueError) as error:
+        raise InputError(
+            f"it is not line protocol ({str(error).rstrip('.').lower()}); write it as name,tag=text field=1.5"
+        ) from None
+    if point is None or not selection.wants(point["measurement"]):
+        return []
+    fields = dict(reversed(point["fields"].items()))  # the parser gives them last first
+    if all(isinstance(value, str) for value in fields.values()):
+        selection.skip("points that hold only text", point["measurement"])
+        return []
+    counters = [name for name in fields if name.endswith("_total") or name == "counter"]
+    if point["time"] is not None:
+        fields["timestamp"] = point["time"]
+    return [Sample(fields, point["measurement"], point["tags"], counters)]
 
 
 def is_metric(document: Any) -> bool:

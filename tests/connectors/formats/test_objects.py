@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from stream_ocsvm_connectors.formats import uniform_json
+from stream_ocsvm_connectors.formats import json_lines as decoding
 
 from tests.connectors.samples import SPIKE, json_lines, readings
 
@@ -42,6 +42,6 @@ def test_the_replacement_character_is_text_like_any_other(run):
 def test_decoding_by_column_changes_no_result(run, monkeypatch, odd, name):
     text = json_lines([*readings(360), odd]).replace('"cpu"', json.dumps(name))
     by_column = run("watch", "--emit", "all", stdin=text).events
-    monkeypatch.setattr(uniform_json, "FEWEST_LINES", 10**6)
+    monkeypatch.setattr(decoding, "FEWEST_LINES", 10**6)
     assert by_column == run("watch", "--emit", "all", stdin=text).events
     assert by_column[-1]["alert"]

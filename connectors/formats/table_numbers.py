@@ -1,31 +1,53 @@
-"""Numbers as spreadsheets write them: with a decimal comma, grouped thousands or an accountant's minus."""
+"""Numbers as tables hold them: with a decimal comma, grouped thousands, a unit, or an error in the first row.
+
+They are rewritten into the plain form that the monitor reads.
+"""
 
 import logging
+import math
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from stream_ocsvm import InputError
+from stream_ocsvm.records import as_number
 
+from .batch import Record
 from .cells import Row
 
 log = logging.getLogger(__name__)
 
-MOST_UNDECIDED_ROWS = 1000
+MOST_UNDECIDED_ROWS = 1000  # that wait for the decimal mark to show
+
+# For a column that starts with a word
+ROWS_EXAMINED = 100
+NUMBERS_NEEDED = 5
+SHARE_NEEDED = 0.4  # well above the share of hexadecimal ids that happen to be all digits
+
 _GAPS = " \u00a0\u202f'’"
 
 
-def _number(mark: str, grouping: str) -> re.Pattern[str]:
+def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
     whole = rf"\d*|[1-9]\d{{0,2}}(?:[{grouping}{_GAPS}]\d{{3}})+"
     return re.compile(rf"[-+−]?(?=[{mark}]?\d)(?:{whole})(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
 
 
-_NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_PLAIN = {
     ".": str.maketrans("−", "-", f",{_GAPS}"),
     ",": str.maketrans("−,", "-.", f".{_GAPS}"),
 }
 _ADDRESS = re.compile(r"(?:[12]?\d?\d\.){3}[12]?\d?\d")  # 192.168.100.200 is not 192 billion
 _NOT_PLAIN = re.compile(rf"[,−]|[{_GAPS}]\d{{3}}")
+
+# With no space before it, only a known unit counts, or else ids such as 12ab and 5xx would be quantities.
+_JOINED_UNIT = (
+    r"[%‰$€£¥]|°?[CFK]|°|[kKMGTP]?i?(?:B|bit|bps)(?:/s)?|[kKMGTP]i?|[nuµμm]?s|min|[mkMG]?(?:Hz|Wh?|V|A|Pa)|[hm]"
+)
+_QUANTITY = re.compile(
+    rf"(?P<sign>-?)(?:(?P<currency>[$€£¥]) ?)?(?P<number>[-+−]?[\d.,][\d.,'’ \u00a0\u202f]{{0,30}}?)"
+    rf"(?(currency)|(?:(?P<joined>{_JOINED_UNIT})|\s(?P<apart>[%‰$€£¥]|[°%]?[^\W\d_][\w/%]{{0,7}})))"
+)
 
 
 def _are_plain(cells: list[str]) -> bool:
@@ -47,6 +69,14 @@ def marks_that_fit(cell: str) -> str:
         return ""
     cell = _minus_first(cell)
     return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell))
+
+
+def quantity(cell: str) -> tuple[str, str] | None:
+    """Return a cell's number, as it is written, and its unit."""
+    match = _QUANTITY.fullmatch(cell)
+    if match is None or not marks_that_fit(number := match["sign"] + match["number"]):
+        return None
+    return number, match["currency"] or match["joined"] or match["apart"]
 
 
 class Decimals:
@@ -124,3 +154,71 @@ class Decimals:
         if is_last and self.held:
             raise self._refusal()
         return ready
+
+
+class Units:
+    """Takes the unit off the cells of each column whose first rows all have the same one."""
+
+    def __init__(self, names: Sequence[str], columns: Iterable[int], first_rows: Sequence[Row]) -> None:
+        self._names = names
+        self.by_column: dict[int, str] = {}
+        self._mixed: set[int] = set()
+        for column in columns:
+            units = list(dict.fromkeys(found[1] for row in first_rows if (found := quantity(row.cells[column]))))
+            if len(units) == 1:
+                self.by_column[column] = units[0]
+            elif units:
+                self._warn(column, units[0], units[1], "it counts as text")
+
+    def _warn(self, column: int, unit: str, other: str, effect: str) -> None:
+        if column not in self._mixed:
+            self._mixed.add(column)
+            log.warning(
+                "The column %.80r mixes the units %r and %r, so %s. Write all of it in one unit.",
+                self._names[column], unit, other, effect,
+            )  # fmt: skip
+
+    def remove(self, rows: list[Row]) -> None:
+        for column, unit in self.by_column.items():
+            for row in rows:
+                if row.cells and (found := quantity(row.cells[column])):
+                    if found[1] == unit:
+                        row.cells[column] = found[0]
+                    else:
+                        self._warn(column, unit, found[1], f"only the cells in {unit!r} are read")
+
+
+class LateNumbers:
+    """Rescues a column of numbers whose first cell is not one, such as a spreadsheet's #DIV/0!.
+
+    The monitor takes such a column for text until it holds a true number, which a table's cell never is.
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._undecided = list(names)
+        self._rows = 0
+        self._numbers, self._words = Counter[str](), Counter[str]()
+
+    def promoted(self, records: Sequence[Record]) -> Sequence[Record]:
+        """Goes row by row, so that the outcome does not depend on batch sizes."""
+        if self._rows >= ROWS_EXAMINED:
+            return records
+        records = list(records)
+        for record in records[: ROWS_EXAMINED - self._rows]:
+            self._undecided = [name for name in self._undecided if not self._decide(name, record)]
+        self._rows += len(records)
+        return records
+
+    def _decide(self, name: str, record: Record) -> bool:
+        number = as_number(record[name])
+        if number is None:
+            self._words[name] += 1
+            return False
+        if not math.isfinite(number):
+            return False
+        self._numbers[name] += 1
+        numbers, words = self._numbers[name], self._words[name]
+        is_late = words > 0 and numbers >= max(NUMBERS_NEEDED, SHARE_NEEDED * (numbers + words))
+        if is_late:
+            record[name] = number
+        return is_late or not words

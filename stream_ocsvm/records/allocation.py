@@ -1,4 +1,4 @@
-"""Tells which fields have gone for good, so that new ones can have their columns."""
+"""Gives each field a column, and takes it back when the field has gone for good."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,43 @@ MOST_CROWDED_OUT = MAX_FEATURES // 4
 Sighting = tuple[int, Any]  # a record's number, and its time as it gave it
 
 
-class Usage:
+class ColumnAllocator:
+    """`names` is by column, and is changed in place. A free column keeps the name of its last field."""
+
+    def __init__(self, names: Iterable[str] = (), free: Iterable[int] = ()) -> None:
+        self.names: list[str] = []
+        self.reset(names, free)
+
+    def reset(self, names: Iterable[str], free: Iterable[int]) -> None:
+        self.names[:], self.free = names, list(free)
+        self._columns = {self.names[column]: column for column in self.live()}
+
+    @property
+    def room(self) -> int:
+        """How many more fields can have a column."""
+        return MAX_FEATURES - len(self.names) + len(self.free)
+
+    def live(self) -> list[int]:
+        free = set(self.free)
+        return [column for column in range(len(self.names)) if column not in free]
+
+    def column_of(self, name: str) -> int | None:
+        return self._columns.get(name)
+
+    def take(self, name: str) -> int:
+        """Give a new field the column that it once had, or else any free one, or else one more."""
+        free = [column for column in self.free if self.names[column] == name] or self.free
+        column = free[0] if free else len(self.names)
+        self.free = [other for other in self.free if other != column]
+        self.names[column : column + 1] = [name]
+        self._columns[name] = column
+        return column
+
+    def release(self, columns: Iterable[int]) -> None:
+        self.reset(self.names, sorted({*columns, *self.free}))
+
+
+class LastSeen:
     """The last record that had a number in each column."""
 
     def __init__(self, saved: Iterable[Sequence[Any]] = ()) -> None:
