@@ -27,7 +27,7 @@ import orjson
 import psutil
 from kafka import KafkaConsumer
 from stream_ocsvm_connectors.kafka import workarounds
-from stream_ocsvm_connectors.kafka.client_options import CONSUMER
+from stream_ocsvm_connectors.kafka.settings import CONSUMER
 
 from stream_ocsvm import Monitor
 from tests.connectors.kafka.brokers import Cluster

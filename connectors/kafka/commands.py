@@ -1,4 +1,4 @@
-"""Applies the control topic's commands to the partitions in our hands, each once."""
+"""An operator's commands: the topic that carries them to every daemon, and each partition's answer back."""
 
 import difflib
 import logging
@@ -8,21 +8,93 @@ from contextlib import contextmanager
 
 import msgspec
 from kafka import errors
+from kafka.structs import TopicPartition
 
 from ..control.commands import Command, Reply
-from .backoff import Backoff
-from .control_topic import Answer, ControlTopic
-from .partition import Partition, label
+from ..http.backoff import Backoff
+from .clients import Sender, TopicReader
+from .messages import Message, name_of
+from .partition import Partition
 from .settings import KafkaSettings
 from .topics import Topics, warn_of_no_control
 
 log = logging.getLogger(__name__)
 
+LIFETIME_SECONDS = 600  # much later, "the latest incident" would be another one
+
 PATIENCE_SECONDS = 5.0
 
 
+class Request(msgspec.Struct, tag="command"):
+    group: str
+    command: Command
+    expires: float
+
+    @property
+    def is_live(self) -> bool:
+        return time.time() < self.expires
+
+
+class Answer(msgspec.Struct, tag="answer"):
+    group: str
+    topic: str
+    partition: int
+    reply: Reply
+    has_key: bool
+    nearest: str | None = None  # of the partition's keys, if it lacks the one named
+
+
+_decode = msgspec.json.Decoder(Request | Answer).decode
+
+
+class ControlTopic:
+    """Holds the group's requests in the order of the topic's first partition, and the answers to live ones."""
+
+    def __init__(self, settings: KafkaSettings, topics: Topics, patience: float) -> None:
+        self.requests: dict[str, Request] = {}
+        self.answers: dict[str, dict[TopicPartition, Answer]] = {}
+        self._settings, self._topics = settings, topics
+        self._reader = TopicReader(settings, settings.control_topic, patience)
+        self._sender: Sender | None = None  # its own, since a refused send disables a producer
+        self._position = 0
+
+    def catch_up(self) -> None:
+        ends = self._reader.ends([0])
+        for message in self._reader.between({0: self._position}, ends):
+            self._position = message.offset + 1
+            self._take(message.offset, message.value or b"")
+        self._position = max(self._position, ends[0])
+
+    def _take(self, offset: int, value: bytes) -> None:
+        try:
+            entry = _decode(value)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            log.debug("%s offset %d is no command, and is ignored.", self._settings.control_topic, offset)
+            return
+        if entry.group != self._settings.group_id:
+            return
+        if isinstance(entry, Request):
+            self.requests.setdefault(entry.command.id, entry)
+        elif entry.reply.id in self.requests and self.requests[entry.reply.id].is_live:
+            self.answers.setdefault(entry.reply.id, {})[TopicPartition(entry.topic, entry.partition)] = entry
+
+    def send(self, entries: list[Request] | list[Answer]) -> None:
+        self._sender = self._sender or Sender(self._settings, self._topics.room)
+        topic, key = self._settings.control_topic, self._settings.group_id.encode()
+        self._sender.send(Message(topic, key, msgspec.json.encode(entry), partition=0) for entry in entries)
+        self.catch_up()
+
+    def close(self) -> None:
+        self._reader.close()
+        if self._sender:
+            self._sender.close()
+
+
 class Commands:
-    """A partition's receipt, which is committed with its offset, tells which commands it has dealt with."""
+    """Applies the topic's commands to the partitions in our hands, each once.
+
+    A partition's receipt, which is committed with its offset, tells which commands it has dealt with.
+    """
 
     def __init__(self, settings: KafkaSettings, topics: Topics) -> None:
         self._settings = settings
@@ -72,12 +144,12 @@ class Commands:
         request = topic.requests.get(receipt.command) if receipt else None
         if not (receipt and request and request.is_live) or partition.source in topic.answers.get(receipt.command, {}):
             return None
-        message = f"The last owner of {label(partition.source)} {'applied' if receipt.is_applied else 'refused'} it."
+        message = f"The last owner of {name_of(partition.source)} {'applied' if receipt.is_applied else 'refused'} it."
         return self._answer(partition, request.command, Reply(receipt.command, message, not receipt.is_applied))
 
     def _answer(self, partition: Partition, command: Command, reply: Reply) -> Answer:
         keys = partition.monitor.keys
-        names = [label(partition.source) if key is None else key for key in keys]
+        names = [name_of(partition.source) if key is None else key for key in keys]
         has_key = not reply.is_refused or command.key in names or command.key in keys
         nearest = [] if has_key else difflib.get_close_matches(command.key or "", names, n=1)
         if len(msgspec.json.encode(reply)) > partition.room // 2:

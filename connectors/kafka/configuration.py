@@ -8,7 +8,7 @@ from stream_ocsvm import Monitor, SettingsError
 
 from ..pipeline import storage
 from ..pipeline.settings import Settings
-from . import credentials
+from .credentials import require_usable
 from .decoding import MessageDecoder
 from .settings import KafkaSettings
 
@@ -24,7 +24,7 @@ class Configuration:
 
     @classmethod
     def checked(cls, settings: Settings, kafka: KafkaSettings) -> Self:
-        credentials.require_usable(kafka.admin_options())
+        require_usable(kafka.admin_options())
         seed = storage.load(settings.model) if settings.model else None
         configuration = cls(settings, kafka, seed, MessageDecoder(settings, kafka))
         key = configuration.new_monitor().settings.key

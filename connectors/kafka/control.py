@@ -13,9 +13,9 @@ from ..pipeline.settings import Settings
 from ..sinks.pager import Pager
 from ..text.wording import counted
 from . import workarounds
-from .admin import Admin
+from .clients import Admin
+from .commands import LIFETIME_SECONDS, Answer, ControlTopic, Request
 from .configuration import Configuration
-from .control_topic import LIFETIME_SECONDS, Answer, ControlTopic, Request
 from .failures import DaemonError, first_contact
 from .member import Member
 from .metrics import DaemonMetrics

@@ -10,7 +10,7 @@ from ..formats.batch import Batch, Record
 from ..formats.json_lines import encode_event
 from ..formats.messages import MessageReader
 from ..formats.settings import InputSettings
-from .received import Received
+from .messages import Received
 from .settings import KafkaSettings
 
 _NEEDS_REGISTRY = "it is in Confluent's wire format (Avro, Protobuf or JSON Schema); set kafka.schema_registry_url"

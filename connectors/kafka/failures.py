@@ -7,7 +7,7 @@ from kafka import errors
 
 from stream_ocsvm import StreamOcsvmError
 
-from .oauth import TokenRefused
+from .credentials import TokenRefused
 
 
 class DaemonError(StreamOcsvmError):

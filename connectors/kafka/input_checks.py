@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from stream_ocsvm import Monitor
 
-from .received import Received
+from .messages import Received
 
 log = logging.getLogger(__name__)
 

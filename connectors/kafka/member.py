@@ -11,20 +11,17 @@ from kafka.structs import TopicPartition
 
 from ..sinks.pager import Pager
 from . import workarounds
-from .admin import Admin
-from .checkpoint import checkpoint
+from .checkpoint import AtLeastOnce, Delivery, ExactlyOnce, checkpoint
+from .clients import Admin, Sender
 from .commands import Commands
 from .configuration import Configuration
-from .consumption import JOINING_POLL_MS, POLL_MS, Consumption
-from .delivery import AtLeastOnce, Delivery, ExactlyOnce
 from .failures import FENCED, DaemonError
+from .messages import listed, name_of
 from .metrics import DaemonMetrics
-from .ownership import Ownership, listed
-from .partition import Partition, label
+from .ownership import JOINING_POLL_MS, POLL_MS, Ownership, Poller
+from .partition import Partition
 from .recovery import Recovery
-from .sender import Sender
-from .topic_watch import TopicWatch
-from .topics import Topics
+from .topics import Topics, TopicWatch
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +48,7 @@ class Member:
         options = kafka.consumer_options() | {"auto_offset_reset": "none"}
         self._consumer = KafkaConsumer(**options, partition_assignment_strategy=[workarounds.RebalancingAssignor])
         cleanup.callback(self._leave)
-        sender = Sender(kafka, topics)
+        sender = Sender(kafka, topics.room)
         cleanup.callback(sender.close)
         self._delivery: Delivery = (
             ExactlyOnce(kafka, self._consumer, topics)
@@ -65,16 +62,16 @@ class Member:
         self._ownership = Ownership(self._consumer, self._forget)
         cleanup.callback(self._ownership.clear)
         self._watch = TopicWatch(kafka, admin, topics)
-        self._consumption = Consumption(self._consumer, self._ownership, self._recovery.offsets, self._watch)
+        self._poller = Poller(self._consumer, self._ownership, self._recovery.offsets, self._watch)
         self._upkeep_at = self._delivered_at = 0.0
         self._has_dropped_models = False
         self._consumer.subscribe(list(kafka.topics), listener=self._ownership)
         workarounds.await_metadata(self._consumer, kafka.topics, kafka.patience)
 
     def step(self) -> None:
-        batches = self._consumption.poll(self._prepare_poll())
+        batches = self._poller.poll(self._prepare_poll())
         started = time.monotonic()
-        self._consumption.hand_out(batches)
+        self._poller.hand_out(batches)
         is_behind = sum(map(len, batches.values())) >= BACKLOG_MESSAGES
         may_gather = is_behind and started < self._delivered_at + GATHER_SECONDS
         urgent = [each for each in self._ownership.active.values() if each.is_commit_urgent(may_gather)]
@@ -86,7 +83,7 @@ class Member:
         for partition in urgent:
             if refusal := partition.refusal:
                 raise DaemonError(
-                    f"{label(partition.source)} offset {refusal.place}: {refusal.cause}. "
+                    f"{name_of(partition.source)} offset {refusal.place}: {refusal.cause}. "
                     "Stopped because of --strict; run without it to set such messages aside."
                 )
         if time.monotonic() >= self._upkeep_at:
@@ -95,11 +92,11 @@ class Member:
     def step_without_judging(self) -> None:
         """Only load, replay and obey, and let go of each partition that has nothing more to do."""
         active = self._ownership.active
-        batches = self._consumption.poll(self._prepare_poll())
-        self._consumption.hand_out({each: batches[each] for each in batches if active[each].progress.is_replaying})
+        batches = self._poller.poll(self._prepare_poll())
+        self._poller.hand_out({each: batches[each] for each in batches if active[each].progress.is_replaying})
         for partition in list(active.values()):
             if partition.progress.is_replaying:
-                self._consumption.follow_client(partition)
+                self._poller.follow_client(partition)
             elif self._commands.is_due(partition) or partition.pages.pending:
                 self._ownership.pause(partition)
             else:
@@ -115,13 +112,13 @@ class Member:
         """Why this member is not ready, if it is not."""
         if self._ownership.joining_since is not None:
             return ["Joining the group"]
-        found = [f"Loading the state of {label(source)}" for source in self._ownership.waiting]
-        found += [f"No daemon has been assigned {label(source)}" for source in self._watch.unassigned]
-        if self._consumption.awaiting_registry:
+        found = [f"Loading the state of {name_of(source)}" for source in self._ownership.waiting]
+        found += [f"No daemon has been assigned {name_of(source)}" for source in self._watch.unassigned]
+        if self._poller.awaiting_registry:
             found.append("Waiting for the Schema Registry")
         for source, partition in self._ownership.active.items():
             if partition.progress.is_replaying:
-                found.append(f"Replaying {label(source)}")
+                found.append(f"Replaying {name_of(source)}")
             if partition.unreadable.complaint:
                 found.append(partition.unreadable.complaint)
         return found
@@ -192,11 +189,11 @@ class Member:
     def _upkeep(self) -> None:
         self._require_contact()
         for partition in self._ownership.active.values():
-            self._metrics.publish_partition(partition, self._consumption.follow_client(partition))
-        self._metrics.registry_unavailable.set(bool(self._consumption.awaiting_registry))
+            self._metrics.publish_partition(partition, self._poller.follow_client(partition))
+        self._metrics.registry_unavailable.set(bool(self._poller.awaiting_registry))
         self._commit_progress()
         windowed = [each for each in self._ownership.active.values() if each.may_have_idle_windows]
-        if idle := self._consumption.caught_up(windowed):
+        if idle := self._poller.caught_up(windowed):
             for partition in idle:
                 partition.close_idle_windows()
             self._checkpoint(idle)

@@ -17,17 +17,14 @@ from stream_ocsvm.monitoring import Event
 
 from ..control.commands import Command, Reply, apply
 from ..formats.batch import Batch
-from ..pipeline.bad_records import BadRecord
+from ..pipeline.checks import BadRecord, Origin
 from ..pipeline.feed import Feed
-from ..pipeline.origin import Origin
 from ..sinks.outbox import Outbox
-from . import outgoing
 from .configuration import Configuration
 from .input_checks import KeyChurn, UnreadableMessages
-from .layout import Manifest, Receipt
-from .progress import Progress
-from .received import Received
-from .snapshot_writer import SnapshotWriter
+from .layout import VERSION, Manifest, Pointer, Receipt, SnapshotName
+from .messages import Message, Received, alert_message, dead_letter, name_of
+from .state_topic import SnapshotWriter
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +34,47 @@ LONGEST_IDLE_STEP = 3.0  # after a longer stall, the brokers may have been close
 _OFFSET = attrgetter("offset")
 
 
-def label(source: TopicPartition) -> str:
-    return f"{source.topic}:{source.partition}"
+@dataclass
+class Progress:
+    """How far a partition has got, and from where a new owner would get there again."""
+
+    position: int  # the next offset for the monitor
+    silent_until: int  # records before this offset have had their alerts delivered
+
+    snapshot: SnapshotName | None = None
+    replay_from: int = 0  # the snapshot's offset or, with none, that of the monitor's first record
+    snapshot_time: float = field(default_factory=time.time)
+    is_replayable: bool = True  # whether a replay from there leads here; if not, a snapshot is due at once
+
+    paged_until: int | None = None
+    receipt: Receipt | None = None
+
+    @property
+    def is_replaying(self) -> bool:
+        return self.position < self.silent_until
+
+    @property
+    def replay_stop(self) -> int:
+        """The next offset at which a replay has something to note."""
+        return self.paged_until if self.paged_until and self.position < self.paged_until else self.silent_until
+
+    def jump_to(self, offset: int) -> None:
+        """Go on from another offset with the models as they are."""
+        self.silent_until = offset if offset <= self.position else self.silent_until
+        self.position, self.is_replayable, self.paged_until = offset, False, None
+
+    def restart_from(self, snapshot: SnapshotName | None) -> None:
+        """Let replays start here: with this snapshot, or else with a new monitor."""
+        self.snapshot, self.replay_from, self.snapshot_time = snapshot, self.position, time.time()
+        self.is_replayable = True
+        if self.paged_until is not None and self.paged_until <= self.position:
+            self.paged_until = None  # the snapshot may hold pages that have not arrived
+
+    def pointer(self, state_partition: int, state_offset: int) -> Pointer:
+        offset, replay_from = max(self.position, self.silent_until), None if self.snapshot else self.replay_from
+        return Pointer(
+            self.snapshot, state_partition, offset, VERSION, state_offset, replay_from, self.paged_until, self.receipt
+        )
 
 
 @dataclass(eq=False)
@@ -54,7 +90,7 @@ class Partition:
     progress: Progress
     committed: OffsetAndMetadata | None
 
-    output: list[outgoing.Message] = field(default_factory=list)  # goes out with the next commit
+    output: list[Message] = field(default_factory=list)  # goes out with the next commit
     counts: Counter[str] = field(default_factory=Counter)  # for the metrics, since the last commit
     refusal: BadRecord | None = None  # with `strict`, why we stop at this position
 
@@ -65,7 +101,7 @@ class Partition:
         self._feed = Feed(self.monitor, settings.emit, settings.strict, self._origin, fate)
         # Stored models have passed the check. Odd records after a takeover must not block what would have gone on.
         self._feed.names.is_settled = self._has_names_to_recheck = self.progress.snapshot is not None
-        self.unreadable, self.churn = UnreadableMessages(label(self.source)), KeyChurn(label(self.source))
+        self.unreadable, self.churn = UnreadableMessages(name_of(self.source)), KeyChurn(name_of(self.source))
         self._clock_read_at = time.monotonic()  # at the last messages, or when windows were last advanced
         self._skip_delivered_pages(-1)
 
@@ -81,7 +117,7 @@ class Partition:
         """Return the records, and what tells the monitor their keys and ids."""
         decoder = self.configuration.decoder
         batch = decoder.batch(messages, self.has_own_keys)
-        name, offsets = label(self.source), batch.lines
+        name, offsets = name_of(self.source), batch.lines
 
         def identify(index: int) -> str:
             place_in_message = index - bisect_left(offsets, offsets[index])
@@ -126,7 +162,7 @@ class Partition:
         self._feed.report(taken, outcome)
         if causes and (topic := self.configuration.kafka.dead_letter_topic):
             letters = (message for message in messages if message.offset in causes)
-            self.output += [outgoing.dead_letter(each, causes[each.offset], topic, self.room) for each in letters]
+            self.output += [dead_letter(each, causes[each.offset], topic, self.room) for each in letters]
         self.unreadable.see(messages, causes)
         self.counts.update(
             records=len(messages),
@@ -144,7 +180,7 @@ class Partition:
 
     def _pass_on(self, events: list[Event], incidents: list[Event]) -> None:
         topic = self.configuration.kafka.alert_topic
-        self.output += [outgoing.alert(event, topic, self.room) for event in events]
+        self.output += [alert_message(event, topic, self.room) for event in events]
         self.pages.take(incidents)
 
     @property
@@ -165,7 +201,7 @@ class Partition:
 
     def obey(self, command: Command) -> Reply:
         """The partition's own name stands for the model of its records without a key."""
-        if command.key == label(self.source) and command.key not in self.monitor.keys:
+        if command.key == name_of(self.source) and command.key not in self.monitor.keys:
             command = Command(command.action, None, command.id)
         reply = apply(command, self.monitor)
         self.progress.receipt = Receipt(command.id, not reply.is_refused)

@@ -1,12 +1,22 @@
-"""Finds and reads the stored state of input partitions. See `layout` for its form."""
+"""Reads and writes the stored state of input partitions. See `layout` for its form."""
 
+import secrets
 import zlib
+from collections.abc import Iterable, Iterator
 
+import msgspec
 from kafka.structs import TopicPartition
 
-from .layout import ChunkKeys, Pointer, StateLog
-from .reader import Reader
+from stream_ocsvm import Monitor
+
+from .clients import Sender, TopicReader
+from .layout import MANIFEST, ChunkKeys, Chunks, Manifest, Part, Pointer, SnapshotName, StateLog
+from .messages import Message
 from .settings import KafkaSettings
+
+# A new owner reads from the oldest chunk in use. So a model is written again, changed or not, once this many messages
+# for each live one, and a few more, have come after it. Writing and sweeping all the models takes two for each.
+SPAN_PER_LIVE_CHUNK, SPARE_SPAN = 3, 256
 
 
 class StateTopic:
@@ -14,7 +24,7 @@ class StateTopic:
 
     def __init__(self, settings: KafkaSettings, partitions: int) -> None:
         self._settings, self._partitions = settings, partitions
-        self._reader: Reader | None = None
+        self._reader: TopicReader | None = None
         self._holders: dict[bytes, int] | None = None  # by the prefix of their keys, which partition has live chunks
 
     def origin(self, source: TopicPartition) -> str:
@@ -42,10 +52,12 @@ class StateTopic:
     def _keys(self, source: TopicPartition) -> ChunkKeys:
         return ChunkKeys(self._settings.group_id, source)
 
-    def _connected(self) -> Reader:
+    def _connected(self) -> TopicReader:
         if self._reader is None:
             settings = self._settings
-            self._reader = Reader(settings, settings.state_topic, settings.patience, max_partition_fetch_bytes=8 << 20)
+            self._reader = TopicReader(
+                settings, settings.state_topic, settings.patience, max_partition_fetch_bytes=8 << 20
+            )
         return self._reader
 
     def _read(self, source: TopicPartition, place: int, start: int = 0) -> StateLog:
@@ -68,3 +80,68 @@ class StateTopic:
                     live[message.key] = message.partition
             self._holders = {ChunkKeys.prefix_of(key): place for key, place in live.items()}
         return self._holders
+
+
+class SnapshotWriter:
+    """Writes one owner's snapshots of one input partition, and removes what they make obsolete.
+
+    `base` is the snapshot whose models the monitor was loaded from, if their parts may be used again.
+    """
+
+    def __init__(
+        self, sender: Sender, topic: str, place: int, keys: ChunkKeys, found: StateLog, base: Manifest | None
+    ) -> None:
+        self.place = place
+        self._sender, self._topic, self._keys = sender, topic, keys
+        self._chunks, self._end = found.chunks(), found.end
+        self._models = dict(base.models) if base else {}
+        epoch = 1 + max((part.snapshot.epoch for part in self._chunks), default=0)
+        self._name = SnapshotName(epoch, secrets.token_hex(6), 0)
+        self.first_offset = self._first_unswept()
+
+    def write(self, monitor: Monitor, manifest: Manifest) -> SnapshotName:
+        """Write the models that changed and, once those are acknowledged, the manifest with its list of them."""
+        name = self._name = self._name._replace(generation=self._name.generation + 1)
+        reusable = self._recent_models().keys() - monitor.take_changed_keys()
+        unwritten = (key for key in monitor.keys if key not in reusable)
+        changed = {key: Part(name, number) for number, key in enumerate(unwritten, MANIFEST + 1)}
+        self._write_parts((part, monitor.dump_key(key)) for key, part in changed.items())
+        self._models = {key: changed.get(key) or self._models[key] for key in monitor.keys}
+        manifest.models = list(self._models.items())
+        self._write_parts([(Part(name, MANIFEST), msgspec.msgpack.encode(manifest))])
+        return name
+
+    def sweep(self) -> None:
+        """Tombstone all that the last snapshot does not use. Safe only once a commit names that snapshot."""
+        obsolete = self._chunks.keys() - {Part(self._name, MANIFEST), *self._models.values()}
+        self._send(self._message(key, None) for part in sorted(obsolete) for key in self._chunks.pop(part).keys)
+        self.first_offset = self._first_unswept()
+
+    def _first_unswept(self) -> int:
+        return min((chunks.offset for chunks in self._chunks.values()), default=self._end)
+
+    def _recent_models(self) -> dict[str | None, Part]:
+        live = sum(len(chunks.keys) for chunks in self._chunks.values())
+        oldest = self._end - SPAN_PER_LIVE_CHUNK * live - SPARE_SPAN
+        return {key: part for key, part in self._models.items() if self._chunks[part].offset >= oldest}
+
+    def _write_parts(self, parts: Iterable[tuple[Part, bytes]]) -> None:
+        written: list[tuple[Part, bytes]] = []
+
+        def messages() -> Iterator[Message]:  # one at a time, so that only a few models are in memory twice
+            for part, content in parts:
+                for key, value in self._keys.split(part, content, self._sender.room):
+                    written.append((part, key))
+                    yield self._message(key, value)
+
+        offsets = self._send(messages())
+        for (part, key), offset in zip(written, offsets, strict=True):
+            self._chunks.setdefault(part, Chunks(offset, [])).keys.append(key)
+
+    def _send(self, messages: Iterable[Message]) -> list[int]:
+        offsets = self._sender.send(messages)
+        self._end = max([self._end, *(offset + 1 for offset in offsets[-1:])])
+        return offsets
+
+    def _message(self, key: bytes, value: bytes | None) -> Message:
+        return Message(self._topic, key, value, partition=self.place)

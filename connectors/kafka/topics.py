@@ -1,19 +1,23 @@
-"""Looks the topics over before joining, and creates the daemon's own: are they there, and fit for their use?"""
+"""Whether the topics are there and fit for their use, before joining and from then on. Creates the daemon's own."""
 
 import logging
 import shlex
+import time
 from dataclasses import dataclass
+from typing import Any
 
 from kafka import errors
 from kafka.structs import TopicPartition
 
 from stream_ocsvm.config import suggestion
 
+from ..http.backoff import Backoff
 from ..text.wording import counted
-from .admin import Admin, TopicFacts
-from .client_options import PRODUCER
-from .failures import DaemonError
-from .settings import KafkaSettings
+from . import workarounds
+from .clients import Admin, TopicFacts
+from .failures import DaemonError, TopicsChanged
+from .messages import listed
+from .settings import PRODUCER, KafkaSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +27,8 @@ USUAL_REPLICAS = 3
 COMPACTED = {"cleanup.policy": "compact"}
 # Only closed segments are compacted. No key is written twice, so a reader that misses a tombstone comes to no harm.
 PROMPTLY_COMPACTED = COMPACTED | {"segment.bytes": "134217728", "segment.ms": "600000", "delete.retention.ms": "60000"}
+
+CHECK_EVERY_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -165,3 +171,39 @@ def _warn_of_few_replicas(settings: KafkaSettings, admin: Admin, replicas: int) 
             "models. Add replicas with kafka-reassign-partitions.sh, or accept this with kafka.state_replicas = %d.",
             settings.state_topic, counted(replicas, "replica"), replicas,
         )  # fmt: skip
+
+
+class TopicWatch:
+    """Looks again while the daemon runs. To `poll`, an outage or a deleted topic looks like a quiet one."""
+
+    def __init__(self, settings: KafkaSettings, admin: Admin, topics: Topics) -> None:
+        self.unassigned: set[TopicPartition] = set()
+        self._settings, self._admin, self._facts = settings, admin, topics.facts
+        self._checked_at = self._may_ask_at = 0.0
+        self._backoff = Backoff()
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._checked_at + CHECK_EVERY_SECONDS
+
+    def require_same_topics(self) -> None:
+        """Raise `TopicsChanged` if one has gone. A cluster that does not answer raises the client's errors."""
+        try:
+            facts = self._admin.topics(list(self._facts))
+        except errors.TopicAuthorizationFailedError as error:
+            raise TopicsChanged(f"Access to the topic {error.args[0]!r} has been withdrawn.") from None
+        for name, before in self._facts.items():
+            if name not in facts or facts[name].id != before.id:
+                raise TopicsChanged(f"The topic {name!r} has been deleted.")
+        self._facts, self._checked_at = facts, time.monotonic()
+
+    def require_all_assigned(self, consumer: Any) -> None:
+        """Start a rebalance if a partition has no owner."""
+        assigned = self._admin.assigned()
+        self.unassigned = set() if assigned is None else partitions_of(self._settings.topics, self._facts) - assigned
+        if self.unassigned and time.monotonic() >= self._may_ask_at:
+            self._may_ask_at = time.monotonic() + self._backoff.next_wait()
+            log.info("No daemon has been assigned %s. Asking for a rebalance.", listed(self.unassigned))
+            workarounds.rebalance(consumer)
+        elif assigned is not None and not self.unassigned:
+            self._backoff.reset()

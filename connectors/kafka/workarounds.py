@@ -24,7 +24,7 @@ from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.structs import TopicPartition
 
 from .failures import DaemonError
-from .received import Received, unpack
+from .messages import Received, unpack
 
 
 @cache

@@ -1,15 +1,17 @@
 """Fetches a schema, and all that it refers to, from the registry's REST API."""
 
 import ssl
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote
+from uuid import UUID
 
 import msgspec
-import urllib3
 
+from stream_ocsvm import SettingsError
+
+from ..http.client import Client, NoReply, ReplyTooLarge, TlsFailure, Token, tls_context
 from .settings import RegistrySettings
-from .wire import SchemaId
 
 TIMEOUT_SECONDS = 5.0
 LARGEST_REPLY = 16 * 2**20
@@ -18,6 +20,9 @@ MOST_REFERENCES = 200
 _NOT_REGISTERED = range(40401, 40500)  # the registry's own codes; a proxy's or a wrong path's 404 has none of them
 _CREDENTIALS = "Check kafka.schema_registry_username and the password or token, and that they may read schemas."
 _ADDRESS = "Check kafka.schema_registry_url."
+_CERTIFICATES = "See kafka.schema_registry_ssl_cafile, schema_registry_ssl_certfile, and its key and password."
+
+SchemaId = int | UUID
 
 
 class RegistryUnavailable(Exception):
@@ -55,44 +60,41 @@ def _parsed(body: bytes, kind: type[Any]) -> Any:
         return None
 
 
-def _explained(error: urllib3.exceptions.HTTPError) -> str:
-    if isinstance(error, urllib3.exceptions.SSLError):
-        return f"cannot be reached over TLS ({error}). Check kafka.schema_registry_ssl_cafile and _ssl_certfile."
-    cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
-    return f"does not answer ({cause}). Check that it is up, and kafka.schema_registry_url."
+def _tls(settings: RegistrySettings, broker: Mapping[str, Any]) -> ssl.SSLContext:
+    """Whatever has no setting of its own is as for the broker."""
+    authority, certificate = settings.schema_registry_ssl_cafile, settings.schema_registry_ssl_certfile
+    key, secret = settings.schema_registry_ssl_keyfile, settings.schema_registry_ssl_password
+    password = secret.get_secret_value() if secret else None
+    if not certificate:
+        certificate, key, password = map(broker.get, ("ssl_certfile", "ssl_keyfile", "ssl_password"))
+    try:
+        tls = tls_context(authority, certificate, key, password or "")
+    except SettingsError as error:
+        raise SettingsError(f"{error} {_CERTIFICATES}") from None
+    if authority is None and broker.get("ssl_cafile"):
+        tls.load_verify_locations(broker["ssl_cafile"])
+    tls.check_hostname = settings.schema_registry_ssl_check_hostname is not False
+    return tls
 
 
-@dataclass
-class _Server:
-    address: str  # without credentials
-    headers: dict[str, str]
+class Registry:
+    """`broker` holds the broker's TLS options. No redirect is followed: it could take the credentials elsewhere."""
 
-    @classmethod
-    def at(cls, url: str, settings: RegistrySettings) -> "_Server":
-        parts, headers = urlsplit(url), {"Accept": "application/vnd.schemaregistry.v1+json, application/json"}
-        if token := settings.schema_registry_token:
-            headers["Authorization"] = f"Bearer {token.get_secret_value()}"
-        elif (password := settings.schema_registry_password) is not None:
-            pair = f"{settings.schema_registry_username}:{password.get_secret_value()}"
-            headers |= urllib3.make_headers(basic_auth=pair.encode().decode("latin-1"))  # so it goes out as UTF-8
-        elif parts.username is not None:
-            headers |= urllib3.make_headers(basic_auth=unquote(f"{parts.username}:{parts.password or ''}", "latin-1"))
-        return cls(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}", headers)
-
-    def unavailable(self, how: str) -> RegistryUnavailable:
-        return RegistryUnavailable(f"The Schema Registry at {self.address} {how}")
-
-
-class Client:
-    def __init__(self, settings: RegistrySettings, tls: ssl.SSLContext) -> None:
-        self._servers = [_Server.at(url, settings) for url in settings.registry_urls()]
-        # The caller retries, and no redirect is followed: it could take the credentials elsewhere.
-        self._pool = urllib3.PoolManager(
-            timeout=TIMEOUT_SECONDS,
-            retries=False,
-            ssl_context=tls,
-            assert_hostname=None if tls.check_hostname else False,
-        )
+    def __init__(self, settings: RegistrySettings, broker: Mapping[str, Any]) -> None:
+        user, password = settings.schema_registry_username, settings.schema_registry_password
+        token, tls = Token("kafka.schema_registry_token", settings.schema_registry_token), _tls(settings, broker)
+        self._servers = [
+            Client(
+                url.rstrip("/"),
+                token=token,
+                login=None if user is None or password is None else (user, password.get_secret_value()),
+                headers={"Accept": "application/vnd.schemaregistry.v1+json, application/json"},
+                tls=tls,
+                timeout=TIMEOUT_SECONDS,
+                largest_reply=LARGEST_REPLY,
+            )
+            for url in settings.registry_urls()
+        ]
 
     def schema(self, schema_id: SchemaId) -> Schema:
         path = f"schemas/{'ids' if isinstance(schema_id, int) else 'guids'}/{schema_id}"
@@ -121,29 +123,32 @@ class Client:
         failures = []
         for _ in self._servers:
             try:
-                return self._ask(self._servers[0], path, query)
+                return _ask(self._servers[0], path, query)
             except RegistryUnavailable as failure:
                 failures.append(str(failure))
                 self._servers = [*self._servers[1:], self._servers[0]]
         raise RegistryUnavailable(" ".join(failures))
 
-    def _ask(self, server: _Server, path: str, query: dict[str, str]) -> Schema:
-        try:
-            with self._pool.request(
-                "GET", f"{server.address}/{path}", fields=query, headers=server.headers, preload_content=False
-            ) as reply:
-                body = reply.read(LARGEST_REPLY + 1)
-        except urllib3.exceptions.HTTPError as error:
-            raise server.unavailable(_explained(error)) from None
-        if len(body) > LARGEST_REPLY:
-            raise server.unavailable(f"sent more than {LARGEST_REPLY >> 20} MiB for /{path}. {_ADDRESS}")
-        if reply.status == 200:
-            if schema := _parsed(body, Schema):
-                return schema
-            raise server.unavailable(f"sent something other than a schema for /{path}. {_ADDRESS}")
-        if reply.status == 404 and (refusal := _parsed(body, _Refusal)) and refusal.error_code in _NOT_REGISTERED:
-            raise NotRegistered(f"/{path}")
-        if reply.status in (401, 403):
-            raise server.unavailable(f"refused access (HTTP {reply.status}). {_CREDENTIALS}")
-        is_busy = reply.status == 429 or reply.status >= 500
-        raise server.unavailable(f"answered HTTP {reply.status} for /{path}." + ("" if is_busy else f" {_ADDRESS}"))
+
+def _ask(server: Client, path: str, query: dict[str, str]) -> Schema:
+    def unavailable(how: str) -> RegistryUnavailable:
+        return RegistryUnavailable(f"The Schema Registry at {server.name} {how}")
+
+    try:
+        reply = server.get(path, query)
+    except ReplyTooLarge:
+        raise unavailable(f"sent more than {LARGEST_REPLY >> 20} MiB for /{path}. {_ADDRESS}") from None
+    except NoReply as failure:
+        remedy = _CERTIFICATES if isinstance(failure, TlsFailure) else f"Is it up? {_ADDRESS}"
+        raise unavailable(f"does not answer: {failure}. {remedy}") from None
+    if reply.status == 200:
+        if schema := _parsed(reply.body, Schema):
+            return schema
+        raise unavailable(f"sent something other than a schema for /{path}. {_ADDRESS}")
+    if reply.status == 404 and (refusal := _parsed(reply.body, _Refusal)) and refusal.error_code in _NOT_REGISTERED:
+        raise NotRegistered(f"/{path}")
+    if reply.status in (401, 403):
+        raise unavailable(f"refused access (HTTP {reply.status}). {_CREDENTIALS}")
+    raise unavailable(
+        f"answered HTTP {reply.status} for /{path}." + ("" if reply.is_worth_retrying else f" {_ADDRESS}")
+    )

@@ -1,16 +1,25 @@
-"""Reads Protobuf: the indexes that pick one of the schema's messages, and then that message."""
+"""Reads Protobuf: links the schema's files, picks the message that the payload's indexes name, and converts it."""
 
+import base64
+import importlib
 import io
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescriptor
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from .descriptors import file_descriptor
+from .client import RegistryUnavailable
 from .values import from_bytes, from_decimal, from_epoch
+
+_ROOT = "stream-ocsvm/root.proto"
+_GOOGLES = re.compile(r"google/(protobuf|type)/\w+\.proto")
+_DECIMAL, _DECIMAL_ALIAS = "confluent/type/decimal.proto", "confluent/types/decimal.proto"
 
 Conversion = Callable[[Any], Any]
 
@@ -22,6 +31,57 @@ _AS_ONE_VALUE: dict[str, Conversion] = {
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
     "confluent.type.Decimal": lambda number: from_decimal(number.value, number.scale),
 }
+
+
+def _served(text: str) -> FileDescriptorProto:
+    try:
+        return FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
+    except (ValueError, DecodeError):
+        # Every message of the topic would be set aside, through no fault of its own.
+        raise RegistryUnavailable(
+            "The Schema Registry did not send a Protobuf descriptor. Use one that supports format=serialized."
+        ) from None
+
+
+def _decimal() -> FileDescriptorProto:
+    file = FileDescriptorProto(package="confluent.type", syntax="proto3")
+    message, kinds = file.message_type.add(name="Decimal"), FieldDescriptorProto
+    fields = {"value": kinds.TYPE_BYTES, "precision": kinds.TYPE_UINT32, "scale": kinds.TYPE_INT32}
+    for number, (name, kind) in enumerate(fields.items(), 1):
+        message.field.add(name=name, number=number, type=kind, label=kinds.LABEL_OPTIONAL)
+    return file
+
+
+def _known(name: str) -> FileDescriptorProto:
+    if name == _DECIMAL:
+        return _decimal()
+    if name == _DECIMAL_ALIAS:
+        return FileDescriptorProto(dependency=[_DECIMAL], public_dependency=[0])
+    if _GOOGLES.fullmatch(name):
+        module = importlib.import_module(name.removesuffix(".proto").replace("/", ".") + "_pb2")
+        return FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+    return FileDescriptorProto()  # enough for a file that only declares options, such as confluent/meta.proto
+
+
+def _file_descriptor(schema: str, references: Mapping[str, str]) -> tuple[FileDescriptorProto, FileDescriptor]:
+    """Return the schema as written, which keeps its messages' order, and as linked."""
+    served = {name: _served(text) for name, text in {**references, _ROOT: schema}.items()}
+    pool, added = DescriptorPool(), set()  # a pool of its own, since versions of a schema share their names
+
+    def add(name: str) -> None:
+        if name not in added:
+            added.add(name)
+            file = served[name] if name in served else _known(name)
+            file.name = name
+            for dependency in file.dependency:
+                add(dependency)
+            pool.Add(file)
+
+    try:
+        add(_ROOT)
+        return served[_ROOT], pool.FindFileByName(_ROOT)
+    except (TypeError, KeyError, ImportError) as error:
+        raise ValueError(f"{error!s:.200}") from None
 
 
 def _varint(stream: io.BytesIO) -> int:
@@ -38,11 +98,11 @@ def _varint(stream: io.BytesIO) -> int:
     return number >> 1
 
 
-class Reader:
+class ProtobufReader:
     """A function from a payload to its value. Making it and calling it raise ValueError."""
 
     def __init__(self, schema: str, references: Mapping[str, str]) -> None:
-        self._written, self._file = file_descriptor(schema, references)
+        self._written, self._file = _file_descriptor(schema, references)
         self._for_message = cache(self._message_conversion)
 
     def __call__(self, payload: bytes) -> Any:

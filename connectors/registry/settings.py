@@ -6,17 +6,14 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, FilePath, SecretStr, field_validator, model_validator
 
+from ..http.settings import is_web_address
+
 _SECRETS = ("schema_registry_password", "schema_registry_token", "schema_registry_ssl_password")
 
 
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        # An @ further on means that a password holds a /, and a part of it would be logged as the address.
-        is_plain = not (parts.query or parts.fragment or "@" in parts.path or " " in url) and url.isprintable()
-        return is_plain and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
+def _is_plain_address(url: str) -> bool:
+    """An @ after the host means that a password holds a /, and a part of it would be logged as the address."""
+    return is_web_address(url) and not ({"?", "#"} & set(url) or "@" in urlsplit(url).path)
 
 
 def _listed(urls: SecretStr | None) -> list[str]:
@@ -48,7 +45,7 @@ class RegistrySettings(BaseModel):
     @field_validator("schema_registry_url")
     @classmethod
     def _registry_addresses(cls, urls: SecretStr | None) -> SecretStr | None:
-        if not all(map(_is_web_address, _listed(urls))):
+        if not all(map(_is_plain_address, _listed(urls))):
             raise ValueError("write it as https://host:port or http://host:port, and percent-encode a password in it")
         return urls
 

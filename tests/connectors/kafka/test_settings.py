@@ -118,7 +118,7 @@ def test_an_error_does_not_repeat_a_secret(table):
 @pytest.mark.parametrize("name", ["ssl_cafile", "ssl_certfile"])
 def test_a_file_that_is_no_certificate_is_named_before_connecting(name):
     kafka = KafkaSettings.checked(LEAST | {"security_protocol": "SSL", name: __file__})
-    with pytest.raises(SettingsError, match=f"Cannot use kafka.{name}.*PEM"):
+    with pytest.raises(SettingsError, match=f"test_settings.py.*PEM.*{name}"):
         Configuration.checked(Settings.checked(), kafka)
 
 

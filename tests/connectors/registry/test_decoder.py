@@ -77,12 +77,11 @@ def test_an_unknown_id_is_asked_for_once_a_batch_until_it_is_registered(registry
         ((404, {"error_code": 404}), "Check kafka.schema_registry_url"),
         ((302, b""), "HTTP 302"),
         ((200, b"<html>Sign in</html>"), "something other than a schema"),
-        ((200, b" " * 2000), "sent more than"),
+        ((200, b" " * (client.LARGEST_REPLY + 1)), "sent more than"),
         ((None, b""), "does not answer"),
     ],
 )
-def test_a_failing_registry_is_waited_for(registry, read, monkeypatch, failure, words):
-    monkeypatch.setattr(client, "LARGEST_REPLY", 1000)
+def test_a_failing_registry_is_waited_for(registry, read, failure, words):
     message, registry.failure = registry.avro(SCHEMA)(RECORD), failure
     with pytest.raises(RegistryUnavailable, match=words):
         read(message)

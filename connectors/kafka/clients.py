@@ -1,21 +1,25 @@
-"""Questions to the cluster about its topics and our group."""
+"""The daemon's connections besides the group's consumer. Each call returns its result, or raises in bounded time."""
 
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from kafka import KafkaAdminClient, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from . import workarounds
 from .failures import stop_if_lasting
-from .settings import KafkaSettings
+from .messages import Message, Received
+from .settings import PRODUCER, KafkaSettings
 
 RETRY_SECONDS = 0.2
 
 Answer = TypeVar("Answer")
+
+MOST_UNACKNOWLEDGED_BYTES = 8 << 20  # the client's own buffer has no bound
 
 
 class TopicFacts(NamedTuple):
@@ -25,6 +29,8 @@ class TopicFacts(NamedTuple):
 
 
 class Admin:
+    """Asks the cluster about its topics and our group."""
+
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         with workarounds.overhearing_errors() as overheard:
@@ -120,3 +126,80 @@ class Admin:
         shares = filter(None, (member["member_assignment"] for member in group["members"]))
         topics = (topic for share in shares for topic in share["assigned_partitions"])
         return {TopicPartition(topic["topic"], number) for topic in topics for number in topic["partitions"]}
+
+
+class TopicReader:
+    """Reads one of the daemon's own topics, outside the group. Its methods take and give partitions by number."""
+
+    def __init__(self, settings: KafkaSettings, topic: str, patience: float, **options: int) -> None:
+        self._topic, self._patience = topic, patience
+        self._consumer = KafkaConsumer(**settings.reader_options() | {"fetch_max_wait_ms": 10} | options)
+
+    def ends(self, numbers: Iterable[int]) -> dict[int, int]:
+        partitions = [TopicPartition(self._topic, number) for number in numbers]
+        ends = self._consumer.end_offsets(partitions, self._patience * 1000)
+        return {partition.partition: end for partition, end in ends.items()}
+
+    def between(self, starts: dict[int, int], ends: dict[int, int]) -> Iterator[Received]:
+        """From each start, or from the earliest offset if that is gone, up to each end at least."""
+        unread = {TopicPartition(self._topic, number): end for number, end in ends.items() if end > starts[number]}
+        if not unread:
+            return
+        self._consumer.assign(list(unread))
+        for partition in unread:
+            self._consumer.seek(partition, starts[partition.partition])
+        reached, deadline = None, 0.0
+        while True:
+            positions = {each: self._consumer.position(each, self._patience * 1000) or 0 for each in unread}
+            if all(positions[each] >= end for each, end in unread.items()):
+                return
+            if positions != reached:
+                reached, deadline = positions, time.monotonic() + self._patience
+            elif time.monotonic() > deadline:
+                raise errors.KafkaTimeoutError(f"no progress in reading the topic {self._topic!r}")
+            for messages in self._consumer.poll(200).values():
+                yield from messages
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+class Sender:
+    """A producer whose sends count only once the broker has acknowledged them."""
+
+    def __init__(self, settings: KafkaSettings, room: int, transactional_id: str | None = None) -> None:
+        options = settings.producer_options()
+        self.room, self._patience = room, settings.patience
+        options.setdefault("max_block_ms", int(self._patience * 1000))
+        # The client refuses a delivery timeout below the request timeout, which it may have from the consumer.
+        needed = 2 * PRODUCER.value("request_timeout_ms", options)
+        options.setdefault("delivery_timeout_ms", max(PRODUCER.value("delivery_timeout_ms", options), needed))
+        # The broker's limit applies to a whole batch.
+        options["batch_size"] = min(PRODUCER.value("batch_size", options), room)
+        self.producer = KafkaProducer(**options, transactional_id=transactional_id)
+
+    def send(self, messages: Iterable[Message]) -> list[int]:
+        """Return their offsets when all are acknowledged, or raise."""
+        offsets: list[int] = []
+        futures, size = [], 0
+        for message in messages:
+            headers = list(message.headers)
+            futures.append(self.producer.send(message.topic, message.value, message.key, headers, message.partition))
+            size += message.size
+            if size > MOST_UNACKNOWLEDGED_BYTES:
+                offsets += self._await(futures)
+                futures, size = [], 0
+        return offsets + self._await(futures) if futures else offsets
+
+    def _await(self, futures: list[Any]) -> list[int]:
+        self.producer.flush(self._patience)
+        return [future.get(self._patience).offset for future in futures]  # flush() does not raise for a failed send
+
+    def close(self) -> None:
+        """In the background, because the client cannot close until what it still holds is sent or has expired."""
+
+        def close() -> None:
+            with suppress(errors.KafkaError):
+                self.producer.close()
+
+        threading.Thread(target=close, name="closing producer", daemon=True).start()
