@@ -1,6 +1,7 @@
 """Each model parameter's range, default and help text, shared by the estimators, settings and flags."""
 
 import difflib
+import math
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -13,6 +14,9 @@ from . import durations
 MAX_BUDGET = 16_384  # its Gram matrix takes 1 GiB
 MAX_FEATURES = 1024
 MAX_WARMUP = 1_000_000
+
+# `adapt_after="auto"` is this many records or, where they have times, this many seconds if that comes first.
+AUTO, ADAPT_RECORDS, ADAPT_SECONDS = "auto", 5_000, 86_400.0
 
 
 def _none_if_spelt(value: Any) -> Any:
@@ -40,9 +44,13 @@ Span = Annotated[
     int | float | str | None,
     _number_or(durations.seconds, lambda n: 1 <= n < 1e18, "at least 1 record, a duration such as '2h', or none"),
 ]
-SpanOrZero = Annotated[
+Patience = Annotated[
     int | float | str | None,
-    _number_or(durations.seconds, lambda n: 0 <= n < 1e18, "0 or more records, a duration such as '2h', or none"),
+    _number_or(
+        lambda text: text == AUTO or durations.seconds(text),
+        lambda n: 0 <= n < 1e18,
+        "0 or more records, a duration such as '2h', auto or none",
+    ),
 ]
 Rate = Annotated[
     float | str | None,
@@ -74,6 +82,7 @@ def describe(error: ValidationError, known: Iterable[str]) -> str:
 class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
     is_smoothed: ClassVar[bool] = False
+    is_forecast: ClassVar[bool] = False
 
     nu: float = Field(
         default=0.5, ge=0, le=1, description="Most weight left outside the boundary; 0 is the hard margin."
@@ -92,8 +101,8 @@ class Parameters(BaseModel):
         default=0.001,
         description="Share of a normal stream that alerts, or a rate such as 1/day; none keeps the textbook offset.",
     )
-    adapt_after: SpanOrZero = Field(
-        default=5_000,
+    adapt_after: Patience = Field(
+        default=ADAPT_RECORDS,
         description="Records, or a duration, of anomalies that make a new normal; 0 learns all, none never accepts.",
     )
     warmup: int = Field(default=256, ge=0, le=MAX_WARMUP, description="Records learned before the first verdict.")
@@ -109,14 +118,32 @@ class Parameters(BaseModel):
             raise SettingsError(describe(error, cls.model_fields)) from None
 
     def timed(self) -> list[str]:
-        """Name the settings that count in the records' own time."""
-        return [name for name in ("half_life", "alert_rate", "adapt_after") if isinstance(getattr(self, name), str)]
+        """Name the settings that cannot do without the records' own time."""
+        values = {"half_life": self.half_life, "alert_rate": self.alert_rate, "adapt_after": self.adapt_after}
+        return [name for name, value in values.items() if isinstance(value, str) and value != AUTO]
+
+    def adapt_limits(self) -> tuple[float, float]:
+        """`adapt_after` in records and in seconds. The first to be reached counts, and either may be infinite."""
+        if self.adapt_after == AUTO:
+            return ADAPT_RECORDS, ADAPT_SECONDS
+        if isinstance(self.adapt_after, str):
+            return math.inf, durations.seconds(self.adapt_after)
+        return math.inf if self.adapt_after is None else self.adapt_after, math.inf
 
 
 class SmoothedParameters(Parameters):
     """For a model of running means. Those move by small steps even in a fault, so that is no sign of wandering."""
 
     is_smoothed = True
+
+
+class SurpriseParameters(SmoothedParameters):
+    """For a model of a forecaster's surprises, with `adapt_after=None`.
+
+    The forecaster decides on new normals. The model accepts none, yet goes on learning how large surprises are.
+    """
+
+    is_forecast = True
 
 
 DEFAULTS = Parameters.model_construct()
