@@ -8,10 +8,11 @@ import numpy as np
 
 from stream_ocsvm.engine.runtime.structs import Array
 
-from .names import any_covers
+from .names import MAX_NAMES, any_covers
+from .numbers import as_number
 from .per_key import PerKey
 from .samples import HISTOGRAM, Sample
-from .schema import MAX_NAMES, Schema, as_number
+from .schema import Schema
 from .table import Table
 
 Readings = dict[str, tuple[float, float]]  # each counter's last value and its time

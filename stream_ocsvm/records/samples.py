@@ -17,9 +17,10 @@ class Sample(dict[str, Any]):
 
     `counters` names the fields that count upward. A histogram or summary has the fields "count" and "sum",
     both counted from the start of the series. A new `start` tells that the counting has begun again.
+    `former` is the series as stored state of format 2 names and types it, if that differs.
     """
 
-    __slots__ = ("counters", "is_histogram", "key", "name", "start")
+    __slots__ = ("counters", "former", "is_histogram", "key", "name", "start")
 
     def __init__(
         self,
@@ -29,10 +30,11 @@ class Sample(dict[str, Any]):
         counters: Collection[str] = (),
         is_histogram: bool = False,
         start: float | None = None,
+        former: "Series | None" = None,
     ) -> None:
         super().__init__(fields)
         self.name, self.key = name, series_key(name, tuple(labels.items()))
-        self.counters, self.is_histogram, self.start = counters, is_histogram, start
+        self.counters, self.is_histogram, self.start, self.former = counters, is_histogram, start, former
 
     @property
     def labels(self) -> dict[str, str]:
@@ -42,13 +44,18 @@ class Sample(dict[str, Any]):
 class Series:
     """What all samples of a series share. A reader keeps one for each series, since lookups go by its identity."""
 
-    __slots__ = ("counters", "is_histogram", "key", "name")
+    __slots__ = ("counters", "former", "is_histogram", "key", "name")
 
     def __init__(
-        self, name: str, labels: Mapping[str, str], counters: Collection[str] = (), is_histogram: bool = False
+        self,
+        name: str,
+        labels: Mapping[str, str],
+        counters: Collection[str] = (),
+        is_histogram: bool = False,
+        former: "Series | None" = None,
     ) -> None:
         self.name, self.key = name, series_key(name, tuple(labels.items()))
-        self.counters, self.is_histogram = counters, is_histogram
+        self.counters, self.is_histogram, self.former = counters, is_histogram, former
 
     @property
     def labels(self) -> dict[str, str]:
@@ -58,7 +65,7 @@ class Series:
         sample = Sample.__new__(Sample)
         sample.update(fields)
         sample.name, sample.key, sample.start = self.name, self.key, None
-        sample.counters, sample.is_histogram = self.counters, self.is_histogram
+        sample.counters, sample.is_histogram, sample.former = self.counters, self.is_histogram, self.former
         return sample
 
 

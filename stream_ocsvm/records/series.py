@@ -8,11 +8,11 @@ from stream_ocsvm.config.parameters import suggestion
 from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.errors import InputError
 
-from .gathering import flatten
-from .name_problems import OF_SERIES
-from .names import any_covers, covers
+from .advice import OF_SERIES
+from .names import MAX_NAMES, any_covers, covers, flatten
+from .numbers import as_number
 from .samples import HISTOGRAM, Sample
-from .schema import MAX_NAMES, TIME_NAMES, as_number
+from .schema import TIME_NAMES
 from .table import Key
 
 log = logging.getLogger(__name__)
