@@ -1,4 +1,4 @@
-"""Shows on stderr how far a file has been read: a bar on a terminal, else a line now and then."""
+"""Shows on stderr how far a file or a backfill has been read: a bar on a terminal, else a line now and then."""
 
 import logging
 import os
@@ -13,56 +13,78 @@ log = logging.getLogger(__name__)
 SECONDS_BETWEEN_LINES = 5.0
 SECONDS_BETWEEN_FRAMES = 0.1
 
-Report = Callable[[int], None]  # takes the number of records so far
+
+class _Lines:
+    interval = SECONDS_BETWEEN_LINES
+
+    def __init__(self, verb: str) -> None:
+        self._verb = verb
+
+    def show(self, share: float, records: int) -> None:
+        log.info("%s: %d%%, %s records.", self._verb, 100 * share, f"{records:,}")
+
+    def close(self) -> None:
+        pass
 
 
-def _every(seconds: float, report: Report) -> Report:
-    due = time.monotonic() + seconds
+class _Bar:
+    interval = SECONDS_BETWEEN_FRAMES
 
-    def report_if_due(records: int) -> None:
-        nonlocal due
-        if (now := time.monotonic()) >= due:
-            due = now + seconds
-            report(records)
+    def __init__(self, verb: str) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-    return report_if_due
-
-
-@contextmanager
-def _bar(source: Input, verb: str) -> Iterator[Report]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-    columns = (TextColumn(verb), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[records]:,} records"))
-    console = Console(stderr=True, soft_wrap=True)
-    with Progress(
-        *columns,
-        TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        auto_refresh=False,
-        redirect_stdout=os.isatty(1),
-    ) as bar:
-        task = bar.add_task("", total=source.size, records=0)
-        draw_if_due = _every(SECONDS_BETWEEN_FRAMES, lambda records: bar.refresh())
-
-        def report(records: int) -> None:
-            bar.update(task, completed=source.bytes_read, records=records)
-            draw_if_due(records)
-
-        yield report
-
-
-@contextmanager
-def shown(source: Input, verb: str) -> Iterator[Report]:
-    size = source.size
-    if not size:
-        yield lambda records: None
-    elif os.isatty(2):
-        with _bar(source, verb) as report:
-            yield report
-    else:
-        yield _every(
-            SECONDS_BETWEEN_LINES,
-            lambda records: log.info("%s: %d%%, %s records.", verb, 100 * source.bytes_read / size, f"{records:,}"),
+        self._bar = Progress(
+            TextColumn(verb),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[records]:,} records"),
+            TimeRemainingColumn(),
+            console=Console(stderr=True, soft_wrap=True),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=os.isatty(1),
         )
+        self._task = self._bar.add_task("", total=1, records=0)
+        self._bar.start()
+
+    def show(self, share: float, records: int) -> None:
+        self._bar.update(self._task, completed=share, records=records, refresh=True)
+
+    def close(self) -> None:
+        self._bar.stop()
+
+
+def _share_done(source: Input) -> float | None:
+    """None for a live stream, which has no end."""
+    if source.polling:
+        return source.polling.share_done
+    return source.bytes_read / source.size if source.size else None
+
+
+@contextmanager
+def shown(source: Input, verb: str) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call after each batch, with the number of records so far."""
+    display: _Bar | _Lines | None = None
+    due = 0.0
+
+    def report(records: int) -> None:
+        nonlocal display, due
+        share, now = _share_done(source), time.monotonic()
+        if share is None:
+            if display:
+                display.close()
+            display = None
+        elif not display:
+            display = (_Bar if os.isatty(2) else _Lines)("Reading history" if source.polling else verb)
+            due = now + display.interval
+        elif now >= due:
+            due = now + display.interval
+            display.show(share, records)
+
+    report(0)
+    try:
+        yield report
+    finally:
+        if display:
+            display.close()

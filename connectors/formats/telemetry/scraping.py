@@ -35,7 +35,7 @@ _REMEDIES = {401: "; check the credentials", 403: "; check the credentials", 404
 class ScrapeInput:
     """A record's line is its line in the reply."""
 
-    status = size = None
+    status = size = polling = None
     has_ended = is_terminal = is_table = False
     may_be_empty = True
 

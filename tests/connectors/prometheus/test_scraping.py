@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 import trustme
-from stream_ocsvm_connectors.formats import inputs
 from stream_ocsvm_connectors.formats.settings import InputSettings
-from stream_ocsvm_connectors.formats.telemetry import scraping
+from stream_ocsvm_connectors.prometheus import polled, scraping
 
 from stream_ocsvm import Monitor
 from tests.connectors.commands import wait_until
@@ -31,8 +30,8 @@ def _patient(monkeypatch):
 
 
 def scrapes(url, count, **settings):
-    with inputs.opened(None, InputSettings(scrape=url, every="1ms", **settings)) as source:
-        return list(islice((batch for batch in source.batches(Monitor()) if batch.scrape), count))
+    source = polled(InputSettings(scrape=url, every="1ms", **settings), is_live=True)
+    return list(islice((batch for batch in source.batches(Monitor()) if batch.scrape), count))
 
 
 def test_a_target_is_down_after_three_failures_in_a_row():
