@@ -36,7 +36,7 @@ class _Histogram(msgspec.Struct):
 class _Result(msgspec.Struct):
     metric: dict[str, str] = {}
     values: msgspec.Raw = _NO_POINTS
-    value: msgspec.Raw = _NO_POINTS
+    value: msgspec.Raw = msgspec.Raw()
     histograms: list[tuple[float, _Histogram]] = []  # native ones
     histogram: tuple[float, _Histogram] | None = None
 
@@ -98,12 +98,15 @@ def _series(name: str, labels: Labels, is_counter: bool = False, is_histogram: b
     return Series(name, dict(labels), ("value",) if is_counter else (), is_histogram)
 
 
-def _pairs(written: msgspec.Raw) -> Array:
+def _pairs(pairs: bytes) -> tuple[Array, Array]:
     """The times and values of [[1, "2"], ...]. As one flat list of numbers they are decoded several times as fast."""
-    text = bytes(written).translate(None, b'[]"')
+    text = pairs.translate(None, b'[]"')
     if b"N" in text or b"I" in text:
         text = re.sub(rb"NaN|[+-]?Inf", b"null", text)
-    return np.array(msgspec.json.decode(b"[%b]" % text, type=list[float | None]), float).reshape(-1, 2).T
+    numbers = np.array(msgspec.json.decode(b"[%b]" % text, type=list[float | None]), float)
+    if len(numbers) != 2 * (pairs.count(b"[") - 1):
+        raise ValueError("a point is not a time and a value")
+    return numbers[::2], numbers[1::2]
 
 
 def _results(data: _Data) -> list[_Result]:
@@ -172,8 +175,7 @@ class AnswerReader:
 
 
 def _floats(result: _Result) -> tuple[Array, Array]:
-    times, values = _pairs(result.value if result.values is _NO_POINTS else result.values)
-    return times, values
+    return _pairs(b"[%b]" % bytes(result.value) if len(result.value) else bytes(result.values))
 
 
 def _classic_histogram(name: str, labels: Labels, count: _Result, total: _Result) -> _Column:

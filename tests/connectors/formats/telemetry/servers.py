@@ -24,6 +24,8 @@ class _Handler(BaseHTTPRequestHandler):
             else:
                 self.answer(reply.encode())
 
+    do_POST = do_GET
+
     def answer(self, body, status=200, **headers):
         self.send_response(status)
         for name, value in ({"Content_Length": len(body)} | headers).items():
