@@ -62,7 +62,7 @@ class MessageDecoder:
             return {}
         framed = {message.offset: data for message in messages if (data := _framed(message, part, header))}
         decode = self._registry.records if part == "value" else self._registry.values
-        return dict(zip(framed, decode(framed.values()), strict=True))
+        return dict(zip(framed, decode(framed.values(), f"{messages[0].topic}-{part}"), strict=True))
 
 
 def _framed(message: Received, part: str, header: str) -> bytes | None:

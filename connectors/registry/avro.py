@@ -19,6 +19,13 @@ Conversion = Callable[[Any, dict[str, Any]], Any]  # takes the value and its typ
 
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 _NAMED = ("record", "error", "enum", "fixed")
+_BIG_DECIMAL = fastavro.parse_schema(  # what its bytes hold, since each value has a scale of its own
+    {
+        "type": "record",
+        "name": "BigDecimal",
+        "fields": [{"name": "unscaled", "type": "bytes"}, {"name": "scale", "type": "int"}],
+    }
+)
 _PER_SECOND = {"millis": 10**3, "micros": 10**6, "nanos": 10**9}
 
 
@@ -39,6 +46,12 @@ def _decimal(data: bytes, kind: dict[str, Any]) -> float:
     return from_decimal(data, kind.get("scale", 0))
 
 
+def _big_decimal(data: bytes, _: object) -> float:
+    parts = fastavro.schemaless_reader(io.BytesIO(data), _BIG_DECIMAL, None)
+    assert isinstance(parts, dict)
+    return from_decimal(parts["unscaled"], parts["scale"])
+
+
 def _duration(data: bytes, _: object) -> dict[str, int]:
     return dict(zip(("months", "days", "milliseconds"), struct.unpack("<3I", data), strict=True))
 
@@ -52,6 +65,7 @@ _CONVERSIONS: dict[tuple[str, str], Conversion] = {
     ("bytes", ""): lambda data, _: from_bytes(data),
     ("fixed", ""): lambda data, _: from_bytes(data),
     ("bytes", "decimal"): _decimal,
+    ("bytes", "big-decimal"): _big_decimal,
     ("fixed", "decimal"): _decimal,
     ("fixed", "uuid"): lambda data, _: str(UUID(bytes=data)),
     ("fixed", "duration"): _duration,

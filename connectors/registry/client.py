@@ -1,7 +1,9 @@
 """Fetches a schema, and all that it refers to, from the registry's REST API."""
 
+import re
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
@@ -17,6 +19,7 @@ TIMEOUT_SECONDS = 5.0
 LARGEST_REPLY = 16 * 2**20
 MOST_REFERENCES = 200
 
+_CONTEXT = re.compile(r":\.[^:]*:")
 _NOT_REGISTERED = range(40401, 40500)  # the registry's own codes; a proxy's or a wrong path's 404 has none of them
 _CREDENTIALS = "Check kafka.schema_registry_username and the password or token, and that they may read schemas."
 _ADDRESS = "Check kafka.schema_registry_url."
@@ -43,10 +46,21 @@ class Schema(msgspec.Struct, rename="camel"):
     schema: str  # for Protobuf, a FileDescriptorProto in base64
     schema_type: str | None = None
     references: list[Reference] | None = None
+    subject: str | None = None  # an old registry does not say, if asked by id
 
     @property
     def kind(self) -> str:
         return self.schema_type or "AVRO"
+
+    def qualified_references(self) -> list[Reference]:
+        """A subject that names no context, as ":.prod:name" does, is in that of the schema which refers to it."""
+        context = _CONTEXT.match(self.subject or "")
+        return [
+            Reference(each.name, context[0] + each.subject, each.version)
+            if context and not _CONTEXT.match(each.subject)
+            else each
+            for each in self.references or ()
+        ]
 
 
 class _Refusal(msgspec.Struct):
@@ -96,17 +110,25 @@ class Registry:
             for url in settings.registry_urls()
         ]
 
-    def schema(self, schema_id: SchemaId) -> Schema:
-        path = f"schemas/{'ids' if isinstance(schema_id, int) else 'guids'}/{schema_id}"
-        schema = self._get(path)
+    def schema(self, schema_id: SchemaId, subject: str | None) -> Schema:
+        """An id is unique only within a context, which the registry finds by the subject. A GUID is unique."""
+        if isinstance(schema_id, UUID):
+            return self._whole(f"schemas/guids/{schema_id}")
+        if subject:
+            with suppress(NotRegistered):  # the producer may name its subjects after its records, not its topics
+                return self._whole(f"schemas/ids/{schema_id}", subject=subject)
+        return self._whole(f"schemas/ids/{schema_id}")
+
+    def _whole(self, path: str, **query: str) -> Schema:
+        schema = self._get(path, **query)
         # Some registries refuse this format for the other kinds.
-        return self._get(path, format="serialized") if schema.kind == "PROTOBUF" else schema
+        return self._get(path, **query, format="serialized") if schema.kind == "PROTOBUF" else schema
 
     def references(self, schema: Schema) -> dict[str, str]:
         """Every schema that this one needs, directly or not, by the name that it is referred to by."""
         query = {"deleted": "true"} | ({"format": "serialized"} if schema.kind == "PROTOBUF" else {})
         found: dict[str, str] = {}
-        waiting = list(schema.references or ())
+        waiting = schema.qualified_references()
         while waiting:
             reference = waiting.pop(0)
             if reference.name in found:
@@ -115,7 +137,7 @@ class Registry:
                 raise ValueError(f"it refers to more than {MOST_REFERENCES} others")
             other = self._get(f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}", **query)
             found[reference.name] = other.schema
-            waiting += other.references or ()
+            waiting += other.qualified_references()
         return found
 
     def _get(self, path: str, **query: str) -> Schema:

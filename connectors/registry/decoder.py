@@ -57,18 +57,19 @@ class Decoder:
         self._registry = Registry(settings, broker or {})
         self._cached = lru_cache(MOST_SCHEMAS)(self._fetch)
 
-    def records(self, messages: Iterable[bytes]) -> list[dict[str, Any] | InputError]:
+    def records(self, messages: Iterable[bytes], subject: str | None = None) -> list[dict[str, Any] | InputError]:
         """As `values`, but what is not a record is an error too."""
         return [
             value
             if isinstance(value, dict | InputError)
             else InputError(f"it is {value!r:.40}, not a record; give the topic a schema with named fields")
-            for value in self.values(messages)
+            for value in self.values(messages, subject)
         ]
 
-    def values(self, messages: Iterable[bytes]) -> list[Any]:
+    def values(self, messages: Iterable[bytes], subject: str | None = None) -> list[Any]:
         """Return each message's value, or an `InputError` whose text reads on from "Offset 7: ".
 
+        `subject` is the topic's name with "-value" or "-key".
         Raise `RegistryUnavailable` if a schema cannot be had just now. The same messages can then be given again.
         """
         # These messages were all written before we ask, so an id that is unknown for one is unknown for all. It is
@@ -81,22 +82,22 @@ class Decoder:
                 continue
             schema_id, payload = _split(data)
             if schema_id not in readers:
-                readers[schema_id] = self._reader(schema_id)
+                readers[schema_id] = self._reader(schema_id, subject)
             values.append(_value(readers[schema_id], schema_id, payload))
         return values
 
-    def _reader(self, schema_id: SchemaId) -> Read | str:
+    def _reader(self, schema_id: SchemaId, subject: str | None) -> Read | str:
         """Or else why there is none."""
         try:
-            return self._cached(schema_id)
+            return self._cached(schema_id, subject)
         except NotRegistered as missing:
             return (
                 f"it names schema {schema_id}, and the registry has no {missing}; "
                 "check that kafka.schema_registry_url is the registry that its producer uses"
             )
 
-    def _fetch(self, schema_id: SchemaId) -> Read | str:
-        schema = self._registry.schema(schema_id)
+    def _fetch(self, schema_id: SchemaId, subject: str | None) -> Read | str:
+        schema = self._registry.schema(schema_id, subject)
         if schema.kind == "JSON":
             return parse_object
         if schema.kind not in self._readers:

@@ -4,7 +4,7 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 from uuid import UUID
 
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
@@ -48,6 +48,7 @@ class Registry:
         self.authorization = None  # the header to demand
         self.serves_descriptors = True
         self.asked = []  # the paths read
+        self.contexts = {}  # further ones by name, such as ".prod", each a `Registry` with ids of its own
         self._schemas, self._subjects = [], {}
         self._servers = [ThreadingHTTPServer(("127.0.0.1", 0), _Handler) for _ in range(2)]
         if tls:
@@ -100,6 +101,19 @@ class Registry:
             return (200, self._version(subject, numbers[version - 1])) if version <= len(numbers) else NOT_FOUND
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
 
+    def _find_in_contexts(self, path, subject):
+        """An id is sought in the default context, and then in the others, until one has it under that subject."""
+        for name, context in self.contexts.items():
+            if (prefix := f"/subjects/{quote(f':{name}:', safe='')}") in path:
+                status, reply = context._find(path.replace(prefix, "/subjects/"))
+                return status, reply | {"subject": f":{name}:{reply.get('subject')}"}
+        if subject is None or not path.startswith("/schemas/ids/"):
+            return self._find(path)
+        for prefix, context in {"": self, **{f":{name}:": each for name, each in self.contexts.items()}}.items():
+            if int(path.rpartition("/")[2]) in context._subjects.get(subject, ()):
+                return 200, context._find(path)[1] | {"subject": prefix + subject}
+        return NOT_FOUND
+
     def answer_get(self, path, query, authorization):
         if not path.startswith("/associations"):  # which only a serializer asks for
             self.asked.append(path)
@@ -107,7 +121,7 @@ class Registry:
                 return self.failure
             if self.authorization not in (None, authorization):
                 return 401, {"error_code": 401, "message": f"Unauthorized: {authorization}"}
-        status, reply = self._find(path)
+        status, reply = self._find_in_contexts(path, query.get("subject", [None])[0])
         wants_descriptor = query.get("format") == ["serialized"] and self.serves_descriptors
         if reply.get("schemaType") == "PROTOBUF" and not wants_descriptor:
             reply = reply | {"schema": 'syntax = "proto3";\n// The text of the .proto file\n'}

@@ -36,6 +36,7 @@ VALUES = [
     ({"type": "array", "items": ["null", "bytes"]}, [None, b"a"], [None, "YQ=="]),
     ({"type": "map", "values": "double"}, {"a": 1.0}, {"a": 1.0}),
     (logical("bytes", "decimal", precision=9, scale=2), Decimal("-1234.56"), -1234.56),
+    (logical("bytes", "big-decimal"), b"\x06\xfe\x1d\xc0\x04", -1234.56),  # 3 bytes of -123456, then the scale 2
     (["null", logical("bytes", "decimal", precision=9)], Decimal(7), 7.0),
     (logical("fixed", "decimal", name="Money", size=8, precision=12, scale=3), Decimal("0.001"), 0.001),
     (logical("long", "timestamp-millis"), MOMENT, "2024-05-01T12:30:15.250000+00:00"),

@@ -32,6 +32,18 @@ def test_the_id_may_be_a_guid_in_a_header(registry, read):
     assert registry.asked[0].startswith("/schemas/guids/")
 
 
+def test_an_id_and_its_references_are_read_in_the_context_of_the_topics_subject(registry, decoder):
+    with Registry() as prod:
+        registry.contexts[".prod"] = prod
+        for context, subject, name in ((registry, "trials-value", "wrong"), (prod, "readings-value", "cpu")):
+            context.register("load", avro_record("Load", **{name: "double"}))
+            assert context.register(subject, avro_record(load="Load"), references=[("Load", "load", 1)]) == 2
+        message = b"\0\0\0\0\x02" + bytes(8)
+        assert decoder.records([message], "readings-value") == [{"load": {"cpu": 0.0}}]
+        for subject in ("trials-value", "unregistered-value"):
+            assert decoder.records([message], subject) == [{"load": {"wrong": 0.0}}]
+
+
 def test_only_framed_bytes_look_like_the_wire_format(registry, read):
     assert looks_like(registry.avro(SCHEMA)(RECORD))
     assert not any(map(looks_like, [b"", b"\0\0", b'{"cpu": 1}', b"cpu,host=a used=1"]))
