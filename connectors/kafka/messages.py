@@ -3,9 +3,14 @@
 A batch's bytes are described at https://kafka.apache.org/documentation/#record.
 """
 
+import gzip
+import io
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import lz4.frame  # type: ignore[import-untyped]
+import zstandard
+from kafka.codec import snappy_decode
 from kafka.record.util import decode_varint
 from kafka.structs import TopicPartition
 
@@ -14,6 +19,9 @@ from stream_ocsvm.monitoring import Event
 from ..formats.json_lines import encode_event
 
 Headers = Sequence[tuple[str, bytes | None]]
+
+# Unpacked, in bytes. A broker limits only the packed size, and JSON takes thirty times its size once it is parsed.
+LARGEST_MESSAGE, LARGEST_BATCH = 8 << 20, 128 << 20
 
 HEADER_PREFIX = "stream_ocsvm."
 _HEADER_FRAMING = 10
@@ -57,7 +65,30 @@ def unpack(source: TopicPartition, base_offset: int, count: int, data: bytes) ->
         messages.append(tuple.__new__(Received, (topic, partition, base_offset + delta, key, value, headers, defect)))
     if end != len(data):
         raise ValueError("its length does not match its records")
-    return messages
+    return messages if end <= LARGEST_MESSAGE else list(map(within_limit, messages))
+
+
+def within_limit(message: Received) -> Received:
+    if len(message.key or b"") + len(message.value or b"") <= LARGEST_MESSAGE:
+        return message
+    return message._replace(defect=f"it is larger than the limit of {LARGEST_MESSAGE >> 20} MiB; send less in each")
+
+
+def uncompressed(data: bytes, codec: int) -> bytes:
+    """`codec` is as a batch's attributes number it. Unlike the client's own, this stops at the limit."""
+    if codec == 2:  # snappy cannot grow beyond about twenty times
+        return snappy_decode(data)
+    with {1: gzip.open, 3: lz4.frame.open, 4: _open_zstd}[codec](io.BytesIO(data)) as stream:
+        whole = bytearray()
+        while part := stream.read(1 << 20):
+            whole += part
+            if len(whole) > LARGEST_BATCH:
+                raise ValueError(f"it holds more than the limit of {LARGEST_BATCH >> 20} MiB")
+    return bytes(whole)
+
+
+def _open_zstd(file: io.BytesIO) -> Any:
+    return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
 
 
 def _headers(data: bytes, at: int) -> tuple[Headers, str | None]:

@@ -5,8 +5,9 @@ import math
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.9  # a little under the time between two turns of upkeep
 LONGEST_IDLE_STEP = 3.0  # after a longer stall, the brokers may have been closed to producers too
+
+LOT_BYTES = 2 << 20  # of messages that are decoded and judged together
 
 _OFFSET = attrgetter("offset")
 
@@ -107,10 +110,11 @@ class Partition:
 
     def take(self, messages: Sequence[Received]) -> None:
         """Judge them, or else replay a first part of them. `progress.position` then tells where to go on."""
-        if self.progress.is_replaying:
-            self._replay(messages)
-        else:
-            self._take_new(messages)
+        is_replay = self.progress.is_replaying
+        for lot in _lots(messages):
+            (self._replay if is_replay else self._take_new)(lot)
+            if self.refusal or is_replay != self.progress.is_replaying or self.progress.position <= lot[-1].offset:
+                break
         self._clock_read_at = time.monotonic()
 
     def _decode(self, messages: Sequence[Received]) -> tuple[Batch, dict[str, Any]]:
@@ -258,6 +262,16 @@ class Partition:
     def matches(self, commit: OffsetAndMetadata | None) -> bool:
         """Whether `commit` is the last one that we made or found."""
         return commit is not None and self.committed is not None and commit[:2] == self.committed[:2]
+
+
+def _lots(messages: Sequence[Received]) -> Iterator[Sequence[Received]]:
+    """A poll is bounded in packed bytes only, and its records would take far more memory than its text."""
+    ends = list(accumulate(len(message.value or b"") for message in messages))
+    start = 0
+    while start < len(messages):
+        stop = bisect_left(ends, ends[start] + LOT_BYTES)
+        yield messages[start:stop]
+        start = stop
 
 
 def _lines_before(offset: int, batch: Batch, outcome: Outcome) -> tuple[list[Event], list[Event]]:

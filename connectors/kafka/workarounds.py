@@ -24,7 +24,7 @@ from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.structs import TopicPartition
 
 from .failures import DaemonError
-from .messages import Received, unpack
+from .messages import Received, uncompressed, unpack, within_limit
 
 
 @cache
@@ -123,7 +123,9 @@ def _unpack_records(fetch: Any, source: TopicPartition, batches: Any, *deseriali
 
 def _messages_in(batch: Any, fetch: Any, source: TopicPartition) -> list[Received]:
     if batch.magic < 2:  # written before Kafka 0.11, with neither headers nor transactions
-        return [Received(source.topic, source.partition, each.offset, each.key, each.value) for each in batch]
+        return [
+            within_limit(Received(source.topic, source.partition, each.offset, each.key, each.value)) for each in batch
+        ]
     fetch.leader_epoch = batch.leader_epoch
     fetch._consume_aborted_transactions_up_to(batch.last_offset)
     if batch.is_control_batch:
@@ -133,8 +135,8 @@ def _messages_in(batch: Any, fetch: Any, source: TopicPartition) -> list[Receive
     if fetch._is_batch_aborted(batch):
         return []
     try:
-        batch._maybe_uncompress()
-        return unpack(source, batch.base_offset, batch.records_count, bytes(batch._buffer[batch._pos :]))
+        data, codec = bytes(batch._buffer[batch._pos :]), batch.compression_type
+        return unpack(source, batch.base_offset, batch.records_count, uncompressed(data, codec) if codec else data)
     except MemoryError:
         raise
     except Exception as error:  # each codec has errors of its own

@@ -4,8 +4,10 @@ import json
 from contextlib import closing
 
 import confluent_kafka
-from kafka import KafkaConsumer
+import pytest
+from kafka import KafkaConsumer, codec
 from kafka.structs import TopicPartition
+from stream_ocsvm_connectors.kafka import messages
 
 from .gateway import FETCH
 from .kills import STATIC_MEMBER
@@ -75,6 +77,27 @@ def test_what_is_too_large_to_send_is_trimmed_and_says_so(single):
     (letter,) = single.read(single.dead_letter_topic)
     assert facts(letter)["trimmed_from"] == "50000"
     assert 18_000 < len(letter.value) < 20_000
+
+
+def test_a_small_message_that_unpacks_to_30_mb_is_set_aside_unread(single):
+    single.feed(300)
+    single.disconnect()
+    single.connect(compression_type="gzip", max_request_size=64 << 20)
+    single.send([(0, None, b'{"host": "web-0", "cpu": 1, "trace": [%s0]}' % (b"{}," * 10_000_000))])
+    single.feed(300)
+    single.run()
+    assert by_id(single.alerts()) == single.reference()
+    (letter,) = single.read(single.dead_letter_topic)
+    assert "larger than the limit of 8 MiB" in facts(letter)["cause"]
+
+
+@pytest.mark.parametrize(("number", "name"), [(1, "gzip"), (3, "lz4"), (4, "zstd")])
+def test_unpacking_a_batch_stops_at_the_limit(number, name, monkeypatch):
+    monkeypatch.setattr(messages, "LARGEST_BATCH", 3 << 20)
+    pack = getattr(codec, f"{name}_encode")
+    assert messages.uncompressed(pack(bytes(3 << 20)), number) == bytes(3 << 20)
+    with pytest.raises(ValueError, match="limit of 3 MiB"):
+        messages.uncompressed(pack(bytes(4 << 20)), number)
 
 
 def test_strict_stops_at_the_bad_message_with_all_before_it_delivered(single):
