@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from . import moved
+from . import old_pickles
 from .errors import InputError, SettingsError, SettingsMismatch, SnapshotError, StreamOcsvmError
 from .lazy import attribute
 
@@ -10,23 +10,21 @@ if TYPE_CHECKING:
     from .compilation import compile_engine
     from .config.settings import MonitorSettings
     from .features.transformer import TimeContext
-    from .model.ensemble import OneClassEnsemble
-    from .model.estimators import SVDD, OneClassSVM, Verdicts
-    from .monitoring.loading import load
-    from .monitoring.monitor import Monitor
+    from .model.estimators import SVDD, OneClassEnsemble, OneClassSVM, Verdicts
+    from .monitoring.monitor import Monitor, load
     from .monitoring.outcome import Outcome
 
 __version__ = "0.3.0"
 
-moved.install()
+old_pickles.install()
 
 _HOMES = {
     "compile_engine": "compilation",
-    "OneClassEnsemble": "model.ensemble",
+    "OneClassEnsemble": "model.estimators",
     "OneClassSVM": "model.estimators",
     "SVDD": "model.estimators",
     "Verdicts": "model.estimators",
-    "load": "monitoring.loading",
+    "load": "monitoring.monitor",
     "Monitor": "monitoring.monitor",
     "Outcome": "monitoring.outcome",
     "MonitorSettings": "config.settings",

@@ -10,8 +10,7 @@ import numpy as np
 
 from stream_ocsvm import InputError, Monitor, MonitorSettings, Outcome, SettingsError
 from stream_ocsvm.config import suggestion
-from stream_ocsvm.features import Intake
-from stream_ocsvm.records import Key, Table, TimeReader, as_number, covers, flatten
+from stream_ocsvm.records import Key, RecordReader, Table, TimeReader, as_number, covers, flatten
 
 from ..formats.batch import Batch, Record
 from ..pipeline.checks import PATIENCE
@@ -100,7 +99,7 @@ class WindowLabels:
     def __init__(self, settings: MonitorSettings, length: float) -> None:
         self._length = length
         # Reads records one by one, only for their keys and times.
-        self._intake = Intake(MonitorSettings.checked(fields=[_MARK], key=settings.key, time=settings.time))
+        self._reader = RecordReader(MonitorSettings.checked(fields=[_MARK], key=settings.key, time=settings.time))
         self._clock = TimeReader(settings.time_format, settings.zone())
         self._seconds: defaultdict[Key, list[float]] = defaultdict(list)
 
@@ -110,7 +109,7 @@ class WindowLabels:
         copies = [copy.copy(records[at]) for at in chosen.tolist()]
         for record in copies:
             record[_MARK] = 1  # so that a record with no number in it gives a row too
-        table = Table.joined(list(self._intake.read(copies)))
+        table = Table.joined(list(self._reader.read(copies)))
         if not table.times:
             return
         seconds = self._clock.read_many(table.times, {})[0]

@@ -3,8 +3,6 @@
 import difflib
 import os
 import tomllib
-from importlib import resources
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -20,10 +18,9 @@ from ..http.settings import HttpSettings
 from ..sinks.settings import PagingSettings
 
 ENV_PREFIX = "STREAM_OCSVM_"
-PRESETS = resources.files("stream_ocsvm_connectors.presets")
 
 
-def _read_toml(file: Traversable) -> dict[str, Any]:
+def _read_toml(file: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -38,29 +35,18 @@ def _read_toml(file: Traversable) -> dict[str, Any]:
 
 
 class _File(PydanticBaseSettingsSource):
-    """The TOML file that a source of higher rank has named, under `config` or `preset`."""
-
-    def __init__(self, settings_cls: type[BaseSettings], setting: str) -> None:
-        super().__init__(settings_cls)
-        self._setting = setting
+    """The TOML file that a source of higher rank has named."""
 
     def get_field_value(self, field: FieldInfo, field_name: str) -> tuple[Any, str, bool]:
         return self().get(field_name), field_name, False
 
     def __call__(self) -> dict[str, Any]:
-        name = self.current_state.get(self._setting)
-        if self._setting == "config":
-            return _read_toml(Path(name).expanduser()) if name else {}
-        if name not in ("metrics", "sensors"):
-            return {}  # validation has the message for a wrong name
-        return _read_toml(PRESETS / f"{name}.toml")
+        name = self.current_state.get("config")
+        return _read_toml(Path(name).expanduser()) if name else {}
 
 
 class RunSettings(BaseModel):
     config: Path | None = Field(default=None, description="TOML file of settings, named as the flags are.")
-    preset: Annotated[Literal["metrics", "sensors"] | None, OrNone] = Field(
-        default=None, description="Start from settings made for this kind of data."
-    )
     model: Annotated[Path | None, OrNone] = Field(default=None, description="Saved model to start from.")
     state: Annotated[Path | None, OrNone] = Field(default=None, description="File to resume from and checkpoint to.")
     checkpoint_every: float = Field(default=30, gt=0, le=86_400, description="Seconds between checkpoints.")
@@ -104,19 +90,14 @@ class Settings(MonitorSettings, RunSettings, InputSettings, PagingSettings, Http
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, _File(settings_cls, "config"), _File(settings_cls, "preset")
+        return init_settings, env_settings, _File(settings_cls)
 
     @classmethod
     def checked(cls, **flags: Any) -> Self:
         """Gather the settings from all sources, raising `SettingsError` with a readable message."""
         _refuse_misspelt_variables()
         try:
-            settings = cls(**flags)
-            if not settings.preset:
-                return settings
-            flags["preset"] = None
-            chosen = cls(**flags).model_fields_set
-            return settings.from_preset(settings.preset, settings.model_fields_set - chosen)
+            return cls(**flags)
         except ValidationError as error:
             raise SettingsError(_without_secrets(error)) from None
 

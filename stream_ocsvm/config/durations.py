@@ -20,6 +20,8 @@ _DURATION = re.compile(rf"{_PART}(?:(?=\d){_PART})?(?:(?=\d){_PART})?")
 
 def seconds(duration: str) -> float:
     """Read "90s", "2h", "1h30m" or "day"."""
+    if re.match(r"[\d.\s]*M\s*$", duration):
+        raise ValueError("M could mean minutes or months, so write m for minutes, or give days as in '30d'")
     match = _DURATION.fullmatch(duration[:64].lower())
     parts = (
         [(count, unit) for count, unit in zip(match.groups()[::2], match.groups()[1::2], strict=True) if unit]

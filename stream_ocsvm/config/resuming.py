@@ -52,6 +52,8 @@ def resumed(
 
 def tell_what_is_kept(given: MonitorSettings, in_force: MonitorSettings, origin: str, remedy: str) -> None:
     """Say so if stored models are built otherwise than the same settings would build new ones."""
+    if in_force.preset and not given.preset_name():
+        given = given.overridden(preset=in_force.preset)
     from_preset = given.given().keys() - given.chosen().keys()
     new = afresh(given)
     kept = [name for name in _changes(dict(new), in_force) if name == "algorithm" or name in from_preset]

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from datetime import tzinfo
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, ValidationInfo, field_validator, model_validator
 
 from . import durations, zones
 from .parameters import OF_ONE_MACHINE, OrNone, Parameters, SmoothedParameters, Span, require_ensemble
+from .presets import PRESETS, Preset
 from .views import SURPRISE, aspects_of, is_smoothed, own_parameters
 
 Emit = Literal["alerts", "incidents", "updates", "all"]
@@ -64,6 +65,11 @@ Tolerance = Annotated[float | str, BeforeValidator(_amount_or_percentage)]
 
 
 class MonitorSettings(Parameters):
+    __module__ = "stream_ocsvm"  # what a pickle names
+
+    preset: Annotated[Preset | None, OrNone] = Field(
+        default=None, description="Start from settings made for this kind of data."
+    )
     algorithm: Literal["ensemble", "ocsvm", "svdd"] = Field(
         default="ensemble",
         description="Three one-class SVMs, one, or SVDD. Giving nu, kernel, gamma or the like makes the default ocsvm.",
@@ -73,9 +79,9 @@ class MonitorSettings(Parameters):
     key: Annotated[str | None, OrNone] = Field(
         default=None, description="Field, or fields as a,b, whose every value gets its own model."
     )
-    max_keys: int = Field(default=10_000, ge=1, description="Most keys kept; past it the least recently seen goes.")
+    max_keys: int = Field(default=10_000, ge=1, description="Most keys kept; a new one then needs an idle one to go.")
     expire_after: Span = Field(
-        default="7d", description="A duration, or a number of records, after which an unheard key or field is dropped."
+        default="7d", description="A duration, or a number of records, after which an unheard key or field is idle."
     )
     time: Annotated[str | None, OrNone] = Field(
         default=None, description="Field that holds each record's time. Default: found by its name or form."
@@ -118,6 +124,10 @@ class MonitorSettings(Parameters):
     silence_after: Span = Field(
         default=None,
         description="Open an incident for a key unheard for this duration, or this many records of others.",
+    )
+
+    frozen: bool = Field(
+        default=False, description="Judge against the fitted or stored models, and teach them nothing."
     )
 
     _preset: str | None = None
@@ -166,6 +176,16 @@ class MonitorSettings(Parameters):
         if both := set(self.fields) & {*self.ignore, *self.key_fields(), self.time}:
             raise ValueError(f"{both.pop()!r} is in fields, but is also ignored, the key or the time; keep it in one")
         return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _under_preset(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        name = given.get("preset") if isinstance(given, dict) else None
+        if not isinstance(name, str) or name not in PRESETS:
+            return validate(given)
+        settings = validate(PRESETS[name] | given)
+        settings._preset, settings._from_preset = name, frozenset(PRESETS[name].keys() - given.keys())
+        return settings
 
     def key_fields(self) -> list[str]:
         return list(_split(self.key or ""))
@@ -224,6 +244,8 @@ class MonitorSettings(Parameters):
         return self._preset
 
     def overridden(self, **values: Any) -> "MonitorSettings":
+        if self.preset is not None and self.preset == self._preset:
+            return MonitorSettings.checked(**self.chosen() | values)
         settings = MonitorSettings.checked(**self.given() | values)
         return settings.from_preset(self._preset, self._from_preset - values.keys()) if self._preset else settings
 

@@ -5,21 +5,15 @@ from typing import TYPE_CHECKING, Any
 from stream_ocsvm.lazy import attribute
 
 if TYPE_CHECKING:
-    from .health import ModelWarning
     from .incidents import SCHEMA_VERSION, Event
-    from .monitor import Monitor
-    from .outcome import Outcome, Status
-    from .view_models import Bands
+    from .outcome import Expectations, ModelWarning, Status
 
-__all__ = ["SCHEMA_VERSION", "Bands", "Event", "ModelWarning", "Monitor", "Outcome", "Status"]
-
+__all__ = ["SCHEMA_VERSION", "Event", "Expectations", "ModelWarning", "Status"]
 _HOMES = {
     "SCHEMA_VERSION": "incidents",
-    "Bands": "view_models",
     "Event": "incidents",
-    "ModelWarning": "health",
-    "Monitor": "monitor",
-    "Outcome": "outcome",
+    "Expectations": "outcome",
+    "ModelWarning": "outcome",
     "Status": "outcome",
 }
 

@@ -1,23 +1,30 @@
-"""The monitor: records in, alerts and incidents out. It checks its arguments, takes the lock and hands on."""
+"""The monitor: records in, alerts and incidents out."""
 
+import logging
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, get_args
 
-from stream_ocsvm.config import Emit, MonitorSettings, resuming
-from stream_ocsvm.errors import InputError, SettingsError
-from stream_ocsvm.model.kinds import Estimator
-from stream_ocsvm.records import Key, NameProblem, Table
-from stream_ocsvm.snapshots import container, files
+from stream_ocsvm.config import Emit, MonitorSettings, resuming, suggestion
+from stream_ocsvm.errors import InputError, SettingsError, SettingsMismatch, SnapshotError
+from stream_ocsvm.gathering.gatherer import Rows
+from stream_ocsvm.model.estimators import Estimator, Parts, estimator_from, from_snapshot, parts_of
+from stream_ocsvm.records import Key, NameProblem, matches, name_problems
+from stream_ocsvm.snapshots import container, files, journal
 
-from . import answers, conversion, persistence, running, seeding
-from .events import Batch
-from .health import ModelWarning
-from .ids import fingerprint
 from .incidents import Event
-from .outcome import Outcome, Status
-from .state import MonitorState
+from .keys import KeyState
+from .lines import Batch, fingerprint
+from .outcome import Expectations, ModelWarning, Outcome, OutcomeBuilder, Status
+from .pipeline import OnProblem, Pipeline
 
-__all__ = ["Monitor", "Outcome"]
+log = logging.getLogger(__name__)
+
+MOST_LISTED = 5  # keys, in the message for a wrong one
+MOST_KEYS_IN_ONE_PIECE = 100  # a file with more is a journal, to which a save adds only what has changed
+SEED = "The starting model"
+TO_MOVE = "start from new state: another state file, or another Kafka group"
 
 _EMITS = get_args(Emit)
 
@@ -27,8 +34,10 @@ def _not_records(method: str, given: Any) -> InputError:
     return InputError(f"{method} takes a list of records, not a {type(given).__name__}. {remedy}")
 
 
-def _no_such_emit(emit: Any) -> SettingsError:
-    return SettingsError(f"emit cannot be {emit!r}: choose from {', '.join(_EMITS)}.")
+def _builder(emit: Emit, bands: bool) -> OutcomeBuilder:
+    if emit not in _EMITS:
+        raise SettingsError(f"emit cannot be {emit!r}: choose from {', '.join(_EMITS)}.")
+    return OutcomeBuilder(emit, bands)
 
 
 class Monitor:
@@ -40,17 +49,26 @@ class Monitor:
     Calls from several threads take turns.
     """
 
+    __module__ = "stream_ocsvm"  # what a pickle names
+
     def __init__(self, settings: MonitorSettings | None = None, seed: "Monitor | None" = None, **named: Any) -> None:
         given = (settings or MonitorSettings()).overridden(**named)
-        self._seed = seed
         if seed is None:
-            self._state: MonitorState = MonitorState(resuming.afresh(given), given.preset_name())
+            self._hold(Pipeline(resuming.afresh(given)), given.preset_name())
             return
-        lender = seed._state.as_seed()
-        in_force = lender.settings_under(given)
-        resuming.tell_what_is_kept(given, in_force, seeding.ORIGIN, "fit the model again")
-        self._state = MonitorState(in_force, given.preset_name() or lender.preset, lender.intake.fields)
-        self._state.start_from(lender)
+        in_force = seed._lent_settings(given)
+        resuming.tell_what_is_kept(given, in_force, SEED, "fit the model again")
+        self._hold(Pipeline(in_force, seed.columns), given.preset_name() or seed._preset)
+        self._start_from(seed)
+
+    def _hold(self, pipeline: Pipeline, preset: str | None) -> None:
+        self.position: dict[str, Any] = {}  # saved with the state, for whoever feeds the monitor
+        self._pipeline, self._preset, self._lock = pipeline, preset, threading.RLock()
+        self._seed: Monitor | None = None
+        self._journal: journal.Journal[Key] | None = None  # the file of many keys that was last saved or loaded
+        # The keys that have changed since `take_changed_keys` was last called, and since the last `save`.
+        self._untaken: set[Key] = set()
+        self._unsaved: set[Key] = set()
 
     def process(
         self,
@@ -70,223 +88,330 @@ class Monitor:
         With `strict`, the first record with any problem is rejected and the batch ends before it.
         With `bands`, the outcome also has each field's expected value and usual range.
         """
-        if emit not in _EMITS:
-            raise _no_such_emit(emit)
+        outcome = _builder(emit, bands)
         if type(records) is not list and (not isinstance(records, Sequence) or isinstance(records, str | bytes)):
             raise _not_records("process", records)
         if keys is not None and len(keys) != len(records):
             raise InputError(f"Got {len(keys)} keys for {len(records)} records. Give one for each.")
-        state = self._state
-        with state.lock:
-            first = state.count + 1
+        with self._lock:
+            pipeline = self._pipeline
+            first = pipeline.count + 1
             batch = Batch(
                 records,
                 source or (lambda index: {"line": first + index}),
                 # After a crash the count repeats, perhaps on other input. The fingerprint keeps those ids apart.
-                identify or (lambda index: f"{state.identity}-{first + index}-{fingerprint(records[index])}"),
+                identify or (lambda index: f"{pipeline.identity}-{first + index}-{fingerprint(records[index])}"),
             )
-            return running.run(state, state.intake.read(records, keys, strict), batch, emit, bands)
+            return pipeline.process(batch, keys, strict, outcome)
 
     def advance(
         self, seconds: float, emit: Emit = "alerts", source: dict[str, Any] | None = None, *, bands: bool = False
     ) -> Outcome:
         """Judge the windows that end in these further `seconds` of the wall clock, in which no record came."""
-        with self._state.lock:
-            return self._close_windows(self._state.intake.advance(seconds), emit, source, bands)
+        outcome = _builder(emit, bands)
+        with self._lock:
+            return self._judge(self._pipeline.gatherer.advance(seconds), source, outcome)
 
     def flush(self, emit: Emit = "alerts", source: dict[str, Any] | None = None, *, bands: bool = False) -> Outcome:
         """Judge the windows that are still open, because the stream has ended."""
-        with self._state.lock:
-            return self._close_windows(self._state.intake.flush(), emit, source, bands)
+        outcome = _builder(emit, bands)
+        with self._lock:
+            self._pipeline.reader.end()
+            return self._judge(self._pipeline.gatherer.flush(), source, outcome)
 
-    def _close_windows(
-        self, tables: Iterable[Table], emit: Emit, source: dict[str, Any] | None, bands: bool
-    ) -> Outcome:
-        if emit not in _EMITS:
-            raise _no_such_emit(emit)
+    def _judge(self, lots: Iterable[Rows], source: dict[str, Any] | None, outcome: OutcomeBuilder) -> Outcome:
         where = source or {"line": self.count}
-        return running.run(self._state, tables, Batch((), lambda _: dict(where), str), emit, bands)
+        return self._pipeline.judge_gathered(lots, Batch((), lambda _: dict(where), str), outcome)
 
-    def fit(self, records: Iterable[Any], on_problem: Callable[[int, str, bool], None] | None = None) -> Self:
+    def fit(self, records: Iterable[Any], on_problem: OnProblem | None = None) -> Self:
         """Forget all keys and warm-start each on its records, which are taken to be normal and in order.
 
         `on_problem(index, cause, is_rejected)` hears of each bad record, soon after it was read.
         """
         if hasattr(records, "columns") or isinstance(records, Mapping | str):
             raise _not_records("fit", records)
-        state = self._state
-        with state.lock:
-            history = state.intake.read_history(records, on_problem)
-            if not len(history.rows):
-                raise InputError("There is no usable record to fit on. Check that the records have numeric fields.")
-            running.fit(state, history)
-            state.start_from(None)
-            self._seed = None
+        with self._lock:
+            self._pipeline.fit(iter(records), on_problem or (lambda *_: None))
+            self._seed, self._pipeline.lend = None, lambda _: None
         return self
 
     def accept(self, key: Key = None) -> list[Event]:
         """Make a key's open incident, or else its latest, normal at once. Return the lines of those that close."""
-        with self._state.lock:
-            return answers.accept(self._state, key)
+        return self._answer(key, "accepted", self._pipeline.accept)
 
     def reset(self, key: Key = None) -> list[Event]:
         """Forget what a key has learned, so that it warms up again. Return the lines of the incidents that close."""
-        with self._state.lock:
-            return answers.reset(self._state, key)
+        return self._answer(key, "reset", self._pipeline.reset)
+
+    def pause(self, key: Key, seconds: float) -> list[Event]:
+        """Neither judge nor learn a key for so long. Return the lines of the incidents that close. 0 ends a pause."""
+        return self._answer(key, "paused", partial(self._pipeline.pause, seconds=seconds))
+
+    def drop(self, key: Key) -> list[Event]:
+        """Remove a key that is no longer watched. Return the lines of the incidents that close."""
+        return self._answer(key, "dropped", self._pipeline.drop)
+
+    def _answer(self, key: Key, outcome: str, apply: Callable[[KeyState], list[Event]]) -> list[Event]:
+        with self._lock:
+            pipeline = self._pipeline
+            if (state := pipeline.store.get(key)) is None:
+                if key not in pipeline.targets:
+                    raise self._unknown(key)
+                return pipeline.close_target(key, outcome)
+            pipeline.store.changed.add(key)
+            return pipeline.close_target(key, outcome) + apply(state)
+
+    def matching(self, pattern: Key) -> list[Key]:
+        """Return the keys, and the targets that are down, that a pattern means. `*` in it stands for any text."""
+        with self._lock:
+            keys = [*self.keys, *self._pipeline.targets]
+        if pattern in keys:
+            return [pattern]
+        if found := [key for key in keys if pattern and "*" in pattern and matches(pattern, key or "")]:
+            return found
+        raise self._unknown(pattern)
+
+    def _unknown(self, key: Key) -> InputError:
+        keys = [*self.keys, *self._pipeline.targets]
+        names = [name for name in keys if name is not None]
+        if not keys:
+            remedy = " No record has been judged yet."
+        elif not names:
+            remedy = " These records have no key, so give none."
+        else:
+            containing = [name for name in names if str(key).lower() in name.lower()] if key else []
+            listed = ", ".join(f"{name!r:.120}" for name in (containing or names)[-MOST_LISTED:])
+            remedy = (suggestion(str(key), containing or names) if key else "") or f" The keys include {listed}."
+        return InputError(f"There is no key {key!r:.120}.{remedy}")
 
     def target_down(self, target: str, reason: str, time: str) -> list[Event]:
         """Open an incident for a source that cannot be reached, unless it has one."""
-        with self._state.lock:
-            return self._state.outages.begin(target, reason, time)
+        with self._lock:
+            return self._pipeline.target_down(target, reason, time)
 
     def target_up(self, target: str, time: str) -> list[Event]:
         """Close that incident, if it is open."""
-        with self._state.lock:
-            return self._state.outages.end(target, time)
+        with self._lock:
+            return self._pipeline.target_up(target, time)
 
     @property
     def settings(self) -> MonitorSettings:
-        return self._state.settings
+        return self._pipeline.settings
 
     @property
     def count(self) -> int:
         """Records given to `process`, usable or not."""
-        return self._state.count
+        return self._pipeline.count
 
     @count.setter
     def count(self, count: int) -> None:
-        self._state.count = count
+        self._pipeline.count = count
 
     @property
     def identity(self) -> str:
-        return self._state.identity
+        return self._pipeline.identity
 
     @identity.setter
     def identity(self, identity: str) -> None:
-        self._state.identity = identity
-
-    @property
-    def position(self) -> dict[str, Any]:
-        """Saved with the state, for whoever feeds the monitor."""
-        return self._state.position
-
-    @position.setter
-    def position(self, position: dict[str, Any]) -> None:
-        self._state.position = position
+        self._pipeline.identity = identity
 
     @property
     def fields(self) -> list[str]:
         """The watched fields."""
-        with self._state.lock:
-            return list(self._state.intake.watched)
+        with self._lock:
+            return self._pipeline.watched
 
     @property
     def columns(self) -> list[str]:
         """The field of each column of `Outcome.table.rows`: `fields`, and those that have expired or are ignored."""
-        return list(self._state.intake.fields)
+        return list(self._pipeline.gatherer.fields)
 
     @property
     def time_field(self) -> str | None:
-        with self._state.lock:
-            return self._state.intake.time_field
+        with self._lock:
+            return self._pipeline.reader.schema.time_field
 
     @property
     def keys(self) -> list[Key]:
         """Least recently seen first. Records without a key share the key None."""
-        with self._state.lock:
-            return self._state.keys
+        with self._lock:
+            return [state.key for state in self._pipeline.store]
 
     @property
     def evictions(self) -> int:
-        return self._state.store.evictions
+        return self._pipeline.store.progress.evictions
 
     @property
     def expirations(self) -> int:
-        return self._state.store.expirations
+        return self._pipeline.store.progress.expirations
+
+    @property
+    def refused(self) -> int:
+        """Records that were left out, because their key found no room."""
+        return self._pipeline.store.progress.refused
+
+    @property
+    def late_records(self) -> int:
+        """Records that this process has left out, because their window had closed."""
+        return self._pipeline.gatherer.late_records
 
     def is_warm(self, key: Key = None) -> bool:
         """Whether any of a key's models has finished its warm-up."""
-        with self._state.lock:
-            stream = self._state.store.by_key.get(key)
-            return stream is not None and self._state.is_warm(stream)
+        with self._lock:
+            state = self._pipeline.store.get(key)
+            return state is not None and self._pipeline.is_warm(state)
 
     def support_vectors(self) -> int:
         """Their number over all keys and views."""
-        with self._state.lock:
-            streams = self._state.store.by_key.values()
-            return sum(detector.support_vectors for stream in streams for detector in stream.detectors)
+        with self._lock:
+            pipeline = self._pipeline
+            return sum(model.support_vectors for state in pipeline.store for _, model, _ in pipeline.models(state))
 
     def describe_fields(self) -> str:
-        with self._state.lock:
-            return self._state.intake.describe()
+        with self._lock:
+            return self._pipeline.reader.schema.describe()
 
     def seconds_of(self, time: Any) -> float:
         """Read a line's time as seconds since 1970, the way that the records' times are read."""
-        with self._state.lock:
-            return self._state.intake.seconds_of(time)
+        with self._lock:
+            return self._pipeline.gatherer.seconds_of(time)
 
     def name_problems(self) -> list[NameProblem]:
         """Fields that the settings rely on but that no record has had so far."""
-        with self._state.lock:
-            return self._state.intake.name_problems()
+        with self._lock:
+            return name_problems(self._pipeline.reader.schema)
 
     def warnings(self) -> list[ModelWarning]:
         """What keeps any model from alerting as the settings ask."""
-        with self._state.lock:
-            streams = self._state.store.by_key.values()
-            return [warning for stream in streams for warning in self._state.health.warnings_of(stream)]
+        with self._lock:
+            return [warning for state in self._pipeline.store for warning in self._pipeline.warnings(state)]
+
+    def expectations(self, key: Key = None) -> Expectations:
+        """The latest value of each of a key's fields, and what was expected of it."""
+        with self._lock:
+            if (state := self._pipeline.store.get(key)) is None:
+                raise self._unknown(key)
+            return Expectations(dict(state.tracker.labels), state.excess, self._pipeline.expectations(state))
 
     def open_incidents(self) -> list[Event]:
         """Each open incident as its closing line would be now, with the outcome "open"."""
-        state = self._state
-        with state.lock:
-            troubled = [stream for stream in state.store.by_key.values() if stream.tracker or stream.silence]
-            lines = [line for stream in troubled for line in stream.closing_lines(state.intake.seconds_of, "open")]
-            return lines + state.outages.still_open()
+        with self._lock:
+            return self._pipeline.open_incidents()
 
     def latest_incident(self, key: Key = None) -> Event | None:
         """The closing line of the key's last anomaly that has closed."""
-        with self._state.lock:
-            stream = self._state.store.by_key.get(key)
-            return stream.latest.closed(self._state.intake.seconds_of) if stream and stream.latest else None
+        with self._lock:
+            state = self._pipeline.store.get(key)
+            return state.tracker.latest.closed(self.seconds_of) if state and state.tracker.latest else None
 
     def status(self) -> Status:
-        with self._state.lock:
-            warm = sum(map(self._state.is_warm, self._state.store.by_key.values()))
-            return Status(self.open_incidents(), warm, len(self._state.keys) - warm)
+        with self._lock:
+            active = [state for state in self._pipeline.store if not state.is_idle]
+            warm = sum(map(self._pipeline.is_warm, active))
+            return Status(self.open_incidents(), warm, len(active) - warm)
 
     def estimator(self, key: Key = None, view: str | None = None) -> Estimator:
         """Return a copy of the model for one key and view, by default the first view."""
-        with self._state.lock:
-            return conversion.estimator_of(self._state, key, view)
+        with self._lock:
+            state, settings = self._pipeline.store.get(key), self.settings
+            for name, model, features in self._pipeline.models(state) if state else ():
+                if view in (None, name):
+                    parameters = settings.per_view()[settings.views.index(name)]
+                    return estimator_from(Parts(settings.algorithm, parameters, model, features))
+        raise InputError(f"There is no model for key {key!r} and view {view!r}. See .keys and .settings.views.")
+
+    def _lent_settings(self, given: MonitorSettings) -> MonitorSettings:
+        """Return the settings of a monitor that starts from this one."""
+        settings = resuming.resumed(given, self.settings, self._preset, SEED, is_seed=True)
+        ignoring = MonitorSettings(**settings.model_dump(include={"ignore", "window"}))
+        chosen, unchosen = Pipeline(settings), Pipeline(ignoring)
+        for pipeline in (chosen, unchosen):
+            pipeline.read_like(self._pipeline)
+        for name in self.fields:
+            if chosen.gatherer.rules_out(name) and not unchosen.gatherer.rules_out(name):
+                raise SettingsMismatch(
+                    f"{SEED} watches {name!r}, which these settings (fields, key or time) leave out. "
+                    "Watch it too, name it in `ignore`, or fit the model again without it."
+                )
+        return settings
+
+    def _start_from(self, seed: "Monitor") -> None:
+        def lend(key: Key) -> list[Any] | None:
+            with seed._lock:
+                return self._pipeline.borrow(key, seed._pipeline)
+
+        self._seed, self._pipeline.lend = seed, lend
+        self._pipeline.read_like(seed._pipeline)
+
+    def _resume_with(self, seed: "Monitor | None") -> Self:
+        """Start new keys of stored state from a seed, unless the two no longer fit together."""
+        if seed is not None:
+            try:
+                seed._lent_settings(self.settings)
+                if seed.columns != self.columns[: len(seed.columns)]:
+                    raise SettingsMismatch(f"{SEED} has other fields than the saved state.")
+            except SettingsMismatch as mismatch:
+                log.warning("New keys will warm up by themselves. %s", mismatch)
+            else:
+                self._start_from(seed)
+        return self
 
     def take_changed_keys(self) -> set[Key]:
         """Return the keys whose state has changed since the last call, or since loading."""
-        with self._state.lock:
-            return self._state.take_changed_keys("caller")
+        with self._lock:
+            return self._take(self._untaken)
+
+    def _take(self, unread: set[Key]) -> set[Key]:
+        changed, present = self._pipeline.store.changed, set(self.keys)
+        for keys in (self._untaken, self._unsaved):
+            keys |= changed
+            keys &= present
+        taken = unread.copy()
+        changed.clear()
+        unread.clear()
+        return taken
+
+    def _header(self) -> dict[str, Any]:
+        own = {"settings": self.settings.model_dump(), "preset": self._preset, "position": self.position}
+        return {"kind": "Monitor"} | own | self._pipeline.header()
 
     def dump_header(self) -> bytes:
         """Everything but the keys' own state, for stores that write only what changed. See `restore`."""
-        with self._state.lock:
-            return container.encode(persistence.header(self._state))
+        with self._lock:
+            return container.encode(self._header())
 
     def dump_key(self, key: Key) -> bytes:
-        with self._state.lock:
-            return persistence.key_part(self._state, key)
+        with self._lock:
+            if (state := self._pipeline.store.get(key)) is None:
+                raise KeyError(key)
+            return container.encode({"kind": "Key"} | self._pipeline.export_key(state))
 
     def save(self, path: files.PathLike) -> None:
         """Write a snapshot, so that a crash leaves the old or the new. `Monitor.load` continues from it bit for bit."""
-        with self._state.lock:
-            persistence.save(self._state, path)
+        with self._lock:
+            before, self._journal = self._journal, None  # so that a save which fails is followed by a whole one
+            keys, changed = self.keys, self._take(self._unsaved)
+            if len(keys) <= MOST_KEYS_IN_ONE_PIECE:
+                files.write(path, container.encode(self._header() | {"keys": list(map(self.dump_key, keys))}))
+            else:
+                self._journal = journal.save(path, self.dump_header(), keys, self.dump_key, before, changed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with self._state.lock:
+        with self._lock:
             return self.restore, (self.dump_header(), list(map(self.dump_key, self.keys)), None, self._seed)
 
     @classmethod
     def load(cls, path: files.PathLike, settings: MonitorSettings | None = None, seed: "Monitor | None" = None) -> Self:
         """Open what a monitor, or an estimator, saved. Explicitly given `settings` override the saved ones."""
-        return cls._around(persistence.load(path, settings), seed)
+        origin = str(path)
+        with files.opened(path) as file, container.decoding(file.first, origin) as saved:
+            if saved["kind"] == "Key":
+                raise SnapshotError(f"{path} holds one key of a monitor. Give it to Monitor.restore with its header.")
+            if saved["kind"] != "Monitor":
+                return cls._around(from_snapshot(saved), settings, origin)._resume_with(seed)
+            monitor, keys = cls._restored(saved, file.rest() if file.spans else saved["keys"], settings, origin)
+        monitor._journal = journal.Journal.found(file, keys)
+        return monitor._resume_with(seed)
 
     @classmethod
     def restore(
@@ -298,12 +423,52 @@ class Monitor:
         origin: str = "The stored state",
     ) -> Self:
         """Like `load`, from what `dump_header` and `dump_key` returned. `origin` names them in errors."""
-        return cls._around(persistence.restore(header, keys, settings, origin), seed)
+        with container.decoding(header, origin) as saved:
+            monitor = cls._restored(saved, keys, settings, origin)[0]
+        return monitor._resume_with(seed)
 
     @classmethod
-    def _around(cls, state: MonitorState, seed: "Monitor | None") -> Self:
-        if seed is not None:
-            state.resume_with(seed._state.as_seed())
-        monitor = cls.__new__(cls)
-        monitor._state, monitor._seed = state, seed if state.seed else None
+    def _restored(
+        cls, saved: dict[str, Any], parts: Iterable[bytes], given: MonitorSettings | None, origin: str
+    ) -> tuple[Self, list[Key]]:
+        """Return the monitor, and the key of each part. Every part is migrated from its own format version."""
+        stored = settings = MonitorSettings.checked(**saved["settings"])
+        preset = saved["preset"]
+        if given is not None:
+            settings, preset = resuming.resumed(given, stored, preset, origin), given.preset_name() or preset
+            resuming.tell_what_is_kept(given, settings, origin, TO_MOVE)
+        monitor, pipeline, states = cls.__new__(cls), Pipeline(settings, saved["features"], saved), []
+        monitor._hold(pipeline, preset)
+        monitor.position = saved["position"]
+        for part in parts:
+            with container.decoding(part, origin) as content:
+                states.append(pipeline.restore_key(content))
+        for surplus in pipeline.store.adopt(states):
+            pipeline.let_go(surplus, "evicted", is_kept=False)
+        if set(settings.ignore) - set(stored.ignore):
+            pipeline.forget(pipeline.ignored_columns())
+        return monitor, [state.key for state in states]
+
+    @classmethod
+    def _around(cls, estimator: Estimator, given: MonitorSettings | None, origin: str) -> Self:
+        parts = parts_of(estimator)
+        settings = MonitorSettings.checked(algorithm=parts.algorithm, views=("value",), **parts.parameters.model_dump())
+        if given is not None:
+            settings = resuming.resumed(given, settings, None, origin)
+        monitor, pipeline = cls.__new__(cls), Pipeline(settings, map(str, parts.features))
+        monitor._hold(pipeline, None)
+        pipeline.adopt_model(parts.model)
+        pipeline.forget(pipeline.ignored_columns())
         return monitor
+
+
+def load(path: files.PathLike) -> Estimator:
+    """Open what an estimator's `save` wrote, or the snapshot of a monitor that holds a single model."""
+    with container.decoding(files.read(path), str(path)) as saved:
+        if saved["kind"] not in ("Monitor", "Key"):
+            return from_snapshot(saved)
+    monitor = Monitor.load(path)
+    settings = monitor.settings
+    if monitor.keys != [None] or settings.views != ("value",) or settings.counters or settings.window:
+        raise SnapshotError(f"{path} holds a monitor with keys or time context. Open it with Monitor.load.")
+    return monitor.estimator()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -37,7 +37,6 @@ class Table:
     freed: Sequence[int] = ()  # columns whose fields have gone, to be forgotten before these rows are judged
     records: list[dict[str, Any]] | None = None  # each window's figures by name
     ids: list[str] | None = None  # tells each window from all others of the stream
-    expired: Sequence[Key] = ()  # keys whose windows have been empty for good, to be dropped before these rows
     categories: dict[str, list[str | None]] | None = None  # each row's value, by field
     clock: TimeReader | None = None  # reads the times, where `seconds` is None
     key_labels: Mapping[Key, dict[str, str]] | None = None  # of the keys that are made of several fields
@@ -60,6 +59,19 @@ class Table:
     @classmethod
     def empty(cls, width: int = 0) -> "Table":
         return cls(np.empty(0, np.intp), np.empty((0, width)), None, [], None, [], [])
+
+    def take(self, rows: Array) -> "Table":
+        """Return a table of these rows, without what concerns the whole batch."""
+
+        def taken(column: Any) -> Any:
+            if column is None or isinstance(column, np.ndarray):
+                return None if column is None else column[rows]
+            return [column[row] for row in rows.tolist()]
+
+        by_row = ("used", "rows", "keys", "times", "seconds", "offsets", "records", "ids")
+        categories = self.categories and {name: taken(values) for name, values in self.categories.items()}
+        own = {name: taken(getattr(self, name)) for name in by_row}
+        return replace(self, **own, categories=categories, rejected=[], flawed=[], consumed=0, freed=())
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
@@ -86,7 +98,6 @@ class Table:
             [column for table in tables for column in table.freed],
             lists("records"),
             lists("ids"),
-            [key for table in tables for key in table.expired],
             clock=tables[-1].clock,
             key_labels={key: labels for table in tables for key, labels in (table.key_labels or {}).items()},
             key_field=tables[-1].key_field,

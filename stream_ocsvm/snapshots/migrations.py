@@ -3,6 +3,7 @@
 To change what is stored, raise `FORMAT_VERSION` and add a step for each kind. A step is never edited once released.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -93,16 +94,115 @@ def _key_1_to_2(key: Content) -> Content:
     }
 
 
+def _in_lower_case(settings: Content) -> Content:
+    """A span such as "1M" meant minutes."""
+    spans = (
+        "half_life",
+        "alert_rate",
+        "adapt_after",
+        "expire_after",
+        "window",
+        "lateness",
+        "close_after",
+        "silence_after",
+    )
+    return settings | {name: settings[name].lower() for name in spans if isinstance(settings.get(name), str)}
+
+
 def _estimator_2_to_3(estimator: Content) -> Content:
-    return estimator | {"model": model_2_to_3(estimator["model"])}
+    return estimator | {
+        "parameters": _in_lower_case(estimator["parameters"]),
+        "model": model_2_to_3(estimator["model"]),
+    }
+
+
+def _settings_2_to_3(settings: Content, preset: str | None) -> Content:
+    return _in_lower_case(settings) | {"preset": preset if preset in ("metrics", "sensors") else None, "frozen": False}
+
+
+def _tracker_2_to_3(following: Content | None, latest: Content | None, conditions: list[Any], name: str) -> Content:
+    """Evidence goes under the `name` of the detector that gave it."""
+
+    def alert(stored: list[Any]) -> list[Any]:
+        return [*stored[:-1], stored[-1] and {name: stored[-1]}]
+
+    def incident(stored: Content | None) -> Content | None:
+        if stored is None:
+            return None
+        alerts = {part: alert(stored[part]) for part in ("first", "last", "peak")}
+        return stored | alerts | {"evidence": [{name: own} for own in stored["evidence"]]}
+
+    following = following or {"position": 0, "quiet": 0.0, "unconfirmed": [], "incident": None}
+    return {
+        "anomaly": incident(following["incident"]),
+        "latest": incident(latest),
+        "conditions": conditions,
+        "unconfirmed": list(map(alert, following["unconfirmed"])),
+        "position": following["position"],
+        "quiet": following["quiet"],
+    }
+
+
+def _monitor_2_to_3(monitor: Content) -> Content:
+    reader, expiry = monitor["intake"], monitor["expiry_clock"]
+    windows = reader.get("windows", {})
+    targets = []
+    for outage in monitor["outages"]:
+        is_open = outage["outcome"] not in ("accepted", "reset")
+        conditions = [[["target_down", ""], outage if is_open else None]]
+        targets.append([outage["key"], _tracker_2_to_3(None, None, conditions, "")])
+    return monitor | {
+        "settings": _settings_2_to_3(monitor["settings"], monitor["preset"]),
+        "record_fields": reader.get("record_fields", monitor["features"]),
+        "reader": reader,
+        "gatherer": windows and windows | {"era": windows["progress"]["era"]},
+        "progress": {
+            "records": monitor["rows"],
+            "evictions": monitor["evictions"],
+            "expirations": monitor["expirations"],
+            "clock": [expiry.get("now", 0.0)],
+            "silence_clock": monitor["silence_clock"]["now"],
+            "marks": expiry.get("marks", []),
+        },
+        "targets": targets,
+    }
+
+
+def _track_2_to_3(track: Content, filled: int) -> Content:
+    """All keys shared a clock, which is not in the key's part. So one with no open window waits for its next record."""
+    if not (numbers := list(map(int, track["open"]))):
+        return {"filled": filled}
+    first = min(numbers)
+    return track | {"filled": filled, "closed": first, "level": first, "furthest": first, "previous": [first, first]}
 
 
 def _key_2_to_3(key: Content) -> Content:
-    if "models" not in key:
-        return key
-    return key | {
-        "models": [model_2_to_3(model) for model in key["models"]],
-        "context": key["context"] and context_2_to_3(key["context"]),
+    """A key whose first window was still open had no models."""
+    intake, views = key["intake"] or {}, None
+    if "models" in key:
+        context = key["context"] and context_2_to_3(key["context"])
+        views = {"models": list(map(model_2_to_3, key["models"])), "context": context, "latest": b""}
+    usual = intake["usual"][1] if "usual" in intake else {}
+    name = "counts" if usual or "windows" in intake else "views"
+    learned = {"counts": {"usual": usual, "figures": views}} if name == "counts" else {"views": views} if views else {}
+    if "categories" in intake:
+        learned["categories"] = intake["categories"][1]
+    conditions = [] if key.get("is_awaited", True) else [[["silence", ""], key["silence"]]]
+    return {
+        "kind": "Key",
+        "key": key["key"],
+        "labels": None,  # they are read from the key's text
+        "learned": learned,
+        "gathered": intake.get("windows") and _track_2_to_3(intake["windows"], usual.get("windows", 0)),
+        "readings": intake.get("readings"),
+        "tracker": _tracker_2_to_3(key.get("tracker"), key.get("latest"), conditions, name),
+        "last_seen": key.get("last_seen", 0),
+        "last_heard": key.get("last_heard", [None, {}]),
+        "heard_at": key.get("heard_at", 0.0),
+        "clock": [],
+        "is_idle": False,
+        "excess": math.nan,
+        "pause": None,
     }
 
 
@@ -111,7 +211,7 @@ _STEPS: dict[int, dict[str, Callable[[Content], Content]]] = {
     1: {"OneClassSVM": _estimator_1_to_2, "SVDD": _estimator_1_to_2, "Monitor": _monitor_1_to_2, "Key": _key_1_to_2},
     2: {
         **dict.fromkeys(("OneClassEnsemble", "OneClassSVM", "SVDD"), _estimator_2_to_3),
-        "Monitor": dict,
+        "Monitor": _monitor_2_to_3,
         "Key": _key_2_to_3,
         "Index": dict,
     },

@@ -16,7 +16,6 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = {
     "stream_ocsvm": "stream_ocsvm",
     "connectors": "stream_ocsvm_connectors",
-    "configs": "stream_ocsvm_connectors/presets",
 }
 LAUNCH = """
 import sys

@@ -1,8 +1,6 @@
 """Streams whose right result nobody would dispute, under the metrics preset."""
 
-import tomllib
 from datetime import datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -10,7 +8,7 @@ import pytest
 
 from stream_ocsvm import Monitor
 
-PRESET = tomllib.loads((Path(__file__).parents[2] / "configs" / "metrics.toml").read_text())
+PRESET = {"preset": "metrics"}
 MONDAY, MINUTE, HOUR, DAY, WEEK = 1_704_067_200, 60, 3600, 86_400, 604_800
 
 

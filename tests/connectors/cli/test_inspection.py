@@ -1,7 +1,7 @@
 """What inspect tells of the algorithm, an ensemble's members and the models' health."""
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.monitoring.health import ModelWarning
+from stream_ocsvm.monitoring import ModelWarning
 from tests.connectors.samples import json_lines, readings
 
 

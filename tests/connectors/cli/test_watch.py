@@ -96,9 +96,9 @@ def test_each_key_has_its_own_normal(run):
     assert not run("watch", "--emit", "all", stdin=json_lines(records)).events[-1]["alert"]
 
 
-def test_keys_past_the_limit_are_evicted_and_counted(run):
+def test_keys_past_the_limit_are_refused(run):
     records = [{"host": f"h{number}", "cpu": 1} for number in range(10)]
-    assert "3 keys (7 evicted)" in run("watch", "--key", "host", "--max-keys", 3, stdin=json_lines(records)).err
+    assert "'h3', which found no room" in run("watch", "--key", "host", "--max-keys", 3, stdin=json_lines(records)).err
 
 
 def test_an_incident_is_one_line_at_each_end(run):

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from stream_ocsvm_connectors.pipeline import settings as settings_module
 from stream_ocsvm_connectors.pipeline.settings import Settings
 
 from stream_ocsvm import Monitor, MonitorSettings
+from stream_ocsvm.config.presets import PRESETS
 from tests.connectors.samples import json_lines, readings, written
 
 CONFIGS = Path(__file__).parents[3] / "configs"
@@ -35,7 +35,7 @@ def test_flags_beat_variables_which_beat_the_file_which_beats_the_preset(run, mo
     run("watch", "--budget", 30, "--state", "state", stdin=json_lines(readings()))
     used = Monitor.load("state").settings
     assert (used.budget, used.warmup, used.nu, used.ignore) == (30, 20, 0.1, ("load",))
-    assert used.views == Settings.checked(config=CONFIGS / "metrics.toml").views
+    assert used.views == ("surprise",)
 
 
 def test_none_lists_and_switches_can_be_given_as_flags(run):
@@ -95,11 +95,10 @@ def test_every_monitor_setting_has_a_flag(run, monkeypatch):
 def test_the_same_command_line_resumes_after_its_preset_has_changed(run, folder, monkeypatch):
     records = readings(600)
     flags = ("--preset", "sensors", "--emit", "all")
-    monkeypatch.setattr(settings_module, "PRESETS", folder)
-    written("sensors.toml", 'views = ["value", "mean:8"]\nbudget = 32\n')
+    monkeypatch.setitem(PRESETS, "sensors", {"views": ["value", "mean:8"], "budget": 32})
     unbroken = run("watch", *flags, stdin=json_lines(records)).events
     run("watch", *flags, "--state", "state", stdin=json_lines(records[:300]))
-    written("sensors.toml", 'views = ["spread:16"]\nbudget = 64\n')
+    monkeypatch.setitem(PRESETS, "sensors", {"views": ["spread:16"], "budget": 64})
     resumed = run("watch", *flags, "--state", "state", stdin=json_lines(records[300:]))
     assert resumed.events == unbroken[300:]
     assert "budget" in resumed.err

@@ -1,8 +1,5 @@
 """The shipped presets find what a point-by-point model misses, and say why."""
 
-import tomllib
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -27,7 +24,7 @@ LEVELS = {
 def preset(name):
     if name == "levels":
         return Monitor(**LEVELS)
-    return Monitor(**tomllib.loads((Path(__file__).parents[3] / "configs" / f"{name}.toml").read_text()))
+    return Monitor(preset=name)
 
 
 def openings(monitor, **fields):

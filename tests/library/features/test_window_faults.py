@@ -1,17 +1,13 @@
 """Faults that no single request shows are found in windows, and named."""
 
-import tomllib
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-import configs
 from stream_ocsvm import Monitor
 from tests.library.features.access_log import FAULTS, WINDOW, reason, requests, schedule, window_of
 from tests.library.samples import NEW_YEAR, events_of, reloaded
 
-METRICS = tomllib.loads((Path(configs.__file__).parent / "metrics.toml").read_text())
+METRICS = {"preset": "metrics"}
 
 
 def watching(**chosen):
@@ -22,7 +18,7 @@ def alerts(monitor, records):
     return {window_of(line): reason(line) for line in events_of(monitor, records) + monitor.flush().events}
 
 
-@pytest.mark.parametrize("chosen", [{}, {"views": METRICS["views"]}], ids=["defaults", "metrics"])
+@pytest.mark.parametrize("chosen", [{}, {"views": "surprise"}], ids=["defaults", "metrics"])
 @pytest.mark.parametrize(
     ("per_second", "windows", "unrest", "swell"),
     [(3, 600, 0, 0), (10, 270, 0.2, 0), (10, 270, 0, 0.4), (25, 110, 0, 0)],
@@ -58,7 +54,7 @@ def test_a_reason_gives_the_share_and_the_usual_one():
     assert monitor.fields == ["count", "method.GET", "status.200", "status.500"]
 
 
-@pytest.mark.parametrize("chosen", [{}, {"views": METRICS["views"]}], ids=["defaults", "metrics"])
+@pytest.mark.parametrize("chosen", [{}, {"views": "surprise"}], ids=["defaults", "metrics"])
 @pytest.mark.parametrize("fault", ["errors", "stop", "slow tail"])
 def test_a_long_fault_is_one_incident_and_its_end_is_none(fault, chosen):
     lines = events_of(watching(**chosen), requests(6, 260, faults={fault: range(60, 200)}), "incidents")
@@ -88,7 +84,7 @@ def test_the_forecaster_excuses_a_nightly_job_and_the_default_follows_the_day():
             for line in events_of(Monitor(window="10m", categories="method", **chosen), records)
             if line["time"] > since
         }
-        for chosen, since in (({}, ""), ({"views": METRICS["views"]}, "2024-01-04"))
+        for chosen, since in (({}, ""), ({"views": "surprise"}, "2024-01-04"))
     )
     assert (hours, late_hours) == ({"02"}, set())
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.features.tallies import Numbers
+from stream_ocsvm.gathering.tallies import Numbers
 from tests.library.features.access_log import requests, window_of
 from tests.library.samples import NEW_YEAR, events_of, reloaded
 
@@ -38,6 +38,7 @@ def test_a_windows_figures_are_those_of_pandas():
         del record["bytes"]
     frame = pd.DataFrame(records).assign(window=[window_of(record) for record in records])
     lines = all_lines(windowed(key="host", categories="status"), records)
+    lines.sort(key=lambda line: (window_of(line), line["key"]))
     groups = frame.groupby(["window", "host"])
     assert [(window_of(line), line["key"]) for line in lines] == list(groups.groups)
     for line, (_, own) in zip(lines, groups, strict=True):
@@ -70,16 +71,62 @@ def test_memory_does_not_grow_with_the_records_in_a_window(caplog):
         values = enumerate(rng.lognormal(0, 3, 5000).tolist())
         monitor.process([{"time": NEW_YEAR, "x": x, "user": f"{step}-{n}"} for n, x in values])
         sizes.append(len(monitor.dump_key(None)))
-    assert max(sizes) < 30_000
+    blank = windowed()
+    blank.process(at(0))
+    assert max(sizes) - len(blank.dump_key(None)) < 30_000
     assert counts(monitor.flush("all").events) == [(0, 50_000)]
     assert caplog.text.count("'user' has more than 100 values") == 1
 
 
 def test_empty_windows_count_nothing_for_one_key_or_for_all():
-    records = at(1, 11, host="a") + at(12, 22, 33, 75, 76, host="b")
+    records = at(1, 11, host="a") + at(12, 22, 33, 44, 55, 66, 115, 116, host="b")
     lines = all_lines(windowed(key="host"), records)
-    assert counts(line for line in lines if line["key"] == "a") == list(enumerate([1, 1, 0, 0, 0, 0, 0]))
-    assert counts(line for line in lines if line["key"] == "b") == list(enumerate([1, 1, 1, 0, 0, 0, 2], 1))
+    assert counts(line for line in lines if line["key"] == "a") == list(enumerate([1, 1, 0, 0, 0]))
+    assert counts(line for line in lines if line["key"] == "b") == list(enumerate([1] * 6 + [0] * 4 + [2], 1))
+
+
+def test_a_stop_is_seen_beside_a_key_that_is_sparse():
+    records = sorted(
+        at(*np.arange(0, 500, 0.2).tolist(), host="a") + at(*range(0, 800, 60), host="b"),
+        key=lambda record: record["time"],
+    )
+    [opened] = events_of(windowed(key="host"), records, "incidents")
+    assert (opened["key"], opened["because"][0]["value"]) == ("a", 0)
+
+
+@pytest.mark.parametrize("skew", [25, 3600, -25, -3600, YEAR_2099 - NEW_YEAR])
+@pytest.mark.parametrize("since", [0, 333])
+def test_a_bad_clock_changes_no_other_keys_windows(skew, since):
+    def records(bad):
+        return [
+            {"time": NEW_YEAR + second + bad * (host == "c" and second >= since), "host": host}
+            for second in range(600)
+            for host in "cab"
+        ]
+
+    right, wrong = (all_lines(windowed(key="host"), records(bad)) for bad in (0, skew))
+    for host in "ab":
+        own, same = (counts(line for line in lines if line["key"] == host) for lines in (right, wrong))
+        assert own == same == [(number, 10) for number in range(60)]
+
+
+def test_a_late_record_is_counted_and_its_key_is_named(caplog):
+    monitor = windowed(key="host")
+    monitor.process(at(1, 15, 25, 3, host="web"))
+    assert (monitor.late_records, "key 'web'" in caplog.text) == (1, True)
+
+
+def test_a_pause_of_the_whole_stream_erases_nothing():
+    before = [record | {"host": host} for record in at(*range(500)) for host in "ab"]
+    after = [record | {"host": host, "time": record["time"] + 8 * 86_400} for record in at(*range(50)) for host in "ab"]
+    monitor = windowed(key="host")
+    monitor.process(before + after)
+    assert ([monitor.is_warm(key) for key in "ab"], monitor.late_records) == ([True, True], 0)
+
+
+def test_short_lived_keys_give_windows_in_step_with_their_records():
+    records = [record for pod in range(300) for record in at(*range(30 * pod, 30 * pod + 30, 5), host=pod)]
+    assert len(all_lines(windowed(key="host", algorithm="ocsvm"), records)) <= 300 * (3 + 10)
 
 
 @pytest.mark.parametrize(("lateness", "first", "left_out"), [(None, 2, 1), ("0", 1, 2), ("1m", 3, 0)])
@@ -104,6 +151,9 @@ def test_an_absurd_gap_gives_a_bounded_number_of_windows_and_time_can_come_back(
     records = [record | key for record in at(*range(20)) for key in keys]
     lines = all_lines(windowed(key="host", expire_after="1h"), records + ahead + at(*range(20, 100), host="0"))
     assert len(lines) < 60
+    assert counts(line for line in lines if line["key"] == "0") == [(number, 10) for number in range(10)]
+    lines = all_lines(windowed(), at(*range(20)) + ahead + at(*range(20, 100)))
+    assert len(lines) < 30
     assert counts(lines)[-4:] == [(number, 10) for number in range(6, 10)]
     assert len({line["id"] for line in lines}) == len(lines)
     assert "time has gone back" in caplog.text
@@ -137,13 +187,14 @@ def test_a_key_that_has_gone_expires_and_closes_its_incident():
     monitor = windowed(key="host", expire_after="2m")
     opened, closed = events_of(monitor, records, "incidents")
     assert (opened["key"], opened["because"][0]["value"], closed["outcome"]) == ("gone", 0, "expired")
-    assert monitor.keys == ["on"]
+    assert monitor.is_warm("gone")
 
 
 def test_keys_past_the_limit_wait_for_an_idle_one_to_go(caplog):
-    monitor = windowed(key="host", max_keys=2, lateness="0")
-    lines = all_lines(monitor, at(1, host="a") + [r | {"host": host} for r in at(*range(2, 50)) for host in "bc"])
-    assert [line["key"] for line in lines] == list("ab" + "b" + "bc" * 3)
+    monitor = windowed(key="host", max_keys=2, lateness="0", expire_after="20s")
+    lines = all_lines(monitor, at(1, host="a") + [r | {"host": host} for r in at(*range(2, 400)) for host in "bc"])
+    assert counts(line for line in lines if line["key"] == "b")[1:] == [(number, 10) for number in range(1, 40)]
+    assert (monitor.keys, counts(line for line in lines if line["key"] == "c")[-1]) == (["b", "c"], (39, 10))
     assert "`max_keys`" in caplog.text
 
 
@@ -164,6 +215,7 @@ def test_lines_are_the_same_at_any_batch_size_and_after_any_restart(seed, tmp_pa
         {"time": NEW_YEAR + second, "host": f"h{rng.zipf(2) % 6}", "x": rng.normal(), "kind": int(rng.zipf(1.5))}
         for second in steps.cumsum().tolist()
     ]
+    records[1200:1200] = [records[1200] | {"host": "h1", "kind": 1}] * 200
     records[700:700] = [None, {"time": YEAR_2099, "host": "h1"}, {"time": "soon"}]
     chosen = {"key": "host", "categories": "kind", "max_keys": 4, "expire_after": "2m", "warmup": 8, "lateness": "5s"}
     whole = all_lines(windowed(**chosen), records)

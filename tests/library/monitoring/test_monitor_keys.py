@@ -1,14 +1,12 @@
 """A model for each key, and which keys are kept."""
 
-import tomllib
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from stream_ocsvm import Monitor, SettingsMismatch
-from stream_ocsvm.model.detector import Detector
+from stream_ocsvm.model.model import Model
 from tests.library.samples import as_dicts, calm, eventful, events_of, gaussian, reloaded, spike
 
 
@@ -55,25 +53,35 @@ def test_a_key_past_the_length_limit_is_set_aside():
 
 
 @pytest.mark.parametrize("batch", [1, 2, 100])
-def test_past_max_keys_the_least_recently_seen_goes_with_a_count_and_a_log_line(batch, caplog):
+def test_past_max_keys_a_newcomer_is_refused_with_a_count_and_a_log_line(batch, caplog):
     monitor = Monitor(key="host", max_keys=3)
-    events_of(monitor, visits("abcadae"), batch=batch)
-    assert (monitor.keys, monitor.evictions) == (list("dae"), 2)
-    assert [message[:19] for message in caplog.messages] == ["Evicted the key 'b'", "Evicted the key 'c'"]
-    assert "max_keys" in caplog.text
+    lines = events_of(monitor, visits("abcadae"), "all", batch)
+    assert ([line["key"] for line in lines], monitor.keys) == (list("abcaa"), list("bca"))
+    assert (monitor.refused, monitor.evictions) == (2, 0)
+    [message] = caplog.messages
+    assert "'d'" in message
+    assert "max_keys" in message
+
+
+def test_one_key_too_many_takes_nothing_from_the_others():
+    monitor = Monitor(key="host", max_keys=5, algorithm="ocsvm")
+    monitor.process([record | {"host": number % 6} for number, record in enumerate(calm(6 * 400))])
+    assert alerting_keys(monitor, [spike(host=key) for key in range(6)]) == list("01234")
 
 
 def test_a_flood_of_keys_does_not_flood_the_log(caplog):
     monitor = Monitor(key="host", max_keys=5)
     monitor.process(visits(range(1505)))
-    assert (monitor.evictions, len(caplog.messages)) == (1500, 11)
+    assert monitor.refused + monitor.evictions == 1500
+    assert len(caplog.messages) < 20
 
 
-def test_an_evicted_key_starts_afresh_and_its_incident_is_closed():
+@pytest.mark.parametrize("batch", [1, 1000])
+def test_a_key_that_has_long_been_unheard_gives_up_its_place_and_its_incident_is_closed(batch):
     monitor = Monitor(key="host", max_keys=1).fit(calm(500, host="a"))
-    lines = events_of(monitor, [spike(host=key) for key in "aba"], "incidents")
+    lines = events_of(monitor, [spike(host="a"), *calm(150, host="b")], "incidents", batch)
     assert [(line["key"], line.get("outcome")) for line in lines] == [("a", None), ("a", "evicted")]
-    assert not monitor.is_warm("a")
+    assert (monitor.keys, monitor.refused, monitor.evictions) == (["b"], 100, 1)
 
 
 def test_fit_keeps_the_latest_keys_each_with_all_of_its_history():
@@ -136,7 +144,8 @@ def test_the_estimator_of_a_key_is_a_copy():
 def test_changed_keys_are_those_seen_since_the_last_call_and_still_kept():
     monitor = Monitor(key="host", max_keys=3)
     monitor.process(visits("abcd"))
-    assert monitor.take_changed_keys() == set("bcd")
+    monitor.drop("a")
+    assert monitor.take_changed_keys() == set("bc")
     monitor.process(visits("c"))
     assert (monitor.take_changed_keys(), monitor.take_changed_keys()) == ({"c"}, set())
 
@@ -174,7 +183,7 @@ def test_a_model_that_alerts_far_above_its_rate_is_logged(caplog):
 
 
 def test_a_models_warning_is_listed_for_every_key_and_logged_once_for_a_few(monkeypatch, caplog):
-    monkeypatch.setattr(Detector, "warnings", lambda detector, names=(): {"mute": "It cannot alert."})
+    monkeypatch.setattr(Model, "warnings", lambda detector, names=(): {"mute": "It cannot alert."})
     monitor = Monitor(key="host")
     events_of(monitor, visits(range(12)) * 500, batch=300)
     assert [(each.key, each.view, each.kind) for each in monitor.warnings()] == [
@@ -187,17 +196,16 @@ def test_a_models_warning_is_listed_for_every_key_and_logged_once_for_a_few(monk
 
 @pytest.mark.parametrize("keys", [1, 4])
 def test_fit_needs_only_a_few_times_its_numbers(keys):
-    preset = tomllib.loads((Path(__file__).parents[3] / "configs" / "metrics.toml").read_text())
     rows = gaussian(30_000, width=10)
 
     def records(count):
         for number, row in enumerate(rows[:count]):
             yield as_dicts([row])[0] | {"time": 60 * number, "host": f"web-{number % keys}"}
 
-    Monitor(**preset).fit(records(500))  # compiles
+    Monitor(preset="metrics").fit(records(500))  # compiles
     tracemalloc.start()
     try:
-        Monitor(**preset, key="host" if keys > 1 else None).fit(records(len(rows)))
+        Monitor(preset="metrics", key="host" if keys > 1 else None).fit(records(len(rows)))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

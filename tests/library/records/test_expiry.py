@@ -5,8 +5,7 @@ import pytest
 
 from stream_ocsvm import Monitor
 from stream_ocsvm.config import MonitorSettings
-from stream_ocsvm.features import Intake
-from stream_ocsvm.records import MAX_FEATURES, Table
+from stream_ocsvm.records import MAX_FEATURES, RecordReader, Table
 from tests.library.samples import calm, events_of, reloaded, stamped
 
 
@@ -16,22 +15,24 @@ def with_pods(count, every=5):
 
 
 def read(records, batch, **chosen):
-    """Return the intake, and each row's numbers by the names that its columns had at the time."""
-    intake, named, tables = Intake(MonitorSettings(**chosen)), [], []
+    """Return the reader, and each row's numbers by the names that its columns had at the time."""
+    reader, named, tables = RecordReader(MonitorSettings(**chosen)), [], []
     for start in range(0, len(records), batch):
-        for table in intake.read(records[start : start + batch]):
+        for table in reader.read(records[start : start + batch]):
             tables.append(table)
-            named += [{intake.fields[at]: row[at] for at in np.flatnonzero(np.isfinite(row))} for row in table.rows]
+            named += [
+                {reader.schema.features[at]: row[at] for at in np.flatnonzero(np.isfinite(row))} for row in table.rows
+            ]
     assert not Table.joined(tables).rejected
-    return intake, named
+    return reader, named
 
 
 @pytest.mark.parametrize("every", [1, 2])
 def test_names_that_keep_changing_never_crowd_out_a_record_or_a_field(every, caplog):
     records = with_pods(3000, every)
-    intake, named = read(records, 4096)
+    reader, named = read(records, 4096)
     assert named == [{"cpu": record["cpu"]} | {f"pods.{k}": v for k, v in record["pods"].items()} for record in records]
-    assert len(intake.fields) == MAX_FEATURES
+    assert len(reader.schema.features) == MAX_FEATURES
     assert caplog.text.count("New numeric field") == 10
 
 
@@ -39,9 +40,9 @@ def test_names_that_keep_changing_never_crowd_out_a_record_or_a_field(every, cap
 def test_expire_after_keeps_the_columns_few_at_any_batch_size(expire_after):
     records = stamped(with_pods(2000))
     (whole, named), (apart, same) = (read(records, batch, expire_after=expire_after) for batch in (2000, 7))
-    assert (named, whole.fields, whole.export()) == (same, apart.fields, apart.export())
-    assert len(whole.fields) < 80
-    assert "pods.p0" not in whole.watched
+    assert (named, whole.schema.features, whole.export()) == (same, apart.schema.features, apart.export())
+    assert len(whole.schema.features) < 80
+    assert "pods.p0" not in whole.schema.features
 
 
 def test_the_lasting_field_is_still_judged_and_a_restart_changes_nothing(tmp_path):
@@ -69,7 +70,7 @@ def test_a_field_newly_ignored_frees_its_column(tmp_path):
 
 def test_fit_gives_a_reused_column_only_its_last_fields_values():
     records = [{"cpu": 1.0, "old": 2.0}] * 10 + [{"cpu": 1.0}] * 300 + [{"cpu": 1.0, "new": 3.0}] * 5
-    intake = Intake(MonitorSettings(expire_after=100))
-    rows = intake.read_history(records).rows
-    assert intake.fields == ["cpu", "new"]
-    np.testing.assert_array_equal(rows[:, 1], [np.nan] * 310 + [3.0] * 5)
+    monitor = Monitor(expire_after=100, algorithm="ocsvm").fit(records)
+    assert monitor.columns == ["cpu", "new"]
+    assert 2.0 not in monitor.estimator().points_[:, 1]
+    assert monitor.process([{"cpu": 1.0, "new": 3.0}]).alerts == 0

@@ -8,8 +8,7 @@ import pytest
 
 from stream_ocsvm import InputError, Monitor, OneClassSVM
 from stream_ocsvm.config import MonitorSettings
-from stream_ocsvm.features import Intake
-from stream_ocsvm.records import UniformRecords
+from stream_ocsvm.records import HistoryBuilder, RecordReader, UniformRecords
 from tests.library.samples import NEW_YEAR, as_dicts, calm, gaussian
 
 PLAIN = {"cpu": 1.0, "mem": 2, "host": "a", "note": "x", "time": NEW_YEAR, "id": 5}
@@ -53,10 +52,13 @@ def test_a_history_takes_about_twice_its_numbers():
         record | {"host": f"host-{n % 7}", "time": NEW_YEAR + n}
         for n, record in enumerate(as_dicts(gaussian(4096, 10)))
     ]
-    intake = Intake(MonitorSettings(key="host", half_life="1d"))
-    intake.read_history(batch)
+    reader = RecordReader(MonitorSettings(key="host", half_life="1d"))
+    list(reader.read(batch))
     tracemalloc.start()
-    history = intake.read_history(record for _ in range(20) for record in batch)
+    builder = HistoryBuilder()
+    for _ in range(20):
+        builder.add(*reader.read(batch))
+    history = builder.finish(10)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert history.rows.shape == (20 * 4096, 10)

@@ -7,7 +7,7 @@ import msgspec
 HEADER_SIZE = 44
 
 
-def sealed(body, version=2):
+def sealed(body, version=3):
     return b"SOCSVM\r\n" + version.to_bytes(4, "big") + hashlib.sha256(body).digest() + body
 
 

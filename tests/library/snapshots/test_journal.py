@@ -7,7 +7,6 @@ import tracemalloc
 import pytest
 
 from stream_ocsvm import Monitor, MonitorSettings, SnapshotError
-from stream_ocsvm.monitoring import persistence
 from stream_ocsvm.snapshots import files
 from tests.library.samples import calm
 
@@ -39,14 +38,15 @@ def monitor(path):
 @pytest.fixture
 def dumped(monkeypatch):
     """The keys that have been encoded."""
-    keys, key_part = [], persistence.key_part
-    monkeypatch.setattr(persistence, "key_part", lambda state, key: keys.append(key) or key_part(state, key))
+    keys, key_part = [], Monitor.dump_key
+    monkeypatch.setattr(Monitor, "dump_key", lambda state, key: keys.append(key) or key_part(state, key))
     return keys
 
 
 @pytest.mark.parametrize("is_reloaded", [False, True])
 def test_a_save_writes_only_the_keys_that_changed(monitor, path, dumped, is_reloaded):
     monitor, before = Monitor.load(path) if is_reloaded else monitor, path.read_bytes()
+    monitor.drop("host-0")
     touch(monitor, ["host-7", "newcomer"])
     monitor.save(path)
     assert dumped == ["host-7", "newcomer"]

@@ -47,7 +47,7 @@ def test_saving_what_was_loaded_gives_the_same_bytes(saved, path, tmp_path):
         (lambda data: data[:20], "start is damaged"),
         (lambda data: data.replace(b"\r\n", b"\n"), "start is damaged"),
         (lambda data: b"time,cpu\n1,2\n", "not a stream-ocsvm snapshot"),
-        (lambda data: sealed(data[HEADER_SIZE:], version=3), "version 3, newer .* Upgrade"),
+        (lambda data: sealed(data[HEADER_SIZE:], version=4), "version 4, newer .* Upgrade"),
     ],
     ids=["cut", "extended", "one bit", "cut in the header", "line ends changed", "another file", "newer"],
 )

@@ -1,17 +1,20 @@
 """Watches fields as names, record by record: a value that is new or very rare for its key alerts."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from stream_ocsvm.config import durations
 from stream_ocsvm.config.parameters import DEFAULTS
 from stream_ocsvm.config.settings import MonitorSettings
-from stream_ocsvm.records import Key, Table
-from stream_ocsvm.records.per_key import PerKey
+from stream_ocsvm.gathering.gatherer import Gatherer, Rows
+from stream_ocsvm.records import Key
 
-from .findings import Finding, cause_of, percent
+from .contract import Detector, Findings, Objection, percent, reason
 
 log = logging.getLogger(__name__)
 
@@ -65,36 +68,68 @@ class IdWarning:
             )  # fmt: skip
 
 
-class RareValues:
-    def __init__(self, settings: MonitorSettings, memories: PerKey[Memory]) -> None:
-        self._memories, self._warmup, self._id_warning = memories, settings.warmup, IdWarning()
+class Categories(Detector[Memory]):
+    name = "categories"
+
+    def __init__(self, settings: MonitorSettings, gatherer: Gatherer[Any]) -> None:
+        super().__init__(settings, gatherer)
+        self._id_warning = IdWarning()
         rate = settings.alert_rate or DEFAULTS.alert_rate or 0.0
         self._per_record, self._per_second = (0.0, durations.per_second(rate)) if isinstance(rate, str) else (rate, 0.0)
         half_life = DEFAULTS.half_life if isinstance(settings.half_life, str) else settings.half_life
         self._half_life = int(half_life or 0)
         self._categories = len(settings.categories)
 
-    def find(self, table: Table, first: int) -> Iterator[tuple[int, Finding]]:
-        """Judge and then count each row's values. `first` numbers the table's records."""
-        categories, keys = (table.categories or {}).items(), table.keys or [None] * len(table.used)
-        for row, index in enumerate(table.used.tolist()):
-            memory = self._memories.use(keys[row], first + index)
+    @classmethod
+    def is_wanted(cls, settings: MonitorSettings, gatherer: Gatherer[Any]) -> bool:
+        return bool(settings.categories) and not settings.window
+
+    def start(self, key: Key) -> Memory:
+        return {}
+
+    def judge(self, rows: Rows, states: Sequence[Memory], wants_bands: bool) -> Findings:
+        found = Findings.unscored(len(rows))
+        found.objections = self._test(rows, states, learns=not self.settings.frozen)
+        return found
+
+    def study(self, rows: Rows, states: Sequence[Memory]) -> None:
+        self._test(rows, states, learns=True)
+
+    def _test(self, rows: Rows, states: Sequence[Memory], learns: bool) -> dict[int, list[Objection]]:
+        """Judge and then count each row's values."""
+        categories, seconds = (rows.table.categories or {}).items(), rows.table.seconds
+        objections: dict[int, list[Objection]] = {}
+        for row, owner in enumerate(rows.owners.tolist()):
+            memory = states[owner]
             for field, values in categories:
                 if (value := values[row]) is None:
                     continue
                 counts = memory.get(field) or memory.setdefault(field, Counts())
-                if counts.seen >= self._warmup and counts.is_rare(value):
+                if counts.seen >= self.settings.warmup and counts.is_rare(value):
                     counts.latest_rare = value
-                    yield row, _finding(field, value, counts)
-                self._count(counts, value, field, keys[row])
-                if self._per_second and table.seconds is not None:
-                    self._allow_for_time(counts, table.seconds.item(row))
+                    objections.setdefault(row, []).append(_objection(field, value, counts))
+                if learns:
+                    self._count(counts, value, field, rows.keys[owner])
+                    if self._per_second and seconds is not None:
+                        self._allow_for_time(counts, seconds.item(row))
+        return objections
 
-    def accept(self, key: Key) -> None:
-        for counts in self._memories.by_key.get(key, {}).values():
-            if counts.latest_rare in counts.by_value and counts.latest_rare not in counts.accepted:
+    def is_warm(self, state: Memory) -> bool:
+        return any(counts.seen >= self.settings.warmup for counts in state.values())
+
+    def accept(self, state: Memory, evidence: Sequence[Any]) -> None:
+        for counts in state.values():
+            if counts.latest_rare is not None and counts.latest_rare not in counts.accepted:
                 counts.accepted.append(counts.latest_rare)
-                self._memories.changed.add(key)
+
+    def export(self, state: Memory) -> Any:
+        return state
+
+    def restore(self, saved: Any) -> Memory:
+        return msgspec.convert(saved, Memory)
+
+    def borrow(self, state: Memory, is_same_key: bool) -> Memory:
+        return deepcopy(state)
 
     def _count(self, counts: Counts, value: str, field: str, key: Key) -> None:
         if value in counts.by_value:
@@ -117,9 +152,9 @@ class RareValues:
             counts.latest_time = seconds
 
 
-def _finding(field: str, value: str, counts: Counts) -> Finding:
+def _objection(field: str, value: str, counts: Counts) -> Objection:
     count = counts.by_value.get(value, 0.0)
     share = count / max(counts.total, 1.0)
     wording = f"rare: {percent(share)} of earlier records had it" if count else "new"
-    cause = cause_of(field, f"{'rare' if count else 'new'} value {value}", 1.0, share, f"{field} {value} is {wording}")
-    return Finding(1 + 1 / (1 + count), cause | {"category": value})
+    told = reason(field, f"{'rare' if count else 'new'} value {value}", 1.0, share, f"{field} {value} is {wording}")
+    return Objection(1 + 1 / (1 + count), told | {"category": value})

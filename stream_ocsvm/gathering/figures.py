@@ -5,20 +5,34 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_ocsvm.config.parameters import MAX_FEATURES
 from stream_ocsvm.records import Key, Table, TimeReader
 
-from .windows import Window
+from .tallies import Distribution
 
 COUNT, MEAN, HIGH = "count", "mean", "p95"
 HIGH_LEVEL = 0.95
 SHARE_COLUMNS = 16  # for the values of each category that come first
 
 _EPOCH = datetime(1970, 1, 1)
+
+
+class Window(NamedTuple):
+    """One key's closed window."""
+
+    key: Key
+    number: int
+    closer: int  # the index of the record that closed it
+    size: int  # its records
+    is_whole: bool  # False if the key's records began or the stream ended in it, so that its count means little
+    numbers: dict[str, Distribution]
+    names: dict[str, dict[str, int]]
+    offset: float  # of local time
+    era: int  # how often time has been set back
 
 
 @lru_cache(maxsize=4096)
@@ -41,7 +55,7 @@ def _digest(key: Key) -> str:
     return "" if key is None else f"-{hashlib.blake2b(key.encode(), digest_size=8).hexdigest()}"
 
 
-class WindowRows:
+class Figures:
     def __init__(self, width: float, clock: TimeReader | None, fields: Iterable[str], saved: Mapping[str, Any]) -> None:
         """`clock` is given if it knows a zone, whose offsets then hold rather than the records' own."""
         self.fields = list(fields)  # by column; a free one keeps the name of its last figure
@@ -49,7 +63,6 @@ class WindowRows:
         self.shares: dict[str, list[str]] = {name: list(values) for name, values in saved.get("shares", {}).items()}
         self._width, self._clock = width, clock
         self._columns = {name: column for column, name in enumerate(self.fields) if column not in self.free}
-        self._freed: list[int] = []
 
     def export(self) -> dict[str, Any]:
         return {"free": self.free, "shares": self.shares}
@@ -57,13 +70,21 @@ class WindowRows:
     def column_of(self, name: str) -> int | None:
         return self._columns.get(name)
 
-    def release(self, fields: Iterable[str]) -> None:
-        """Free the columns of these fields' figures."""
-        for field in fields:
-            for part in self.shares.pop(field, (MEAN, HIGH)):
-                if (column := self._columns.pop(figure_name(field, part), None)) is not None:
-                    self._freed.append(column)
-                    self.free = sorted([*self.free, column])
+    def share_of(self, figure: str) -> tuple[str, str] | None:
+        """Return the category and the value, if a figure is a share."""
+        pairs = ((name, value) for name, values in self.shares.items() for value in values)
+        return next((pair for pair in pairs if figure_name(*pair) == figure), None)
+
+    def field_of(self, figure: str) -> str | None:
+        """Return the field of the records that a figure comes from."""
+        return None if figure == COUNT else (self.share_of(figure) or figure.rpartition("."))[0]
+
+    def release(self, fields: Iterable[str]) -> list[int]:
+        """Free the columns of these fields' figures, and return them."""
+        names = [figure_name(field, part) for field in fields for part in self.shares.pop(field, (MEAN, HIGH))]
+        freed = [self._columns.pop(name) for name in names if name in self._columns]
+        self.free = sorted([*self.free, *freed])
+        return freed
 
     def table(self, windows: Sequence[Window]) -> Table:
         records = list(map(self._record, windows))
@@ -75,7 +96,6 @@ class WindowRows:
         seconds = [window.number * self._width for window in windows]
         offsets = list(map(self._clock.offset_at, seconds)) if self._clock else [window.offset for window in windows]
         keys = [window.key for window in windows]
-        freed, self._freed = self._freed, []
         return Table(
             np.array([window.closer for window in windows], np.intp),
             rows,
@@ -85,7 +105,6 @@ class WindowRows:
             [],
             [],
             np.array(offsets) if any(offsets) else None,
-            freed=freed,
             records=records,
             ids=[f"w{window.era}.{window.number}{_digest(window.key)}" for window in windows],
         )

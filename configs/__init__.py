@@ -1,1 +1,0 @@
-"""Installed as stream_ocsvm_connectors.presets, where --preset finds these files."""

@@ -1,0 +1,19 @@
+"""The detectors. They are peers: each keeps the contract in contract.py, and the policy weighs their findings."""
+
+from typing import Any
+
+from .categories import Categories
+from .contract import Detector
+from .counts import Counts
+from .forecast import Forecast
+from .tolerance import Tolerance
+from .views import Views
+
+__all__ = ["DETECTORS", "Tolerance"]
+
+DETECTORS: list[type[Detector[Any]]] = [
+    Views,
+    Forecast,
+    Counts,
+    Categories,
+]

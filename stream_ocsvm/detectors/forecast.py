@@ -1,0 +1,149 @@
+"""Judges a row by its surprises: a forecaster says what to expect, and a one-class SVM how much surprise is usual.
+
+Surprises have units, so the machine's threshold gets a floor and a ceiling.
+
+The floor: a model alerts on the rarest share of any stream, even one of plain noise. So some field must also be well
+past its usual errors, and outside its usual range at this very record.
+
+The ceiling: a young model takes its threshold from few scores, among them those of a first weekend or an early outage.
+But by Gauss's inequality, errors with one peak pass k times their root mean square at a rate of 4 / 9k² at most.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_ocsvm.config.settings import MonitorSettings
+from stream_ocsvm.config.views import SURPRISE, Aspect
+from stream_ocsvm.engine.context.forecaster import MISSED_JOB, MOVEMENT, USUAL
+from stream_ocsvm.engine.context.surprise import SUDDEN
+from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.features import forecasts
+from stream_ocsvm.features.context import Features
+from stream_ocsvm.features.forecasts import Forecasts
+from stream_ocsvm.gathering.gatherer import Rows
+from stream_ocsvm.model.driver import Scores
+
+from .contract import Bands, Findings, Reason, figure, of_rate
+from .views import View, Views, ViewsState
+
+FLOOR = 14.0  # squared units
+JUST_INSIDE = 1e-6
+
+
+def _forecasts(features: Features) -> Forecasts:
+    assert features.forecasts is not None
+    return features.forecasts
+
+
+class Forecast(Views):
+    """Any views beside "surprise" share its time context, so they are judged here too."""
+
+    @classmethod
+    def has_views(cls, settings: MonitorSettings) -> bool:
+        return not Views.has_views(settings)
+
+    def score(
+        self, view: View, rows: Rows, states: Sequence[ViewsState], features: Features, explains_all: bool
+    ) -> Scores:
+        """Decisions on either side of zero fall as the scores rise.
+
+        The threshold moves with the stream, so distances from it would rank one day's surprises above another's.
+        """
+        scored = super().score(view, rows, states, features, explains_all=False)
+        if view.name != SURPRISE:
+            return scored
+        surprise, notable, rate = _forecasts(features).surprise, self._notable(features), view.parameters.alert_rate
+        size = np.maximum(scored.score, 0.0) + JUST_INSIDE
+        is_judged, is_alert = ~np.isnan(scored.excess), notable.any(axis=1)
+        if is_alert.any():
+            ceiling = SUDDEN * 4 / (9 * rate) if isinstance(rate, float) else math.inf
+            fields = np.isfinite(surprise).sum(axis=1).clip(1)
+            is_gross = np.where(notable, surprise, 0.0).sum(axis=1) > ceiling * fields
+            is_alert &= is_judged & ((scored.decision < 0) | is_gross)
+        scored.decision[:] = np.where(is_alert, -size, is_judged / (1 + size))
+        scored.excess[:] = np.where(is_alert, np.maximum(scored.excess, 1), np.minimum(scored.excess, 1 - JUST_INSIDE))
+        return scored
+
+    def _notable(self, features: Features) -> Array:
+        """Return, by row and field, whether it is above the floor and past its tolerance."""
+        made = _forecasts(features)
+        # The largest of n squared normal errors grows as 2 ln n.
+        fields = np.isfinite(made.surprise).sum(axis=1, keepdims=True)
+        floor = FLOOR + 2 * SUDDEN * np.log(np.maximum(fields, 1))
+        notable: Array = (made.surprise > floor) & (abs(made.oddness) > USUAL)
+        return notable & ~self._excused(features) if self.tolerance.is_set else notable
+
+    def _excused(self, features: Features) -> Array:
+        made, allowed = _forecasts(features), self.tolerance.of(self.fields)
+        is_movement = made.oddity == MOVEMENT
+        with np.errstate(invalid="ignore", over="ignore"):
+            error = np.where(is_movement, made.movement - made.usual_movement, features.values - made.expected)
+        # More or less movement is neither a rise nor a fall, so a direction excuses it.
+        return allowed.is_within(error, made.expected) | allowed.is_harmless(np.where(is_movement, 0.0, error))
+
+    def slack(self, aspect: Aspect, features: Features, own: Array) -> Array:
+        if aspect.kind != SURPRISE:
+            return super().slack(aspect, features, own)
+        return np.array([np.where(self._excused(features), np.inf, 0.0)] * 2)
+
+    def finish(self, found: Findings, features: Features) -> None:
+        found.adapted.update(_forecasts(features).has_adopted.nonzero()[0].tolist())
+
+    def shares(self, view: View, rows: Array, features: Features, seen: Array, scored: Scores) -> Array:
+        if view.name != SURPRISE:
+            return super().shares(view, rows, features, seen, scored)
+        notable = self._notable(features)[rows]
+        blame = np.where(notable, seen[rows], 0.0)
+        return np.where(notable, blame / blame.sum(axis=1, keepdims=True), -1.0)
+
+    def told(self, aspect: Aspect, features: Features, at: tuple[int, int], value: float, expected: float) -> Reason:
+        """A surprise is told in the field's own units."""
+        if aspect.kind != SURPRISE:
+            return super().told(aspect, features, at, value, expected)
+        made, value, is_counter = _forecasts(features), features.values.item(at), self.is_counter(at[1])
+        oddity, subject = made.oddity.item(at), self.fields[at[1]] + "'s rate" * is_counter
+        if oddity == MOVEMENT:
+            moves, usual, factor = (
+                part.item(at) for part in (made.movement, made.usual_movement, made.movement_factor)
+            )
+            low, high, manner = usual / factor, usual * factor, "steadier" if moves < usual else "noisier"
+            text = (
+                f"{subject} is {figure(value)} and {manner} than usual: it lately moved by "
+                f"{figure(moves)} a record, expected {figure(usual)} (usually {figure(low)} to {figure(high)})"
+            )
+            wording = of_rate("variability") if is_counter else "variability"
+            return {"aspect": wording, "value": moves, "expected": usual, "low": low, "high": high, "text": text}
+        expected, low, high = (part.item(at) for part in (made.expected, made.low, made.high))
+        told = super().told(aspect, features, at, value, expected) | {"low": low, "high": high}
+        if oddity == MISSED_JOB:
+            told["aspect"] += " on its schedule"
+            told["text"] = (
+                f"{subject} is {figure(value)}, and has missed its usual {'rise' if expected > value else 'fall'} at "
+                f"this time, expected {figure(expected)} (usually {figure(low)} to {figure(high)})"
+            )
+        return told
+
+    def bands(self, rows: Rows, states: Sequence[ViewsState], features: Features, scores: Sequence[Scores]) -> Bands:
+        return Bands(*(part.copy() for part in self.worth_remembering(features)))
+
+    def worth_remembering(self, features: Features) -> Sequence[Array]:
+        made = _forecasts(features)
+        return features.values, made.expected, made.low, made.high
+
+    def latest_bands(self, state: ViewsState) -> Array:
+        return np.frombuffer(state.latest).reshape(len(Bands._fields), -1)
+
+    def accept(self, state: ViewsState, evidence: Sequence[Any]) -> None:
+        forecaster = state.context.forecaster if state.context else None
+        is_adopted = forecaster is not None and forecasts.accept(forecaster)
+        for view in self.views:
+            # An adopted change is no surprise any more, and the next surprise of its size must still alert.
+            if not (view.name == SURPRISE and is_adopted):
+                self.accept_in(view, state, evidence)
+
+    def warnings(self, state: ViewsState) -> Iterable[tuple[str, str, str]]:
+        """The floor and the ceiling add alerts and withdraw them, so the machine's own counts would mislead."""
+        return (warning for warning in super().warnings(state) if warning[0] != SURPRISE)
