@@ -117,6 +117,23 @@ class Columns:
         except (TypeError, ValueError, OverflowError):
             return np.column_stack([_feature([record.get(name) for record in records], name) for name in self.order])
 
+    def read_columns(self, values: Mapping[Any, Array | list[Any]], count: int, learns: bool) -> Array:
+        """Like `read`, for the columns of a data frame, which must have every known feature."""
+        self._refuse_strangers(values, not learns)
+        if missing := [name for name in self.names if name not in values]:
+            self._meet(values, learns=False)  # names for a model of a bare array have a message of their own
+            raise InputError(
+                f"The data frame has no column {missing[0]!r}, which the model has learned."
+                f"{suggestion(str(missing[0]), (str(name) for name in values if name not in self._known))} "
+                "Give a column for each of feature_names_, with NaN where a value is missing."
+            )
+        self._meet(values, learns)
+        rows = np.empty((count, len(self.order)))
+        for index, name in enumerate(self.order):
+            column = values[name]
+            rows[:, index] = _feature(column, name) if isinstance(column, list) else column
+        return rows
+
     def _read_frame(self, frame: Any, learns: bool) -> Array:
         names = list(frame.columns)
         if len(set(names)) < len(names):
