@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from stream_ocsvm.config.views import aspects_of
+from stream_ocsvm.config.views import SURPRISE, aspects_of
 from stream_ocsvm.errors import InputError, SettingsError
 from stream_ocsvm.records import TimeReader
 from stream_ocsvm.records.columns import Columns, Record
-from stream_ocsvm.snapshots.context_migrations import context_1_to_2
+from stream_ocsvm.snapshots.context_migrations import context_1_to_2, context_2_to_3
+from stream_ocsvm.snapshots.migrations import FORMAT_VERSION, require_readable
 
 from .context import Context, ContextMaker, copy_context, export_context, restore_context
 
@@ -55,6 +56,8 @@ class TimeContext(base.Transformer):
     {'load': 5.0, 'load:change:1': 2.0}
     """
 
+    __module__ = "stream_ocsvm"  # what a pickle names
+
     def __init__(
         self,
         aspects: Sequence[str] = ("value", "mean:32", "spread:32"),
@@ -85,7 +88,7 @@ class TimeContext(base.Transformer):
         context = self._maker.widened(copy_context(self._memory.context), rows.shape[1])
         names = [str(name) for name in columns.order]
         # Without a forecaster the seasons are in UTC, which is how stored transformers have them.
-        offsets = None if context.forecaster is None else np.array([offset])
+        offsets = np.array([offset]) if any(aspect.kind == SURPRISE for aspect in self._maker.aspects) else None
         [features] = self._maker.apply([context], _FIRST, rows, np.array([seconds]), offsets, names).aspects
         named = {
             aspect.feature_name(name): feature
@@ -119,14 +122,26 @@ class TimeContext(base.Transformer):
             clone._memory = self._memory
         return clone
 
-    def __getstate__(self) -> tuple[dict[str, Any], Columns, Any]:
+    def __getstate__(self) -> dict[str, Any]:
         memory = self._memory
-        return self._get_params(), memory.columns, export_context(memory.context)
+        return {
+            "format": FORMAT_VERSION,
+            "parameters": self._get_params(),
+            "names": memory.columns.names,
+            "order": memory.columns.order,
+            "context": export_context(memory.context),
+        }
 
-    def __setstate__(self, saved: tuple[dict[str, Any], Columns, dict[str, Any]]) -> None:
-        parameters, columns, stored = saved
-        TimeContext.__init__(self, **parameters)
-        is_format_1 = "past" not in stored  # a pickle carries no version
-        context = self._maker.widened(restore_context(context_1_to_2(stored) if is_format_1 else stored), 0)
-        self._maker.check(context, len(columns.order))
-        self._memory = _Memory(columns, context)
+    def __setstate__(self, saved: Any) -> None:
+        saved = _from_unversioned(*saved) if isinstance(saved, tuple) else saved
+        require_readable(saved["format"], "This TimeContext")
+        TimeContext.__init__(self, **saved["parameters"])
+        context = self._maker.widened(restore_context(saved["context"]), 0)
+        self._maker.check(context, len(saved["order"]))
+        self._memory = _Memory(Columns(saved["names"], saved["order"]), context)
+
+
+def _from_unversioned(parameters: dict[str, Any], columns: Columns, context: dict[str, Any]) -> dict[str, Any]:
+    """Bring a pickle of format 1 or 2, which names no version, to format 3."""
+    context = context_2_to_3(context if "past" in context else context_1_to_2(context))
+    return {"format": 3, "parameters": parameters, "names": columns.names, "order": columns.order, "context": context}

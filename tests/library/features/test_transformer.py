@@ -4,6 +4,7 @@ import contextlib
 import copy
 import itertools
 import pickle
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -130,3 +131,8 @@ def test_an_interrupt_leaves_a_record_learned_whole_or_not_at_all():
         sys.settrace(previous)
         outcomes.add(allowed.index(context.transform_one(probe)))
     assert outcomes == {0, 1}
+
+
+def test_a_pickle_names_only_the_public_class():
+    named = re.findall(rb"stream_ocsvm[\w.]*", pickle.dumps(taught(), protocol=2))
+    assert named == [b"stream_ocsvm"]
