@@ -1,11 +1,15 @@
 """Reads JSON: an object on each line, indented objects, or the documents of telemetry."""
 
+import json
 import logging
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
 from stream_ocsvm import InputError
+from stream_ocsvm.records import as_number, flatten
 
 from .batch import BadLine, Batch, Record
 from .json_lines import as_object, parse_objects, parse_uniform, parse_value
@@ -68,6 +72,30 @@ def _value(text: str) -> Any:
     return parse_value(text.encode())
 
 
+def _list_of_records(document: Record, path: str = "") -> tuple[int, str] | None:
+    """The length and the path, as jq spells it, of the longest list of objects with numbers in a document."""
+    found = []
+    for name, value in document.items():
+        own = f"{path}.{name if name.isidentifier() else json.dumps(name)}"
+        if isinstance(value, dict):
+            found.append(_list_of_records(value, own))
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            has_number = any(as_number(cell) is not None for cell in flatten(value[0]).values())
+            found.append((len(value), own) if has_number else None)
+    return max(filter(None, found), default=None)
+
+
+def _warn_of_list(first: Record) -> None:
+    """Many APIs wrap their records in one object."""
+    with suppress(InputError):  # it is past a limit, which the monitor will say
+        if flatten(first) and (found := _list_of_records(first)):
+            path = found[1][:200]
+            log.warning(
+                "The list %s is not watched. If the records are in it, take them out with jq -c %s",
+                path[1:], shlex.quote(f"{path}[]"),
+            )  # fmt: skip
+
+
 class ObjectReader:
     """The first value decides whether the input is telemetry, so plain records need not each be examined."""
 
@@ -106,3 +134,5 @@ class ObjectReader:
         if self._is_telemetry is None and ((name := self._documents.format_of(value)) or isinstance(value, dict)):
             self._is_telemetry = name is not None
             log.info("Reading %s.", name or "JSON Lines")
+            if not name:
+                _warn_of_list(value)

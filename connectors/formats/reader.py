@@ -9,6 +9,7 @@ from stream_ocsvm import InputError, SettingsError
 
 from . import line_formats
 from .batch import Batch
+from .cells import SPACES
 from .objects import ObjectReader, has_indented_object, looks_like_json
 from .settings import Format, InputSettings
 from .source import MAX_LINE, PAUSE, Source, damage
@@ -71,7 +72,7 @@ class DetectingReader:
             yield from self._read([], is_last=True)
             self._selection.warn_of_unmatched()
             if self._source.has_ended and self._selection.has_refused_all:
-                raise SettingsError(f"--series leaves out every series in {self._source.name}.")
+                raise SettingsError(self._selection.refusal(self._source.name))
 
     def _read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
         if self._format is not None:
@@ -130,7 +131,7 @@ class DetectingReader:
         sample = self._sample()
         if sample and (name := self._line_format(sample)):
             log.info("Reading %s.", line_formats.TITLES[name])
-            return line_formats.reader(name, self._selection, self._before_head)
+            return line_formats.reader(name, self._selection, self._before_head, bool(self._watching.window))
         if sample and self._is_json(sample):
             return ObjectReader(self._documents, self._before_head, only_otlp=self._settings.format == "otlp")
         is_final = is_last or len(sample) < len(self._head)
@@ -141,10 +142,15 @@ class DetectingReader:
         may_come_later = is_last and (not self._source.has_ended or (self._may_grow and len(sample) == 1))
         if shape is None and is_final and not may_come_later:
             raise self._no_numbers(sample)
-        if shape is None or not (is_final or (shape.is_convincing and not shape.misfit)):
+        if shape is None:
+            return None
+        wants_names = self._settings.header is None and not self._expects_table
+        is_doubtful = shape.misfit and (wants_names or shape.dialect.delimiter != SPACES)
+        if not is_final and (is_doubtful or not shape.is_convincing):
             return None
         del self._head[: shape.first_line - self._before_head - 1]
-        return TableReader(shape, self._settings.decimal, self._watching, self._counts_from_zero, self._label)
+        settings, counts_from_zero = self._settings, self._counts_from_zero
+        return TableReader(shape, settings.decimal, self._watching, counts_from_zero, self._label, wants_names)
 
     def _no_numbers(self, sample: list[str]) -> InputError:
         for number, line in enumerate(sample, self._before_head + 1):

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import logging
 import os
 import re
 import select
@@ -11,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stream_ocsvm import InputError
+
+log = logging.getLogger(__name__)
 
 MAX_LINE = 1 << 20  # characters
 MAX_DOCUMENT = 1 << 27  # characters, for a JSON document of telemetry, which holds many records
@@ -22,6 +25,7 @@ PAUSE = 0.2  # seconds without input that count as a pause
 UNDECODABLE = re.compile("[\udc80-\udcff]+")  # as Python's "surrogateescape" writes each bad byte
 _LONG_LINE, _LONG_DOCUMENT = "\udc00", "\udc01"
 _DOCUMENT_START = re.compile(r'\s*[\[{].{0,200}?"(resultType|result|resourceMetrics|metrics|dsnames)"\s*:')
+_LIST_IN_OBJECT = re.compile(r'\s*\{.{0,4096}?"(\w{1,80})"\s*:\s*\[\s*\{')
 
 
 def damage(line: str) -> str | None:
@@ -68,6 +72,8 @@ class _LineSplitter:
             self._limit = MAX_DOCUMENT
         if self._length <= self._limit:
             return []
+        if self._limit == MAX_LINE and (listed := _LIST_IN_OBJECT.match(self.rest())):
+            log.warning("If the records are in the list %s, take them out with jq -c '.%s[]'", listed[1], listed[1])
         self._parts = []
         return [_LONG_LINE if self._limit == MAX_LINE else _LONG_DOCUMENT]
 

@@ -8,9 +8,9 @@ from stream_ocsvm import InputError, MonitorSettings
 from stream_ocsvm.records import MAX_FEATURES, MAX_NAMES, TIME_NAMES, UniformRecords, covers
 
 from .batch import Batch
-from .cells import Row
+from .cells import SPACES, Row
 from .table_numbers import Decimals, LateNumbers, Units
-from .table_shape import TableShape
+from .table_shape import TableShape, is_clock, is_words
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,17 @@ def _names(shape: TableShape, counts_from_zero: bool) -> list[str]:
     return names
 
 
-def _refuse_doubt(shape: TableShape) -> None:
+def _refuse_doubt(shape: TableShape, wants_names: bool) -> None:
     if shape.width > MAX_NAMES:
         raise InputError(f"Line {shape.first_line}: it has more than {MAX_NAMES} columns. Cut some out first.")
-    if row := shape.misfit:
+    if (row := shape.misfit) and shape.dialect.delimiter == SPACES:
+        if wants_names:
+            raise InputError(
+                f"Line {row.line} looks like a header, but its {len(row.cells)} words cannot be matched to the "
+                f"{shape.width} cells of the rows below. Have the program write JSON or CSV, or add --no-header "
+                "and choose columns by number, as in --fields column_3."
+            )
+    elif row:
         raise InputError(
             f"Line {row.line} looks like a header of {len(row.cells)} names, but the rows below it have "
             f"{shape.width} cells between {shape.dialect.wording}. Name every column, quote any number with a "
@@ -73,6 +80,36 @@ def _announce(shape: TableShape) -> None:
         log.warning("Line %d could be the header too. If it is, use --skip-lines.", shape.rival.line)
 
 
+class _OtherTables:
+    """Stops a run in which tables with different columns take turns, as from pidstat -u -r or iostat."""
+
+    def __init__(self, shape: TableShape) -> None:
+        self._shape = shape
+        self._names: list[str] = []  # of the latest other header, which may have been a stray line
+        self.last_row: Row | None = None
+
+    def refuse(self, rows: list[Row]) -> None:
+        shape = self._shape
+        for row in rows if shape.header else ():
+            above, self.last_row = self.last_row, row
+            may_differ = shape.has_clock_in_header or len(row.cells) != shape.width
+            if may_differ and above and len(above.cells) > 2 and is_words(above.cells) and not is_words(row.cells):
+                self._see_header(above, row)
+
+    def _see_header(self, header: Row, first_row: Row) -> None:
+        assert self._shape.header
+        has_clock = is_clock(header.cells[0])
+        names = header.cells[has_clock:]
+        if names[1:] == self._shape.header.cells[has_clock + 1 :] or abs(len(header.cells) - len(first_row.cells)) > 1:
+            return
+        if names == self._names or (has_clock and len(header.cells) == len(first_row.cells)):
+            raise InputError(
+                f"Line {header.line} starts a table with other columns than those of line {self._shape.header.line}. "
+                "Give one table at a time: ask the program for one report, or for all on one line, as pidstat -h does."
+            )
+        self._names = names
+
+
 class TableReader:
     def __init__(
         self,
@@ -81,8 +118,11 @@ class TableReader:
         watching: MonitorSettings,
         counts_from_zero: bool,
         label: str | None,
+        wants_names: bool,
     ) -> None:
-        _refuse_doubt(shape)
+        _refuse_doubt(shape, wants_names)
+        self._other_tables = _OtherTables(shape)
+        self._other_tables.refuse(shape.above)
         _announce(shape)
         self._dialect, self._end = shape.dialect, shape.first_line - 1
         self._names = _names(shape, counts_from_zero)
@@ -133,6 +173,7 @@ class TableReader:
         cells = None if needs_care else self._dialect.split_evenly(lines, width)
         if cells is None or not self._odd_starts.isdisjoint(cells[::width]) or not self._decimals.leaves_alone(cells):
             return None
+        self._other_tables.last_row = None
         records = UniformRecords({name: cells[column::width] for column, name in enumerate(self._names)})
         first, self._end = self._end + 1, self._end + len(lines)
         return Batch(records, range(first, self._end + 1), [], self._end)
@@ -146,6 +187,7 @@ class TableReader:
         lines = self._waiting + lines
         rows, covered = self._dialect.split(lines, self._end + 1, is_last)
         self._waiting, self._end = lines[covered:], self._end + covered
+        self._other_tables.refuse(rows)
         rows = [self._aligned(row) for row in rows if row.fault or self._is_data(row.cells)]
         self._units.remove(rows)
         rows = self._decimals.rewrite(rows, is_last)

@@ -17,6 +17,7 @@ from .table_numbers import marks_that_fit, quantity
 _DELIMITED = tuple(Dialect(delimiter) for delimiter in "\t;,|")
 _SPACED = (Dialect(SPACES, joins_times=True), Dialect(SPACES))
 _TIME = re.compile(r"\d+[-/:.]\d+[-/:.\d TZ+]*([AP]M)?")
+_ANNOTATIONS = ("#group", "#datatype", "#default")  # rows above the header of InfluxDB's CSV
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d([AP]M)?")
 
 Kind = Enum("Kind", "NUMBER BLANK TIME TEXT")
@@ -27,6 +28,15 @@ def _kind(cell: str) -> Kind:
     if number is not None:
         return Kind.BLANK if math.isnan(number) else Kind.NUMBER
     return Kind.NUMBER if marks_that_fit(cell) else Kind.TIME if _TIME.fullmatch(cell) else Kind.TEXT
+
+
+def is_words(cells: list[str]) -> bool:
+    """Whether a row has no number, as a header has none."""
+    return Kind.NUMBER not in map(_kind, cells)
+
+
+def is_clock(cell: str) -> bool:
+    return bool(_CLOCK.fullmatch(cell))
 
 
 def _filled_width(cells: list[str]) -> int:
@@ -50,7 +60,7 @@ class TableShape:
     @property
     def has_clock_in_header(self) -> bool:
         """As sar writes it: the header starts with the time of day, which differs each time that it comes."""
-        return bool(self.header and _CLOCK.fullmatch(self.header.cells[0]))
+        return bool(self.header and is_clock(self.header.cells[0]))
 
     @property
     def starts_with_time(self) -> bool:
@@ -59,10 +69,13 @@ class TableShape:
     @property
     def misfit(self) -> Row | None:
         """A row that looks like a header but has another width. Passing it over could hide a misreading."""
-        if self.header or not self.above or self.dialect.delimiter == SPACES:
+        if self.header or not self.above:
             return None
         row = self.above[-1]
-        is_names = sum(map(bool, row.cells)) > 1 and Kind.NUMBER not in map(_kind, row.cells)
+        is_names = sum(map(bool, row.cells)) > 1 and is_words(row.cells)
+        if self.dialect.delimiter == SPACES:  # above nothing but numbers, a few words are a title
+            has_words = any(Kind.TEXT in map(_kind, data.cells) for data in self.rows)
+            is_names = is_names and has_words and len(row.cells) * 2 >= self.width
         return row if is_names and not row.cells[0].startswith("#") else None
 
 
@@ -110,6 +123,8 @@ class _Sample:
     def _as_header(self, row: Row) -> Row | None:
         """Return a row as the names of the columns, if it has the right number of cells."""
         cells = row.cells
+        if cells and cells[0] in _ANNOTATIONS:
+            return None
         if cells and cells[0].startswith("#") and (cells[0] != "#" or self.dialect.delimiter == SPACES):
             cells = [name for name in [cells[0].lstrip("# ")] if name] + cells[1:]  # as numpy.savetxt writes it
         if self.width == 1 and not set(",;|") & set("".join(cells)):

@@ -2,10 +2,9 @@
 
 from stream_ocsvm.config.parameters import MAX_FEATURES
 
-from .advice import NameProblem
+from .advice import NameProblem, name_problems
 from .allocation import ColumnAllocator
 from .columns import Columns, Record, as_record
-from .name_problems import name_problems
 from .names import MAX_NAMES, any_covers, covers, flatten, listed, matches, setting_for
 from .numbers import NOT_PLAIN, as_number, values_getter
 from .per_key import PerKey

@@ -19,6 +19,7 @@ from .names import any_covers, covers, flatten, listed
 from .samples import Sample
 from .schema import CATEGORY, TEXT, Schema
 from .table import Key, Table, stacked
+from .times import TimeReader
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,8 @@ TURNS = 3  # that each series must have had
 EXPLAINED = 0.9  # of a field's variance, by a name that should be the key
 MOST_CANDIDATES = 16
 MOST_CELLS = 1 << 19
+CLASHES_BY_CHANCE = 10  # so many rows would share a time and a name, if the name were not their series'
+STRETCH = 5  # rows that are looked at on each side of where one series may end and the next begin
 
 
 class NameProblem(NamedTuple):
@@ -192,12 +195,12 @@ class CountingCheck:
 class ChoiceCheck:
     """Looks at the first records for signs that the wrong fields are watched, or under the wrong key."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, schema: Schema, clock: TimeReader) -> None:
+        self._schema, self._clock = schema, clock
         self._looks = list(LOOKS) if schema.needs_numbers else []
         self._seen: list[tuple[Any, Key, Any, Array]] = []  # each row's record, key, time and numbers
-        self._first: tuple[Any, Any] | None = None  # the first record and its time, once the looks are over
-        self._has_warned_of_key = self._has_warned_of_change = False
+        self._seam = _SeamFinder(schema) if schema.needs_numbers else None
+        self._has_warned_of_key = self._has_warned_of_change = self._has_checked_order = False
 
     def see(self, table: Table, records: Sequence[Any]) -> None:
         start = 0
@@ -209,8 +212,12 @@ class ChoiceCheck:
             self._seen += zip(map(records.__getitem__, used), keys, table.times[part], rows, strict=True)
             if len(self._seen) == self._looks[0]:
                 self._look()
-        if self._first and self._first[1] in table.times[start:]:
-            self._check_return(self._first[0], records[table.used.item(table.times.index(self._first[1], start))])
+        if self._seam and not self._schema.has_samples:
+            name = self._seam.see(table, records)
+            if name and not self._has_warned_of_key:
+                self._has_warned_of_key = True
+                self._warn_of_series(name)
+            self._seam = None if self._seam.is_over else self._seam
 
     def end(self) -> None:
         """The stream has ended, perhaps before it was long enough for a look."""
@@ -226,17 +233,20 @@ class ChoiceCheck:
             self._has_warned_of_change = self._check_change(rows, keys)
         if not self._has_warned_of_key:
             self._has_warned_of_key = self._check_key(rows, records, keys, times)
+        if not self._has_checked_order:
+            self._has_checked_order = True
+            self._check_order([time for key, time in zip(keys, times, strict=True) if key == keys[0]])
         may_be_many = any(keys) or self._schema.named(TEXT) or (any(times) and len(set(map(str, times))) < len(times))
         if not (self._looks and may_be_many) or rows.shape[1] * self._looks[0] > MOST_CELLS:
             self._looks, self._seen = [], []
-            is_one_series = not any(keys) and not self._has_warned_of_key and len(set(map(str, times))) == len(times)
-            self._first = (records[0], times[0]) if is_one_series and type(times[0]) in (str, int, float) else None
 
-    def _check_return(self, first: Any, again: Any) -> None:
-        """The first time has come again, as when a file has one series after another."""
-        self._first, before, now = None, flatten(first), flatten(again)
-        if name := next((name for name in self._schema.named(TEXT) if before.get(name) != now.get(name)), None):
-            self._warn_of_series(name)
+    def _check_order(self, times: Sequence[Any]) -> None:
+        steps = np.diff(self._clock.peek_many(times))
+        if (steps < 0).sum() >= max(FEWEST_ROWS - 1, 20 * (steps > 0).sum()):
+            log.warning(
+                "The newest record comes first, but records are judged in the order in which they come. "
+                "Sort them by time, oldest first."
+            )
 
     def _check_change(self, rows: Array, keys: Sequence[Key]) -> bool:
         if len(keys) < 2 * TURNS * len(set(keys)) or not np.isfinite(rows).any():
@@ -294,22 +304,85 @@ class ChoiceCheck:
             if 2 <= len(set(values)) <= len(values) / TURNS:
                 if places and _is_one_of_each(values, places):
                     return name
-                if name not in schema.features and is_one_model and _sets_the_level(values, rows):
+                takes_turns = sum(map(ne, values, values[1:])) >= len(values) / 4
+                if name not in schema.features and is_one_model and takes_turns and _sets_the_level(values, rows):
                     return name
         return None
 
 
+class _Glimpse(NamedTuple):
+    fields: dict[str, Any]
+    seconds: float
+    numbers: Array
+
+
+class _SeamFinder:
+    """Finds the field that changes where one whole series ends and the next begins.
+
+    There the time turns back or, with no times, the level moves. It looks at ever fewer of the first key's rows.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self.is_over = False
+        self._schema = schema
+        self._rows = self._next_row = 0
+        self._key: Key = None
+        self._glimpses: list[_Glimpse] = []
+        self._constant: list[str] = []  # the fields that kept their first value until a stretch ago
+
+    def see(self, table: Table, records: Sequence[Any]) -> str | None:
+        first, self._rows = self._rows, self._rows + len(table.used)
+        while self._next_row < self._rows and not self.is_over:
+            row, self._next_row = self._next_row - first, self._next_row + 1 + self._next_row // 64
+            key, fields = table.keys[row] if table.keys else None, flatten(records[table.used.item(row)])
+            if not self._glimpses:
+                self._key, self._constant = key, self._candidates(fields)
+            if key == self._key:
+                own = {name: as_name(fields.get(name)) for name in self._constant}
+                self._glimpses.append(_Glimpse(own, table.seconds_at(row), table.rows[row, :MOST_CANDIDATES].copy()))
+                name = self._seam()
+                self.is_over = bool(name) or not self._constant
+                if name:
+                    return name
+        return None
+
+    def _candidates(self, fields: dict[str, Any]) -> list[str]:
+        schema = self._schema
+        names = [name for name in (*schema.named(TEXT), *schema.features) if name in fields]
+        return names[: 2 * MOST_CANDIDATES]
+
+    def _seam(self) -> str | None:
+        before, after = self._glimpses[:-STRETCH], self._glimpses[-STRETCH:]
+        if not before:
+            return None
+        changed = [name for name in self._constant if after[0].fields[name] != before[0].fields[name]]
+        self._constant = [name for name in self._constant if name not in changed]
+        names = [name for name in changed if len({glimpse.fields[name] for glimpse in after}) == 1]
+        if not names or len(before) < STRETCH:
+            return None
+        seconds = np.array([glimpse.seconds for glimpse in self._glimpses])
+        if np.isnan(seconds).all():
+            sides = [index >= len(before) for index in range(len(seconds))]
+            rows = stacked([glimpse.numbers[None] for glimpse in self._glimpses], len(after[-1].numbers))
+            is_seam = names[0] not in self._schema.features and _sets_the_level(sides, rows)
+        else:
+            direction = np.sign(seconds[len(before) - 1] - seconds[0])
+            steps = direction * np.diff(seconds)
+            is_seam = steps[len(before) - 1] < 0 and bool((np.delete(steps, len(before) - 1) >= 0).all())
+        return names[0] if is_seam else None
+
+
 def _is_one_of_each(values: Sequence[Any], places: Sequence[Any]) -> bool:
-    """Whether times repeat, and at nearly every time each of these values comes exactly once."""
+    """Whether times repeat, and no value comes twice at one time, though by chance many would."""
     distinct, sizes = len(set(values)), Counter(places)
-    is_unique = len(set(zip(values, places, strict=True))) == len(values)
-    return is_unique and len(sizes) >= TURNS and len(values) >= 0.75 * distinct * len(sizes)
+    if len(sizes) < TURNS or len(set(zip(values, places, strict=True))) < len(values):
+        return False
+    pairs = sum(size * (size - 1) / 2 for size in sizes.values())
+    return len(values) >= 0.75 * distinct * len(sizes) or pairs / distinct >= CLASHES_BY_CHANCE
 
 
 def _sets_the_level(values: Sequence[Any], rows: Array) -> bool:
-    """Whether these values take turns, and each has its own level of some field."""
-    if sum(map(ne, values, values[1:])) < len(values) / 4:
-        return False
+    """Whether each of these values has its own level of some field."""
     numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
     groups = np.array([numbers[value] for value in values])
     for column in rows.T[:MOST_CANDIDATES]:

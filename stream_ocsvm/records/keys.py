@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from .table import Key
+Key = str | None
 
 _BARE = r'[^\s,={}"]+'
 _WORD = rf'{_BARE}|"(?:[^"\\]|\\.)*"'
@@ -60,7 +60,7 @@ def fields_labels(key: str) -> dict[str, str]:
     return {_unquoted(name): _unquoted(value) for name, value in _PAIR.findall(key)}
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=1 << 17)
 def series_key(name: str, labels: tuple[tuple[str, str], ...]) -> str:
     """Spell a series as Prometheus does, to which an empty label is no label."""
     inner = _joined((label, _quoted(str(value))) for label, value in labels if value != "")

@@ -1,7 +1,6 @@
 """Reads the records of one stream, in order, into tables."""
 
 import logging
-import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from .allocation import LastSeen
 from .keys import fields_labels, series_labels
 from .names import listed
 from .rates import Rates
-from .samples import Sample
+from .samples import Sample, SampleColumns
 from .schema import KEY_PART, NeedsColumns, Schema
 from .series import Opened, Series
 from .table import Key, Table
@@ -31,29 +30,42 @@ class RecordReader:
         saved = saved or {}
         self.schema = schema = Schema(settings, features, saved)
         self.clock = TimeReader(settings.time_format, settings.zone())
-        self.clock.order, self.clock.latest = saved.get("date_order"), saved.get("latest_time", math.nan)
+        self.clock.restore(saved)
+        self._has_met_time = False
         self.count: int = saved.get("count", 0)  # records read, usable or not
         self.start = self.count  # the number of the latest batch's first record
         self.rates = Rates(schema)
         self.rated: dict[int, Collection[str]] = {}  # the fields of the latest table that are rates, by row
         self._settings = settings
+        # Models stored in format 2 go on with the guesses, of counter or gauge, that they were taught under.
+        self._keeps_former_types: bool = saved.get("keeps_former_types", schema.has_samples)
         self._is_timed = bool(settings.timed() or settings.counters)
         self._has_counters = bool(settings.counters)
         self._swept_at: list[int] = saved.get("swept_at", [0, 0])  # as `Schema.next_sweep`
         self._last_seen = LastSeen(saved.get("usage", ()))
-        self._series, self._counting, self._choice = Series(settings), CountingCheck(schema), ChoiceCheck(schema)
+        self._series = Series(settings)
+        self._counting, self._choice = CountingCheck(schema), ChoiceCheck(schema, self.clock)
         self._single: SingleRecordTabulator | None = None
         self._freed = schema.unwanted_columns()
         schema.release(self._freed)
 
     def export(self) -> dict[str, Any]:
-        return self.schema.export() | {
-            "count": self.count,
-            "date_order": self.clock.order,
-            "latest_time": self.clock.latest,
-            "swept_at": self._swept_at,
-            "usage": self._last_seen.export(),
-        }
+        return (
+            self.schema.export()
+            | self.clock.export()
+            | {
+                "count": self.count,
+                "keeps_former_types": self._keeps_former_types,
+                "swept_at": self._swept_at,
+                "usage": self._last_seen.export(),
+            }
+        )
+
+    def start_from(self, seed: "RecordReader") -> None:
+        """Read records as they were read for the models that this stream's keys start from."""
+        self.schema.has_samples |= seed.schema.has_samples
+        self.clock.order = self.clock.order or seed.clock.order
+        self._keeps_former_types |= seed._keeps_former_types
 
     def labels(self, key: Key) -> dict[str, str]:
         """Return the fields and values that make up a key of which only the text was stored."""
@@ -78,6 +90,8 @@ class RecordReader:
 
     def _read_in_parts(self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool) -> Iterator[Table]:
         self._single, self.start, start = None, self.count, 0
+        if _has_sample(records):
+            records = [self._as_stored(record) if isinstance(record, Sample) else record for record in records]
         swept_at = self._swept_at
         while True:
             rest = records[start:] if start else records
@@ -95,14 +109,34 @@ class RecordReader:
         if len(records) == 1:
             self._single = SingleRecordTabulator.like(records[0], self.schema, self.clock if self._is_timed else None)
 
+    def _as_stored(self, sample: Sample) -> Sample:
+        """With a key for each series, a series keeps the name by which stored models know it."""
+        former = sample.former
+        if former is None or (former.key == sample.key and not self._keeps_former_types):
+            return sample
+        stored = former.sample(sample)
+        stored.start = sample.start
+        return stored
+
     def _finished(self, table: Table, records: Sequence[Any]) -> Table:
         table.clock, table.key_field = self.clock, self._settings.key
+        table.has_series_keys = self.schema.has_samples and not table.key_field
+        if not self._has_met_time:
+            self._meet_time(table)
+        if self.clock.is_undated and table.seconds is None:  # each is placed by the one before, so all must be read
+            table.seconds, table.offsets = self.clock.read_many(table.times, {})
         if self._has_counters or self.schema.has_samples:
             self.rated = self.rates.apply(table, records, self.count)
         self.count += table.consumed
         self._counting.see(table)
         self._choice.see(table, records)
         return table
+
+    def _meet_time(self, table: Table) -> None:
+        for time in table.times if self.schema.time_field else ():
+            if time is not None and str(time).strip():
+                self._has_met_time, self.clock.is_undated = True, self.clock.lacks_date(time)
+                return
 
     def _tabulate(
         self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool
@@ -120,7 +154,7 @@ class RecordReader:
 
         stop, need, rejected = len(records), None, None
         while True:
-            go_back, placed = schema.bookmark(), (clock.order, clock.latest)
+            go_back, placed = schema.bookmark(), clock.export()
             try:
                 table = up_to(stop)
                 if not strict or not (problems := table.rejected + table.flawed):
@@ -130,9 +164,7 @@ class RecordReader:
             except NeedsColumns as raised:
                 stop, need = raised.index, raised
             go_back()
-            clock.order, clock.latest = placed
-        if schema.has_samples and not self._settings.key:
-            table.key_labels = {record.key: record.labels for record in records if isinstance(record, Sample)}
+            clock.restore(placed)
         table.rejected += [rejected] if rejected else []
         schema.announce()
         return table, need
@@ -148,6 +180,8 @@ class RecordReader:
 
 
 def _has_sample(records: Sequence[Any]) -> bool:
+    if isinstance(records, SampleColumns):
+        return bool(records)
     return not isinstance(records, UniformRecords) and Sample in set(map(type, records))
 
 
@@ -159,6 +193,3 @@ def _shifted(table: Table, start: int) -> Table:
             [(start + index, cause) for index, cause in problems] for problems in (table.rejected, table.flawed)
         )
     return table
-
-
-Reader = RecordReader  # until the features import it by its new name

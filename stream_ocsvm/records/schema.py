@@ -11,9 +11,8 @@ from stream_ocsvm.errors import InputError
 from stream_ocsvm.snapshots.container import can_hold
 
 from .allocation import ColumnAllocator
-from .names import MAX_NAMES as MAX_NAMES
-from .names import covers, folded, in_natural_order, listed, matches
-from .numbers import as_number as as_number
+from .names import MAX_NAMES, covers, folded, in_natural_order, listed, matches
+from .numbers import as_number
 from .times import SERIAL_1970, SERIAL_2100, SPREADSHEET, looks_like_time
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ MOST_NEWS = 10  # warnings of new fields
 TIME_NAMES = (
     "timestamp", "@timestamp", "datetime", "date_time", "event_time", "eventtime", "time", "ts",
     "epoch", "unixtime", "unix_time", "timestamp_ms", "time_ms", "ts_ms", "created_at", "date",
-    "time_iso8601", "time_local",
+    "time_iso8601", "time_local", "_time",
 )  # fmt: skip
 
 

@@ -12,9 +12,10 @@ import numpy as np
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.errors import InputError
 
+from .keys import Key as Key
+from .keys import series_labels
 from .times import TimeReader
 
-Key = str | None
 Problem = tuple[int, str]  # a record's index in its batch, and the cause
 
 READ_BATCH = 4096  # records of a history that are held at a time
@@ -41,6 +42,7 @@ class Table:
     clock: TimeReader | None = None  # reads the times, where `seconds` is None
     key_labels: Mapping[Key, dict[str, str]] | None = None  # of the keys that are made of several fields
     key_field: str | None = None  # the one that the other keys come from
+    has_series_keys: bool = False  # each key spells a series, with its labels
 
     def seconds_at(self, row: int) -> float:
         """A row's time, or NaN if it has none that can be read."""
@@ -54,6 +56,8 @@ class Table:
         """The fields and values that make up one of these rows' keys."""
         if self.key_labels and key in self.key_labels:
             return self.key_labels[key]
+        if self.has_series_keys and key is not None:
+            return series_labels(key)
         return {self.key_field: key} if self.key_field and key is not None else {}
 
     @classmethod
@@ -101,6 +105,7 @@ class Table:
             clock=tables[-1].clock,
             key_labels={key: labels for table in tables for key, labels in (table.key_labels or {}).items()},
             key_field=tables[-1].key_field,
+            has_series_keys=tables[-1].has_series_keys,
         )
 
 

@@ -1,8 +1,9 @@
 """Reads a record's own time, however it is spelt, as seconds since 1970 and the offset of its local time."""
 
+import calendar
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
@@ -30,7 +31,9 @@ _LONGEST_TIME = 100
 _EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400
 _LATEST_CLOCK_TIME = 2 * 3600  # a bare clock time further behind the last one is the next day's
-_DATE_DIRECTIVE = re.compile(r"%[djbBmyYGcx]")
+_LATEST_DAY = 31 * _DAY  # a date with no year that is nearly a year ahead of the last one is late, by this at most
+_DATE_DIRECTIVE = re.compile(r"%[djbBm]")
+_YEAR_DIRECTIVE = re.compile(r"%[yYGcx]")
 _OFFSET_STEP = 900  # clocks change only on a quarter hour
 
 # Hours ahead of UTC. Those with several common meanings, such as CST and IST, are left out.
@@ -65,6 +68,21 @@ class TimeReader:
         self._zone = zone
         self.order: str | None = None  # of day and month, as a date such as 13/05/2024 has proved it
         self.latest = math.nan
+        self.is_undated = False  # the stream's times lack a year or a date, as whoever reads its first one finds
+        self._days_on = 0  # from the year that stands in for a missing one, to the stream's present year
+        self._has_supplied_date = False
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "date_order": self.order,
+            "latest_time": self.latest,
+            "is_undated": self.is_undated,
+            "days_on": self._days_on,
+        }
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self.order, self.latest = saved.get("date_order"), saved.get("latest_time", math.nan)
+        self.is_undated, self._days_on = saved.get("is_undated", False), saved.get("days_on", 0)
 
     def read(self, time: Any) -> tuple[float, float]:
         """Return the seconds since 1970, NaN for a missing time, and the seconds that local time is ahead of UTC."""
@@ -98,9 +116,23 @@ class TimeReader:
 
     def peek(self, time: Any) -> float:
         """Return the seconds of a time that is out of turn."""
+        return self._fresh().read(time)[0]
+
+    def peek_many(self, times: Sequence[Any]) -> Array:
+        """The same for some that follow one another. One that is unreadable gives NaN."""
+        return self._fresh().read_many(times, {})[0]
+
+    def lacks_date(self, time: Any) -> bool:
+        """Whether a time has no year, or no date at all, so that its seconds mean something only beside others."""
+        reader = self._fresh()
+        with suppress(InputError):
+            reader.read(time)
+        return reader._has_supplied_date
+
+    def _fresh(self) -> "TimeReader":
         reader = TimeReader(self._stated_order or self._format, self._zone)
         reader.order = self.order
-        return reader.read(time)[0]
+        return reader
 
     def offset_at(self, seconds: float) -> float:
         moment = datetime.fromtimestamp(min(max(seconds, 0), _LATEST_SECOND), self._zone or UTC)
@@ -177,9 +209,12 @@ class TimeReader:
         if "%Z" in time_format and "%z" not in time_format:  # strptime would read the name and then drop it
             rest, zone = _split_zone(text)
             moment = datetime.strptime(rest, re.sub(r"\s*%Z", "", time_format))
-            return moment.replace(tzinfo=_zone_named(zone or "", moment, self._zone))
-        moment = datetime.strptime(text, time_format)
-        return moment if _DATE_DIRECTIVE.search(time_format) else self._on_its_day(moment)
+            moment = moment.replace(tzinfo=_zone_named(zone or "", moment, self._zone))
+        else:
+            moment = datetime.strptime(text, time_format)
+        if _YEAR_DIRECTIVE.search(time_format):
+            return moment
+        return self._in_its_year(moment) if _DATE_DIRECTIVE.search(time_format) else self._on_its_day(moment)
 
     def _from_text(self, text: str) -> datetime | float:
         try:
@@ -187,11 +222,29 @@ class TimeReader:
         except ValueError:
             if len(text) > _LONGEST_TIME or text.isdecimal():
                 raise
-        moment, self.order = _spelt(text, self._stated_order or self.order, self._zone)
-        return self._on_its_day(moment) if _CLOCK_TIME.match(text) and len(text.split()) <= 2 else moment
+        moment, self.order, has_year = _spelt(text, self._stated_order or self.order, self._zone)
+        if has_year:
+            return moment
+        is_clock_time = _CLOCK_TIME.match(text.lstrip("[")) and len(text.split()) <= 2
+        return self._on_its_day(moment) if is_clock_time else self._in_its_year(moment)
+
+    def _in_its_year(self, moment: datetime) -> datetime:
+        """Place a date with no year where it follows the time before it. February is as long as the stream shows."""
+        self._has_supplied_date = True
+        if not math.isnan(self.latest):
+            ahead = self._place(moment + timedelta(days=self._days_on))[0] - self.latest
+            year = 365 + calendar.isleap(moment.year)
+            if ahead < -year * _DAY / 2:
+                self._days_on += year
+            elif ahead > year * _DAY - _LATEST_DAY:
+                self._days_on -= year
+            elif year == 366 and _skips_leap_day(moment - timedelta(seconds=ahead), moment):
+                self._days_on += -1 if ahead > 0 else 1
+        return moment + timedelta(days=self._days_on)
 
     def _on_its_day(self, moment: datetime) -> datetime:
         """Place a bare clock time on the day at which it follows the time before it."""
+        self._has_supplied_date = True
         if math.isnan(self.latest):
             return moment
         return moment + timedelta(days=math.ceil((self.latest - _LATEST_CLOCK_TIME - self._place(moment)[0]) / _DAY))
@@ -338,6 +391,10 @@ def _compact(digits: str) -> datetime | None:
     return None
 
 
+def _skips_leap_day(*moments: datetime) -> bool:
+    return {(moment.month, moment.day) for moment in moments} == {(2, 28), (3, 1)}
+
+
 def _microseconds(fraction: str | None) -> int:
     return int(fraction[:6].ljust(6, "0")) if fraction else 0
 
@@ -411,18 +468,32 @@ def _no_zone(name: str | None, offset: int | None) -> int | None:
 
 
 @lru_cache(maxsize=1024)
-def _worded(text: str) -> datetime | None:
+def _by_dateutil(text: str, default: datetime) -> datetime:
     from dateutil import parser
 
-    try:
-        # It would take GMT+1 to be an hour behind, as POSIX does.
-        return parser.parse(re.sub(r"(?:GMT|UTC)(?=[+-]\d)", " ", text), default=_UNDATED, tzinfos=_no_zone)
-    except (ValueError, OverflowError):
-        return None
+    # It would take GMT+1 to be an hour behind, as POSIX does.
+    return parser.parse(re.sub(r"(?:GMT|UTC)(?=[+-]\d)", " ", text), default=default, tzinfos=_no_zone)
 
 
-def _spelt(text: str, order: str | None, local: tzinfo | None) -> tuple[datetime, str | None]:
-    """Read a time that is not plain ISO 8601. Also return the order of day and month, which it may have proved."""
+def _worded(text: str) -> tuple[datetime, bool]:
+    """Also return whether it has a year. dateutil is slow, so it sees each hour only once."""
+    if re.search(r"(?<![\d/-])\d\d?[/-]\d\d?[/-]\d\d", text):
+        raise ValueError("dateutil would guess the order of day and month")
+    clock = _CLOCK_TIME.search(text)
+    if clock:
+        text = f"{text[: clock.end(1)]}:00:00{text[max(clock.end(2), clock.end(3), clock.end(4)) :]}"
+    moment = _by_dateutil(text, _UNDATED)
+    has_year = moment.year != _UNDATED.year or _by_dateutil(text, _UNDATED.replace(year=2004)).year == moment.year
+    if clock:
+        moment = moment.replace(minute=int(clock[2]), second=int(clock[3] or 0), microsecond=_microseconds(clock[4]))
+    return moment, has_year
+
+
+def _spelt(text: str, order: str | None, local: tzinfo | None) -> tuple[datetime, str | None, bool]:
+    """Read a time that is not plain ISO 8601.
+
+    Also return the order of day and month, which it may have proved, and whether it has a year.
+    """
     text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
     rest = text
     if (web := _WEB_LOG_DATE.match(text)) and web[2].lower() in _MONTHS:
@@ -430,13 +501,11 @@ def _spelt(text: str, order: str | None, local: tzinfo | None) -> tuple[datetime
     rest, leap = _LEAP_SECOND.subn("59", rest)
     rest, zone = _split_zone(rest)
     if clock := _CLOCK_TIME.fullmatch(rest):
-        moment = _at(_UNDATED, clock.groups())
+        moment, has_year = _at(_UNDATED, clock.groups()), False
     elif date := _NUMERIC_DATE.fullmatch(rest):
-        moment, order = _numeric_date(text, date, order)
-    elif re.search(r"(?<![\d/-])\d\d?[/-]\d\d?[/-]\d\d", rest) or not (worded := _worded(rest)):
-        raise ValueError("no known spelling")  # dateutil would guess the order of day and month
+        (moment, order), has_year = _numeric_date(text, date, order), True
     else:
-        moment = worded
+        moment, has_year = _worded(rest)
     if zone:
         moment = moment.replace(tzinfo=_zone_named(zone, moment, local))
-    return moment + timedelta(seconds=leap), order
+    return moment + timedelta(seconds=leap), order, has_year

@@ -25,8 +25,8 @@ def are_plain(objects: Iterable[Record]) -> bool:
 
 
 def has_own_keys(monitor: "Monitor") -> bool:
-    """Whether records are told apart by `key`, or the saved model was learned from records that were not."""
-    return bool(monitor.settings.key) or None in monitor.keys
+    """Whether `key` names parts of Telegraf's JSON, or the saved model was learned from records with no key."""
+    return any(map(telegraf.is_part, monitor.settings.key_fields())) or None in monitor.keys
 
 
 class Documents:

@@ -9,11 +9,25 @@ from stream_ocsvm.records import matches
 
 log = logging.getLogger(__name__)
 
-REMEMBERED_NAMES = 1 << 14
+REMEMBERED_NAMES = 1 << 17
+
+# Metrics that tell of whatever collects them. A pattern asks for them by having their word in it.
+_HOUSEKEEPING = {
+    "go_": ["go_*"],
+    "promhttp": ["promhttp_*"],
+    "python_": ["python_gc_*", "python_info"],
+    "scrape": ["scrape_*", "*_scrape_*duration*"],
+    "build_info": ["*_build_info"],
+    "internal_": [f"internal_{part}" for part in ("agent", "gather", "memstats", "parser", "process", "write")],
+    "stream_ocsvm": ["stream_ocsvm_*"],
+}
 
 
 class Selection:
-    """`patterns` are metric names with wildcards. Those that start with "!" leave series out."""
+    """`patterns` are metric names with wildcards. Those that start with "!" leave series out.
+
+    Housekeeping is left out unless a pattern asks for it, as "go_*" and "*" do, and "node_*" does not.
+    """
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self.wants_all = not patterns
@@ -24,6 +38,7 @@ class Selection:
         self._said: set[str] = set()
         self._has_wanted = False
         self.wants = lru_cache(REMEMBERED_NAMES)(self._wants)
+        self.is_housekeeping = lru_cache(REMEMBERED_NAMES)(self._is_housekeeping)
 
     def _wants(self, *names: str) -> bool:
         """A histogram goes by several names: its own, and that of its count or sum."""
@@ -32,12 +47,27 @@ class Selection:
         wanted_by = [pattern for pattern in self._wanted if any(matches(pattern, name) for name in names)]
         self._unmatched = [pattern for pattern in self._unmatched if pattern not in wanted_by]
         is_wanted = bool(wanted_by or not self._wanted) and not any(matches(one, names[0]) for one in self._unwanted)
+        is_wanted = is_wanted and not self.is_housekeeping(names[0])
         self._has_wanted |= is_wanted
         return is_wanted
+
+    def _is_housekeeping(self, name: str) -> bool:
+        words = [word for word, patterns in _HOUSEKEEPING.items() if any(matches(one, name) for one in patterns)]
+        asking = (one for one in self._wanted if one == "*" or any(word in one.casefold() for word in words))
+        if not words or any(matches(one, own) for one in asking for own in (name, f"{name}_count", f"{name}_sum")):
+            return False
+        self.skip("an exporter's own housekeeping (--series '*' takes it in)", name)
+        return True
 
     @property
     def has_refused_all(self) -> bool:
         return bool(self._names) and not self._has_wanted
+
+    def refusal(self, source: str) -> str:
+        """Why nothing is watched, if it `has_refused_all`."""
+        if self.wants_all:
+            return f"{source} holds only an exporter's own housekeeping. To watch that, add --series '*'."
+        return f"--series leaves out every series in {source}."
 
     def skip(self, kind: str, name: str) -> None:
         """Say, once for each kind, that a sample is not watched."""

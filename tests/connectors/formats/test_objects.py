@@ -45,3 +45,15 @@ def test_decoding_by_column_changes_no_result(run, monkeypatch, odd, name):
     monkeypatch.setattr(decoding, "FEWEST_LINES", 10**6)
     assert by_column == run("watch", "--emit", "all", stdin=text).events
     assert by_column[-1]["alert"]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_records_in_a_list_inside_the_document_get_the_command_that_takes_them_out(run, indent):
+    document = {"links": [{"to": "next"}], "reply": {"all rows": readings()}}
+    assert """jq -c '.reply."all rows"[]'""" in run("watch", stdin=json.dumps(document, indent=indent), code=1).err
+    counted = json.dumps({"count": 400, "rows": readings()}, indent=indent)
+    assert "warning: The list rows is not watched" in run("watch", stdin=counted).err
+
+
+def test_the_list_is_named_also_if_the_document_is_too_long_for_a_line(run):
+    assert "jq -c '.rows[]'" in run("watch", stdin=json.dumps({"rows": readings() * 100}), code=1).err

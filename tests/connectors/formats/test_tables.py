@@ -195,3 +195,64 @@ def test_a_table_with_no_number_can_be_watched_for_its_names(run, delimiter):
     records = [{"time": record["time"], "level": "info"} for record in RECORDS]
     records[SPIKE - 1]["level"] = "fatal"
     assert run("watch", "--categories", "level", stdin=table(records, delimiter)).lines == [SPIKE + 1]
+
+
+def test_the_header_of_influxdb_is_below_its_annotations(run):
+    head = (
+        "#group,false,false,true,true,false,false,true,true,true\n"
+        "#datatype,string,long,dateTime:RFC3339,dateTime:RFC3339,dateTime:RFC3339,double,string,string,string\n"
+        "#default,_result,,,,,,,,\n"
+        ",result,table,_start,_stop,_time,_value,_field,_measurement,host\n"
+    )
+    rows = "".join(
+        f",,{table},2024-05-01T00:00:00Z,2024-05-02T00:00:00Z,2024-05-01T00:{n:02}:00Z,{n % 7}.5,used,mem,{host}\n"
+        for table, host in enumerate("ab")
+        for n in range(30)
+    )
+    result = run("watch", "--strict", "--emit", "all", "--key", "host", "--fields", "_value", stdin=head + rows)
+    assert [(event["key"], event["time"]) for event in result.events[29:31]] == [
+        ("a", "2024-05-01T00:29:00Z"),
+        ("b", "2024-05-01T00:00:00Z"),
+    ]
+    assert "--key host" in run("watch", stdin=head + rows).err
+
+
+DOCKER_STATS = (
+    "CONTAINER ID   NAME   CPU %   MEM USAGE / LIMIT   MEM %   NET I/O     BLOCK I/O   PIDS\n"
+    "b95a83497c91   web    0.28%   5.6MiB / 1.9GiB     0.28%   916B / 0B   147kB / 0B  9\n"
+    "67b2525d8ad1   db     0.00%   1.7MiB / 1.9GiB     0.09%   2kB / 0B    4MB / 0B    2\n"
+)
+
+
+def test_a_header_that_cannot_be_matched_to_its_rows_stops_the_run_with_advice_that_works(run):
+    assert "write JSON or CSV, or add --no-header" in run("watch", stdin=DOCKER_STATS * 5, code=1).err
+    for flags in (["--no-header"], ["--fields", "column_3"]):
+        assert "10 records" in run("watch", "--strict", *flags, stdin=DOCKER_STATS * 5).err
+
+
+def pidstat(second, processes=1, more=""):
+    clock = f"07:00:{second:02}"
+    return (
+        f"\n{clock} UID PID %usr %system %guest %wait %CPU CPU Command\n"
+        + f"{clock} 0 12 1.00 0.00 0.00 0.00 1.00 1 nginx\n" * processes
+        + f"\n{clock} UID PID minflt/s majflt/s VSZ RSS %MEM{more} Command\n"
+        + f"{clock} 0 12 4.00 0.00 9000 700 0.10{more and ' 1'} nginx\n" * processes
+    )
+
+
+IOSTAT = (
+    "avg-cpu: %user %nice %system %iowait %steal %idle\n 1.0 0.0 0.5 0.1 0.0 98.4\n\n"
+    "Device tps kB_read/s kB_wrtn/s kB_dscd/s kB_read kB_wrtn kB_dscd\nsda 1.5 2.0 3.0 0.0 20 30 0\n"
+    "sdb 1.5 2.0 3.0 0.0 20 30 0\n\n"
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [pidstat(1), pidstat(1) + pidstat(2), pidstat(1, 200) + pidstat(2, 200), pidstat(1, more=" x") * 3, IOSTAT * 3],
+    ids=["once", "twice", "long", "of one width", "iostat"],
+)
+def test_tables_that_take_turns_stop_the_run_with_one_message(run, text):
+    result = run("watch", stdin="Linux 6.1.0 (web-1) 05/01/24 _x86_64_ (2 CPU)\n" + text, code=1)
+    assert "Give one table at a time" in result.err
+    assert "warning" not in result.err

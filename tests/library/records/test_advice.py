@@ -21,6 +21,14 @@ def warnings_in(caplog):
     return [entry.getMessage() for entry in caplog.records if entry.name.startswith("stream_ocsvm.records")]
 
 
+def shuffled(records):
+    return [records[index] for index in np.random.default_rng(0).permutation(len(records))]
+
+
+def with_own_times(records):
+    return [record | {"time": record["time"] + 0.5 * (record["series"] == "b")} for record in records]
+
+
 def sorted_by_series(records):
     return sorted(records, key=lambda record: record["series"])
 
@@ -34,6 +42,13 @@ def sorted_by_series(records):
         (stacked(10, {f"s{n}": 0 for n in range(400)}), {}, "`key=series`"),
         (sorted_by_series(stacked(300, {"a": 0, "b": 0})), {}, "`key=series`"),
         (sorted_by_series(stacked(4000, {"a": 0, "b": 0})), {}, "`key=series`"),
+        (sorted_by_series(stacked(300, {"a": 0, "b": 50}, with_time=False)), {}, "`key=series`"),
+        (sorted_by_series(stacked(300, {0: 0, 1: 0})), {}, "`key=series`"),
+        (sorted_by_series(with_own_times(stacked(300, {"a": 0, "b": 0}))), {}, "`key=series`"),
+        (sorted_by_series(stacked(20, {f"s{n}": 0 for n in range(50)})), {}, "`key=series`"),
+        (sorted_by_series(stacked(300, {"a": 0, "b": 0}, host="h")), {"key": "host"}, "`key=host,series`"),
+        (shuffled(stacked(10_000, {"a": 0, "b": 0})), {}, "`key=series`"),
+        (stamped(calm(200))[::-1], {}, "The newest record comes first"),
         (stacked(10, {"a": 0, "b": 0}), {}, "`key=series`"),
         (stacked(100, {"a": 0, "b": 0}, host="h"), {"key": "host"}, "`key=host,series`"),
         (calm(200, host=None), {"key": "host"}, "all share one model. Name another field with `key`"),
@@ -42,6 +57,8 @@ def sorted_by_series(records):
     ],
     ids=[
         "same times", "own levels", "numbered", "hundreds", "one after another", "long ones after another",
+        "after another with no times", "numbered after another", "after another at other times",
+        "short ones after another", "after another within a key", "shuffled", "newest first",
         "a short file", "too coarse a key", "an empty key", "a constant", "a constant for each key",
     ],
 )  # fmt: skip
@@ -60,10 +77,11 @@ def test_a_doubtful_choice_draws_one_warning(records, chosen, remedy, batch, cap
         (stacked(200, {"a": 0, "b": 50}), {"key": "series"}),
         (stamped(calm(400, host="only")), {}),
         (stamped(calm(400, host="only")), {"key": "host"}),
+        (stamped(sorted_by_series(stacked(300, {"idle": 0, "run": 50}, with_time=False))), {}),
         (requests(2, 200), {}),
         (requests(50, 10), {}),
     ],
-    ids=["keyed", "one host", "one key", "a quiet log", "a busy log"],
+    ids=["keyed", "one host", "one key", "two phases in time", "a quiet log", "a busy log"],
 )
 def test_a_sound_choice_draws_none(records, chosen, caplog):
     monitor = Monitor(warmup=100_000, **chosen)

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.records import Sample, covers, setting_for
+from stream_ocsvm.config import MonitorSettings
+from stream_ocsvm.records import RecordReader, Sample, covers, setting_for
 from tests.library.samples import calm, events_of, reloaded, spike
 
 
@@ -89,3 +90,17 @@ def test_wildcards_choose_fields(chosen, fields):
 def test_wildcards_silence_fields(chosen):
     assert Monitor().fit(calm(500)).process([spike()]).alerts
     assert not Monitor(**chosen).fit(calm(500)).process([spike()]).alerts
+
+
+@pytest.mark.parametrize(
+    ("key", "record", "labels"),
+    [
+        ("host", {"host": "a=b", "cpu": 1}, {"host": "a=b"}),
+        ("host,disk", {"host": 'a,"b"', "disk": 7.0, "cpu": 1}, {"disk": "7", "host": 'a,"b"'}),
+        ("host,disk", {"cpu": 1}, {}),
+        (None, Sample({"value": 1}, "load", {"host": "a"}), {"name": "load", "host": "a"}),
+    ],
+)
+def test_a_table_has_the_labels_of_its_keys(key, record, labels):
+    [table] = RecordReader(MonitorSettings(key=key)).read([record])
+    assert table.labels(table.keys[0]) == labels

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from stream_ocsvm import Monitor
+from stream_ocsvm.config import MonitorSettings
+from stream_ocsvm.records import ParsedTimes, RecordReader, UniformRecords
 from tests.library.samples import NEW_YEAR, as_dicts, calm, events_of, gaussian, spike, stamped
 
 DAY = 86_400
@@ -176,3 +178,52 @@ def test_without_a_time_field_a_view_of_the_time_of_day_abstains():
     monitor = Monitor(views="value,daily")
     assert monitor.process([*calm(600), spike()]).causes == [600]
     assert [problem.setting for problem in monitor.name_problems()] == ["views"]
+
+
+@pytest.mark.parametrize(
+    ("times", "time_format"),
+    [
+        (["23:58:20", "23:59:59", "00:01:30"], None),
+        (["[11:58:20 PM]", "[11:59:59 PM]", "[12:01:30 AM]"], None),
+        (["Dec 31 23:58:20", "Jan  1 00:00:01", "Dec 31 23:59:59", "Jan  1 00:01:30"], None),
+        (["Feb 28 23:58:20", "Mar  1 00:00:01", "Feb 28 23:59:59", "Mar  1 00:01:30"], None),
+        (["Feb 28 23:58:20", "Feb 29 00:01:30"], None),
+        (["Feb 29 23:58:20", "Mar  1 00:01:30"], None),
+        (["1231 23:58:20", "0101 00:01:30"], "%m%d %H:%M:%S"),
+    ],
+)
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_times_with_no_date_or_year_run_on_across_midnight_and_a_restart(times, time_format, zone):
+    settings, saved, seconds = MonitorSettings(time_format=time_format, timezone=zone), None, []
+    for written in times:
+        reader = RecordReader(settings, ["cpu"], saved)
+        [table] = reader.read([{"time": written, "cpu": 1}])
+        saved = reader.export()
+        seconds.append(table.seconds_at(0))
+    assert seconds[-1] - seconds[0] == np.ptp(seconds) == 190
+    assert RecordReader(settings, ["cpu"], saved).clock.is_undated
+
+
+@pytest.mark.parametrize("written", ["2000-01-01 00:00:00", "Jan 1 2000 00:00:00", "1 Jan 00 00:00:00", 946_684_800])
+def test_a_time_in_the_year_that_stands_in_for_none_has_a_date(written):
+    reader = RecordReader(MonitorSettings())
+    [table] = reader.read([{"time": written, "cpu": 1}])
+    assert table.seconds_at(0) == 946_684_800
+    assert not reader.clock.is_undated
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize("offset", [None, 3600.0])
+def test_times_that_are_parsed_already_are_read_as_their_text_is(zone, offset):
+    seconds = 1_729_990_800 + 1800.0 * np.arange(200)  # clocks go back in Paris
+    seconds[70] = np.nan
+    parsed = ParsedTimes(seconds, offset and np.full(200, offset))
+    values = np.where(np.arange(200) == 150, np.nan, 1.0)
+    reader, by_text = (RecordReader(MonitorSettings(half_life="1d", timezone=zone)) for _ in range(2))
+    for _ in range(2):  # the second time, the fields are known
+        [table] = reader.read(UniformRecords({"time": parsed, "cpu": values}))
+        [expected] = by_text.read(UniformRecords({"time": list(parsed), "cpu": values.tolist()}))
+        assert list(table.times) == expected.times
+        np.testing.assert_array_equal(table.seconds, expected.seconds)
+        is_there = ~np.isnan(table.seconds)
+        assert table.offsets is expected.offsets or (table.offsets == expected.offsets)[is_there].all()

@@ -1,5 +1,0 @@
-"""Goes once nothing imports it."""
-
-from .advice import CountingCheck
-
-__all__ = ["CountingCheck"]

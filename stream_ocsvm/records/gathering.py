@@ -1,5 +1,0 @@
-"""Goes once nothing imports it."""
-
-from .names import flatten
-
-__all__ = ["flatten"]

@@ -1,5 +1,0 @@
-"""Goes once nothing imports it."""
-
-from .table import HistoryBuilder
-
-__all__ = ["HistoryBuilder"]
