@@ -24,6 +24,8 @@ WORDING = {
 }
 SEASONAL = ("daily", "weekly")  # these may be smoothed, and so take a horizon or none
 SURPRISE = "surprise"
+MODES = "modes"
+WHOLE_VIEWS = (MODES,)  # these are no aspects of single fields: each has a detector of its own
 
 # Surprises come in their own units, and it is the forecaster that accepts a new normal.
 SURPRISE_PARAMETERS = {"scale": False, "gamma": 0.01, "adapt_after": None}
@@ -62,7 +64,9 @@ class Aspect:
 def _aspect(name: str) -> Aspect:
     kind, _, horizon = name.partition(":")
     if kind not in WORDING:
-        raise ValueError(f"there is no aspect {kind!r}; choose from {', '.join(WORDING)}.{suggestion(kind, WORDING)}")
+        known = [*WORDING, *WHOLE_VIEWS]
+        remedy = "give it a view of its own." if kind in known else f"choose from {', '.join(known)}."
+        raise ValueError(f"there is no aspect {kind!r}; {remedy}{suggestion(kind, set(known) - {kind})}")
     if kind in ("value", SURPRISE) and horizon:
         raise ValueError(f"{kind!r} takes no horizon")
     if kind in ("value", SURPRISE, *SEASONAL) and not horizon:
@@ -77,6 +81,8 @@ def _aspect(name: str) -> Aspect:
 
 @lru_cache(maxsize=256)
 def aspects_of(view: str) -> tuple[Aspect, ...]:
+    if (name := view.strip().lower()) in WHOLE_VIEWS:
+        return (Aspect(name, name),)
     return tuple(_aspect(name.strip().lower()) for name in view.split("+"))
 
 

@@ -147,8 +147,11 @@ class Detector(ABC, Generic[State]):
         """Return the state of a key that has learned nothing."""
 
     @abstractmethod
-    def judge(self, rows: Rows, states: Sequence[State], wants_bands: bool) -> Findings:
-        """Judge each row and then, unless the settings are `frozen`, learn it. `states` go with `rows.keys`."""
+    def judge(self, rows: Rows, states: Sequence[State], wants_bands: bool) -> Findings | None:
+        """Judge each row and then, unless the settings are `frozen`, learn it. `states` go with `rows.keys`.
+
+        A detector that scores nothing may return None when it has found nothing, which is quicker.
+        """
 
     def study(self, rows: Rows, states: Sequence[State]) -> None:
         """Learn the next rows of a history that is taken to be normal."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_ocsvm.config.parameters import Parameters
 from stream_ocsvm.config.settings import MonitorSettings
-from stream_ocsvm.config.views import SURPRISE, Aspect, aspects_of
+from stream_ocsvm.config.views import SURPRISE, WHOLE_VIEWS, Aspect, aspects_of
 from stream_ocsvm.engine import tasks
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.features.context import Context, ContextMaker, Features, copy_context, export_context, restore_context
@@ -52,11 +52,12 @@ class Views(Detector[ViewsState]):
 
     def __init__(self, settings: MonitorSettings, gatherer: Gatherer[Any]) -> None:
         super().__init__(settings, gatherer)
-        wanted = [aspect for name in settings.views for aspect in aspects_of(name)]
+        own = [pair for pair in zip(settings.views, settings.per_view(), strict=True) if pair[0] not in WHOLE_VIEWS]
+        wanted = [aspect for name, _ in own for aspect in aspects_of(name)]
         self._maker = ContextMaker(wanted, settings.counters, settings.adapt_after)
         self.views = [
             View(number, name, aspects_of(name), self._maker.positions(aspects_of(name)), parameters)
-            for number, (name, parameters) in enumerate(zip(settings.views, settings.per_view(), strict=True))
+            for number, (name, parameters) in enumerate(own)
         ]
         self._untrained = [Model.untrained(view.parameters, settings.algorithm) for view in self.views]
         # Bands come from the first aspect that is the value itself, or its distance from a baseline.
@@ -69,14 +70,14 @@ class Views(Detector[ViewsState]):
 
     @classmethod
     def is_wanted(cls, settings: MonitorSettings, gatherer: Gatherer[Any]) -> bool:
-        return not settings.window and cls.has_views(settings)
+        return not settings.window and cls.has_views(settings) and not set(settings.views) <= set(WHOLE_VIEWS)
 
     def start(self, key: Key) -> ViewsState:
         return ViewsState([model.copy() for model in self._untrained])
 
     def judge(self, rows: Rows, states: Sequence[ViewsState], wants_bands: bool) -> Findings:
         table = rows.table
-        if not table.rows.shape[1]:  # only categories are watched
+        if not table.rows.shape[1] or not self.views:  # there is nothing for a model to see
             return Findings.unscored(len(rows))
         features = self._features(states, rows.owners, table.rows, table.seconds, table.offsets)
         scores = [self.score(view, rows, states, features, wants_bands) for view in self.views]

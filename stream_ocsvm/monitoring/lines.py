@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from stream_ocsvm.detectors.contract import Findings
+from stream_ocsvm.detectors.contract import Condition, Findings
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.records import plain
@@ -65,15 +65,18 @@ class Lines:
 
     def of_incidents(self, lines: dict[int, Event]) -> list[RowEvent]:
         """Return them in order, and enter each alert's incident in its line."""
+        conditions: dict[int, list[Condition]] = {}
+        for condition in self.verdicts.conditions:
+            conditions.setdefault(condition.row, []).append(condition)
         of_note = {owner for owner, tracker in enumerate(self.trackers) if tracker.is_following}
-        owners = sorted(of_note.union(map(self.rows.owners.item, self.verdicts.because)))
+        owners = sorted(of_note.union(map(self.rows.owners.item, [*self.verdicts.because, *conditions])))
         rows = self.rows.of_each(owners) if owners else []
-        anomalies = [
+        events = [
             event
             for owner, own in zip(owners, rows, strict=True)
-            for event in self._follow(self.trackers[owner], own, lines)
+            for event in self._follow(self.trackers[owner], own, lines, conditions)
         ]
-        return sorted([*self._conditions(), *anomalies], key=itemgetter(0))
+        return sorted(events, key=itemgetter(0))
 
     def _record(self, row: int) -> Any:
         table = self.rows.table
@@ -113,24 +116,22 @@ class Lines:
             )
         ]
 
-    def _conditions(self) -> Iterator[RowEvent]:
-        table = self.rows.table
-        for row, cause, about, because in self.verdicts.conditions:
-            tracker = self.trackers[self.rows.owners.item(row)]
-            time, source = plain(table.times[row]), self.batch.source(table.used.item(row))
-            if because is None:
-                lines = tracker.end(self.rules, (cause, about), time, source)
-            else:
-                name = f"{self._id(row)}.{cause}-{fingerprint(about)}"
-                lines = tracker.begin((cause, about), name, Alert(0, time, source, 0.0, because))
-            yield from ((row, line) for line in lines)
+    def _note(self, tracker: Tracker, condition: Condition) -> list[Event]:
+        table, (row, cause, about, because) = self.rows.table, condition
+        time, source = plain(table.times[row]), self.batch.source(table.used.item(row))
+        if because is None:
+            return tracker.end(self.rules, (cause, about), time, source)
+        name = f"{self._id(row)}.{cause}-{fingerprint(about)}"
+        return tracker.begin((cause, about), name, Alert(0, time, source, 0.0, because))
 
-    def _follow(self, tracker: Tracker, rows: Array, lines: dict[int, Event]) -> Iterator[RowEvent]:
+    def _follow(
+        self, tracker: Tracker, rows: Array, lines: dict[int, Event], conditions: dict[int, list[Condition]]
+    ) -> Iterator[RowEvent]:
         """Step from alert to alert of one key."""
         verdicts, times = self.verdicts, self.rows.table.seconds
         is_of_note = verdicts.decision[rows] < 0
-        if verdicts.adapted or verdicts.ended:
-            is_of_note |= np.isin(rows, [*verdicts.adapted, *verdicts.ended])
+        if verdicts.adapted or verdicts.ended or conditions:
+            is_of_note |= np.isin(rows, [*verdicts.adapted, *verdicts.ended, *conditions])
         seconds, start = np.full(len(rows), np.nan) if times is None else times[rows], 0
         for place in [*is_of_note.nonzero()[0].tolist(), len(rows)]:
             if start < place and (closing := tracker.note_quiet(self.rules, seconds[start:place])):
@@ -147,3 +148,5 @@ class Lines:
                     yield row, event
             if row in verdicts.adapted and tracker.anomaly:
                 tracker.anomaly.outcome = "new_normal"
+            for condition in conditions.get(row, ()):
+                yield from ((row, line) for line in self._note(tracker, condition))

@@ -150,14 +150,14 @@ class Pipeline:
             rows = self._unpaused(rows, states)
             if not (states := _states(self.store, rows)):
                 return
-        by_detector = {
-            detector.name: detector.judge(rows, [state.learned[number] for state in states], outcome.wants_bands)
-            for number, detector in enumerate(self.detectors)
-        }
+        by_detector = {}
+        for number, detector in enumerate(self.detectors):
+            if found := detector.judge(rows, [state.learned[number] for state in states], outcome.wants_bands):
+                by_detector[detector.name] = found
         if rows.table.records is None and (rated or self.reader.schema.has_samples):
             for found in by_detector.values():
                 self._as_series(found, rows.table, batch, rated)
-        verdicts = policy.decide(by_detector)
+        verdicts = policy.decide(by_detector) if by_detector else Findings.unscored(len(rows))
         for state, row in zip(states, rows.last(), strict=True):
             state.excess = verdicts.excess.item(row)
         self._check_health(len(rows))

@@ -92,8 +92,8 @@ class Tracker:
         self.unconfirmed = [alert for alert in self.unconfirmed if alert.position > self.position - rules.among]
 
     def begin(self, subject: Subject, name: str, sign: Alert) -> list[Event]:
-        """Open an incident for a condition, unless it holds already."""
-        if subject in self.conditions:
+        """Open an incident for a condition, unless it holds already. Drift waits for the end of an anomaly."""
+        if subject in self.conditions or (self.anomaly and subject[0] == "drift"):
             return []
         self.conditions[subject] = incident = Incident(name, self.key, self.labels, subject[0], sign, sign, sign)
         return [incident.opened()]
