@@ -1,8 +1,12 @@
 """Turns the bytes of one message, as from Kafka, into its records."""
 
 from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
 
 from stream_ocsvm import InputError, SettingsError
+from stream_ocsvm.records import SampleColumns
 
 from . import line_formats
 from .batch import Record
@@ -15,6 +19,20 @@ from .telemetry.selection import Selection
 from .telemetry.telegraf import looks_like_line_protocol
 
 SAMPLE_LINES = 20
+
+
+def joined(parts: Sequence[Sequence[Record]]) -> Sequence[Record]:
+    """The records of several messages. Prometheus's samples stay in their columns."""
+    columns = [part for part in parts if isinstance(part, SampleColumns)]
+    if not columns or len(columns) < sum(map(bool, parts)):
+        return list(chain.from_iterable(parts))
+    sums = [np.full(len(part), np.nan) if part.sums is None else part.sums for part in columns]
+    return SampleColumns(
+        list(chain.from_iterable(part.series for part in columns)),
+        np.concatenate([part.values for part in columns]),
+        list(chain.from_iterable(part.times for part in columns)),
+        np.concatenate(sums) if any(part.sums is not None for part in columns) else None,
+    )
 
 
 class MessageReader:

@@ -1,10 +1,11 @@
 """A message gives its records whatever came before it."""
 
 import pytest
-from stream_ocsvm_connectors.formats.messages import MessageReader
+from stream_ocsvm_connectors.formats.messages import MessageReader, joined
 from stream_ocsvm_connectors.formats.settings import InputSettings
 
 from stream_ocsvm import InputError, SettingsError
+from stream_ocsvm.records import SampleColumns
 
 TELEGRAF = b'{"name": "cpu", "tags": {"host": "a"}, "fields": {"idle": 9}, "timestamp": 1}'
 GAUGE = b'{"name": "cpu", "gauge": {"dataPoints": [{"asInt": "9"}]}}'
@@ -30,6 +31,14 @@ def keys(data, has_own_keys=False, **settings):
 )
 def test_the_format_is_recognised(data, expected):
     assert keys(data) == expected
+
+
+@pytest.mark.parametrize(("last", "kind"), [(b'mem{host="a"} 3', SampleColumns), (TELEGRAF, list)])
+def test_the_records_of_messages_are_joined_in_order(last, kind):
+    messages = [b'cpu{host="a"} 9 5', b'go_threads{a="b"} 1', b'rpc_sum{a="b"} 1\nrpc_count{a="b"} 2', last]
+    parts = list(map(MessageReader(InputSettings()).records, messages))
+    assert type(whole := joined(parts)) is kind
+    assert [(one.key, one) for one in whole] == [(one.key, one) for part in parts for one in part]
 
 
 def test_settings_name_the_format_and_the_series():
