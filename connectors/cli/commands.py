@@ -2,10 +2,12 @@
 
 import gc
 import logging
+import os
 import re
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -14,9 +16,10 @@ from cyclopts.validators import Number
 
 from stream_ocsvm import SettingsError, StreamOcsvmError, __version__
 
-from ..formats.inputs import opened
+from ..formats.inputs import Input, opened
 from ..pipeline import stopping
 from ..pipeline.settings import Settings
+from ..prometheus import polled
 from ..text import messages
 from .flags import HTTP, INPUT, PAGING, SCRAPING, flags_without, settings_from
 
@@ -50,10 +53,29 @@ app = App(
 
 Records = Annotated[Path | None, Parameter(help="JSON Lines, CSV, metrics or a log; - is stdin.")]
 
+_ADDRESS = re.compile(r"https?:/|[^/:]+:[^/]+@", re.IGNORECASE)  # as a path, which has lost its second slash
 
-def _for_history(flags: Any) -> Settings:
-    """A configuration that is shared with watch may name a target to scrape."""
-    return settings_from(flags).model_copy(update={"scrape": None})
+
+def _opened(file: Path | None, settings: Settings, is_live: bool) -> AbstractContextManager[Input]:
+    if file and _ADDRESS.match(str(file)) and not os.path.exists(file):  # it may hold a password, so it is not repeated
+        raise SettingsError("That is a web address, not a file. To poll an exporter, run watch --scrape URL.")
+    if not settings.is_polled:
+        if file is None and not is_live:
+            raise SettingsError("Name a file of history, - for stdin, or a server to query with --prometheus.")
+        return opened(file, settings)
+    if file is not None:
+        raise SettingsError(
+            f"Both a file ({file}) and {'--scrape' if settings.scrape else 'queries'} are given. Keep one."
+        )
+    return nullcontext(polled(settings, is_live))
+
+
+def _for_history(file: Path | None, flags: Any) -> Settings:
+    """A configuration that is shared with watch may name targets to scrape, or queries that a file stands in for."""
+    unused: dict[str, Any] = {"scrape": ()}
+    if file and not (flags and (flags.prometheus or flags.query or flags.backfill)):
+        unused |= {"prometheus": None, "query": {}, "backfill": None}
+    return settings_from(flags).model_copy(update=unused)
 
 
 @app.command(sort_key=1)
@@ -66,9 +88,9 @@ def demo() -> None:
 
 @app.command(sort_key=2)
 def watch(file: Records = None, /, *, flags: WatchFlags = None) -> int:
-    """Judge each record of stdin, a file or an exporter as it arrives, and write the alerts to stdout."""
+    """Judge each record of stdin, a file, exporters or Prometheus as it arrives, and write the alerts to stdout."""
     settings = settings_from(flags)
-    with opened(file, settings) as source, stopping.on_signals() as stop:
+    with _opened(file, settings, is_live=True) as source, stopping.on_signals() as stop:
         from .watch import run
 
         run(source, settings, stop)
@@ -77,15 +99,15 @@ def watch(file: Records = None, /, *, flags: WatchFlags = None) -> int:
 
 @app.command(sort_key=3)
 def fit(
-    file: Records,
+    file: Records = None,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o", help="Where to save the model, for --model.")],
     flags: FitFlags = None,
 ) -> None:
-    """Learn from a file of normal history, so that a stream is judged from its first record."""
-    settings = _for_history(flags)
-    with opened(file, settings) as source:
+    """Learn from normal history, so that a stream is judged from its first record."""
+    settings = _for_history(file, flags)
+    with _opened(file, settings, is_live=False) as source:
         from .fit import run
 
         run(source, settings, output)
@@ -93,7 +115,7 @@ def fit(
 
 @app.command(sort_key=4)
 def backtest(
-    file: Records,
+    file: Records = None,
     /,
     *,
     label: Annotated[
@@ -107,8 +129,8 @@ def backtest(
     flags: BacktestFlags = None,
 ) -> None:
     """Replay history, and tell what would have alerted."""
-    settings = _for_history(flags)
-    with opened(file, settings) as source:
+    settings = _for_history(file, flags)
+    with _opened(file, settings, is_live=False) as source:
         from ..backtest.command import run
 
         run(source, settings, label, report, sweep)

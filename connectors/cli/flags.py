@@ -8,13 +8,14 @@ from cyclopts import Group, Parameter
 
 from stream_ocsvm.config import MonitorSettings, Parameters
 
-from ..formats.settings import InputSettings
+from ..formats.settings import REPEATED, InputSettings
 from ..http.settings import HttpSettings
 from ..pipeline.settings import RunSettings, Settings, types_in
 from ..sinks.settings import PagingSettings
 
 INPUT = tuple(InputSettings.model_fields)
-SCRAPING = tuple(name for name in INPUT if name.startswith("scrape") or name == "every")
+SCRAPING = tuple(name for name in INPUT if name.startswith("scrape"))
+_POLLING = tuple(name for name in INPUT if name.startswith(("scrape", "every", "prometheus", "query", "backfill")))
 PAGING = tuple(PagingSettings.model_fields)
 HTTP = tuple(HttpSettings.model_fields)
 _MODEL = ("algorithm", *Parameters.model_fields)
@@ -22,7 +23,8 @@ _SOLVER = ("nu", "kernel", "gamma", "degree", "coef0", "budget", "scale", "tol")
 _SECTIONS = {
     Group("Running", sort_key=1): tuple(RunSettings.model_fields),
     Group("Fields and incidents", sort_key=2): tuple(n for n in MonitorSettings.model_fields if n not in _MODEL),
-    Group("Input", sort_key=3): INPUT,
+    Group("Input", sort_key=3): tuple(n for n in INPUT if n not in _POLLING),
+    Group("Exporters and Prometheus", sort_key=3.5): _POLLING,
     Group("Paging and metrics", sort_key=4): PAGING + HTTP,
     Group("Learning", sort_key=5): tuple(n for n in _MODEL if n not in _SOLVER),
     Group("Solver (rarely needed)", sort_key=6): _SOLVER,
@@ -49,7 +51,7 @@ def _flag(name: str, group: Group, is_shown: bool) -> Any:
         show_default=str(default).lower() if default else False,
         negative_iterable=(),
         json_list=False,
-        metavar=None if is_switch else "A,B" if is_list else "|".join(choices) or "VALUE",
+        metavar=None if is_switch else "A,B" if is_list and name not in REPEATED else "|".join(choices) or "VALUE",
     )
     return Annotated[(bool if is_switch else list[str] if is_list else str) | None, parameter]
 
@@ -72,6 +74,5 @@ def flags_without(*unused: str, shown: Collection[str] = Settings.model_fields) 
 
 def settings_from(flags: Any) -> Settings:
     given = {name: value for name, value in (asdict(flags) if flags else {}).items() if value is not None}
-    return Settings.checked(
-        **{name: ",".join(value) if isinstance(value, list) else value for name, value in given.items()}
-    )
+    lists = {name: ",".join(value) for name, value in given.items() if isinstance(value, list) and name not in REPEATED}
+    return Settings.checked(**given | lists)

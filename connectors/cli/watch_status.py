@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..formats.batch import Batch
+from ..formats.inputs import Polling
 from ..http.metrics import Health, Metrics
 from ..http.server import serving
 from ..pipeline.checkpoints import Checkpoints
@@ -19,13 +20,17 @@ _SCRAPES = {"scrapes": "Polls of the --scrape target.", "scrape_failures": "Poll
 
 
 class WatchStatus:
-    def __init__(self, pager: Pager) -> None:
+    def __init__(self, pager: Pager, polling: Polling | None = None) -> None:
         self.health, self.metrics = Health(), Metrics(pager, counters=_SCRAPES)
-        self._pager, self._started = pager, time.time()
+        if polling:
+            self.metrics.registry.register(polling)
+        self._pager, self._polling, self._started = pager, polling, time.time()
         self._totals: Counter[str] = Counter()
         self._publish_at = 0.0
 
-    def update(self, feed: Feed, checkpoints: Checkpoints | None, batch: Batch, took: float) -> None:
+    def update(
+        self, feed: Feed, checkpoints: Checkpoints | None, batch: Batch, took: float, obstacles: list[str]
+    ) -> None:
         totals = Counter(
             records=feed.records + feed.bad_records.skipped,
             alerts=feed.alerts,
@@ -43,14 +48,16 @@ class WatchStatus:
         self._totals = totals
         if batch.records:
             self.metrics.batch_seconds.observe(took)
-        self.health.report(self._pager.obstacles())
+        if self._polling and self._polling.share_done is not None:
+            obstacles = [*obstacles, f"Reading history: {self._polling.share_done:.0%}"]
+        self.health.report(obstacles + self._pager.obstacles())
 
     def stopping(self) -> None:
         self.health.report(["Stopping"])
 
 
 @contextmanager
-def served(host: str, port: int, pager: Pager) -> Iterator[WatchStatus]:
-    status = WatchStatus(pager)
+def served(host: str, port: int, pager: Pager, polling: Polling | None) -> Iterator[WatchStatus]:
+    status = WatchStatus(pager, polling)
     with serving(host, port, status.health, status.metrics, "--http-host or --http-port"):
         yield status

@@ -23,11 +23,12 @@ from urllib3 import exceptions
 
 from stream_ocsvm import SettingsError, __version__
 
+from .settings import is_loopback
+
 LONGEST_RETRY_AFTER = 3600.0
 
 _READ_SIZE = 1 << 16
 _WORTH_RETRYING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class NoReply(Exception):
@@ -173,7 +174,7 @@ class Client:
         )  # fmt: skip
         if parts.scheme == "https":
             tls = tls or ssl.create_default_context()  # once, since reading the system's authorities is slow
-        self._pool = _pool(_proxy_for(parts.scheme, parts.hostname or "") if obeys_proxy_variables else None, tls)
+        self._pool = _pool(_proxy_for(url) if obeys_proxy_variables else None, tls)
 
     def start(
         self,
@@ -232,9 +233,10 @@ class Client:
         return bytes(body)
 
 
-def _proxy_for(scheme: str, host: str) -> str | None:
-    proxy = getproxies().get(scheme)
-    if not proxy or host in _LOOPBACK or proxy_bypass(host):
+def _proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or is_loopback(url) or proxy_bypass(parts.hostname or ""):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 

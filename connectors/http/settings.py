@@ -1,5 +1,6 @@
 """The settings that turn the HTTP server on, and the checks of an address for the client."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -23,6 +24,11 @@ def is_web_address(url: str) -> bool:
     except ValueError:
         return False
     return is_usable and url.isprintable() and " " not in parts.netloc + parts.path
+
+
+def is_loopback(url: str) -> bool:
+    host = (urlsplit(url).hostname or "") if is_web_address(url) else ""
+    return host in ("localhost", "::1", "0.0.0.0") or bool(re.fullmatch(r"127(\.\d+){3}", host))
 
 
 def require_showable_address(url: str, setting: str, example: str) -> None:

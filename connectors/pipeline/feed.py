@@ -113,11 +113,12 @@ class Feed:
             return False
         return self.names.may_be_stored()
 
-    def finish(self, source: Input) -> None:
+    def finish(self, source: Input, may_be_empty: bool = False) -> None:
         """Raise if the run, now over, was of no use."""
         if self.names.records:
             self.names.settle(has_all_fields=source.has_ended)
-        if not self.records and (self.bad_records.skipped or (source.has_ended and not source.may_be_empty)):
+        is_wrongly_empty = source.has_ended and not (may_be_empty or source.may_be_empty)
+        if not self.records and (self.bad_records.skipped or is_wrongly_empty):
             raise self.bad_records.nothing_usable(source.name)
 
     def summarise(self, *more: str) -> None:

@@ -5,9 +5,12 @@ A receiver's URL and token may be secret, so nothing that leaves here holds them
 
 import hashlib
 import logging
+import math
 import threading
 import time
 from collections import Counter, deque
+from enum import Enum, auto
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
@@ -33,6 +36,13 @@ class Failure(NamedTuple):
     cause: str
     is_permanent: bool = False
     retry_after: float = 0.0
+    may_be_of_the_page: bool = False  # the receiver is there, and answered with an error
+
+
+class Next(Enum):
+    WAIT = auto()
+    TRY_ANOTHER = auto()
+    GIVE_UP = auto()
 
 
 class Queue(Protocol):
@@ -46,9 +56,15 @@ class Queue(Protocol):
     def settle(self, request: Request) -> None:
         """The request arrived, or never will."""
 
+    def note_error(self, request: Request) -> Next:
+        """The receiver answered with an error of its own, for which this page may yet be to blame."""
+
+    def wind_up(self) -> None:
+        """The process is about to end."""
+
 
 class Receiver:
-    def __init__(self, name: str, url: str, token: "Token", lock: threading.Condition) -> None:
+    def __init__(self, name: str, url: str, token: "Token", lock: threading.Condition, remedy: str) -> None:
         from ..http.client import Client  # slow to import, and most runs page nobody
 
         parts = urlsplit(url)
@@ -60,6 +76,8 @@ class Receiver:
         self.counts: Counter[str] = Counter()
         self.trouble: str | None = None
         self.not_before = 0.0  # its own Retry-After
+        self.delivered_at = -math.inf
+        self._remedy = remedy  # for a refusal
         headers = {"Content-Type": "application/json"}
         self._client = Client(url, token=token, headers=headers, timeout=TIMEOUT_SECONDS, obeys_proxy_variables=True)
         self._lock, self._backoff, self._retry_at = lock, Backoff(), 0.0
@@ -81,6 +99,11 @@ class Receiver:
         self._backoff.reset()
         self._retry_at = 0.0
 
+    def wind_up(self) -> None:
+        self.hurry()
+        for queue in self.queues:
+            queue.wind_up()
+
     def _post(self, request: Request) -> Failure | None:
         """The reply's body is left unread, since it may be endless, or repeat a secret."""
         from ..http.client import NoReply, TlsFailure
@@ -91,7 +114,10 @@ class Receiver:
             return Failure(f"{failure}; if its certificate is your own, name the authority's file in SSL_CERT_FILE")
         except NoReply as failure:
             return Failure(str(failure))
-        return None if reply.is_ok else Failure(reply.complaint, not reply.is_worth_retrying, reply.retry_after)
+        if reply.is_ok:
+            return None
+        is_error = reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR and not reply.retry_after
+        return Failure(reply.complaint, not reply.is_worth_retrying, reply.retry_after, is_error)
 
     def _run(self) -> None:
         while errand := self._wait_for_request():
@@ -100,16 +126,27 @@ class Receiver:
             with self._lock:
                 if self._is_stopped:
                     return
-                if failure is None or failure.is_permanent:
-                    queue.settle(request)
-                    self.hurry()
-                if failure is None:
-                    self._note_delivery(request)
-                elif failure.is_permanent:
-                    self._note_refusal(request, failure)
-                else:
-                    self._back_off(failure)
+                self._conclude(queue, request, failure)
                 self._lock.notify_all()
+
+    def _conclude(self, queue: Queue, request: Request, failure: Failure | None) -> None:
+        if failure is None:
+            queue.settle(request)
+            self._note_delivery(request)
+            return
+        step = queue.note_error(request) if failure.may_be_of_the_page else Next.WAIT
+        if step is Next.GIVE_UP:
+            queue.settle(request)
+            self._note_refusal(request, f"{failure.cause} each time, while it took others", "It is dropped")
+        elif failure.is_permanent:
+            queue.settle(request)
+            self._note_refusal(request, failure.cause, f"Trying again would not help, so {self._remedy}")
+        else:
+            self.counts["failures"] += 1
+            self._complain(failure.cause, "Its pages are kept, and tried again.")
+            if step is Next.WAIT:
+                self._retry_at = time.monotonic() + self._backoff.next_wait()
+                self.not_before = time.monotonic() + failure.retry_after
 
     def _wait_for_request(self) -> tuple[Queue, Request] | None:
         with self._lock:
@@ -128,7 +165,9 @@ class Receiver:
         return None
 
     def _note_delivery(self, request: Request) -> None:
+        self.hurry()
         self.counts["delivered"] += len(request.pages)
+        self.delivered_at = time.monotonic()
         self._refusals.clear()
         if self.pending and time.monotonic() - self._caught_up_at > SLOW_SECONDS:
             self._complain("it is behind with its pages", "They are kept, and sent in order.")
@@ -136,22 +175,16 @@ class Receiver:
             self.trouble = None
             log.info("%s is taking pages again.", self.name)
 
-    def _note_refusal(self, request: Request, failure: Failure) -> None:
+    def _note_refusal(self, request: Request, cause: str, effect: str) -> None:
+        self.hurry()
         self.counts["refused"] += len(request.pages)
-        self.trouble = failure.cause
-        if failure.cause not in self._refusals:
-            self._refusals.add(failure.cause)
+        self.trouble = cause
+        if cause not in self._refusals:
+            self._refusals.add(cause)
             log.error(
-                "%s refused a page: %s. Trying again would not help, so check its URL and token. "
-                "More refusals like this one are counted, but not shown.",
-                self.name, failure.cause,
+                "%s refused a page: %s. %s. More refusals like this one are counted, but not shown.",
+                self.name, cause, effect,
             )  # fmt: skip
-
-    def _back_off(self, failure: Failure) -> None:
-        self.counts["failures"] += 1
-        self._retry_at = time.monotonic() + self._backoff.next_wait()
-        self.not_before = time.monotonic() + failure.retry_after
-        self._complain(failure.cause, "Its pages are kept, and tried again.")
 
     def _complain(self, trouble: str, effect: str) -> None:
         if trouble != self.trouble:

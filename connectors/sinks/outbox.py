@@ -4,8 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -26,7 +26,16 @@ log = logging.getLogger(__name__)
 PACE_SECONDS, FASTEST_LIVE_PACE = 2.0, 2.0
 
 _STORED = "pages"  # in `Monitor.position`
+_ANSWERS = ("accepted", "reset", "paused", "dropped")  # outcomes that an operator has brought about, and so knows of
 _ONLY_AT_THE_END = ("ended", "last_source", "duration", "records", "outcome")
+
+
+class Source(NamedTuple):
+    """What pages say of where the records come from."""
+
+    stream: str | None
+    hostname: str | None
+    link: Callable[[Event], str | None] | None
 
 
 class Paged(Struct):
@@ -36,13 +45,17 @@ class Paged(Struct):
     starts: float
     severities: list[str] = []
     annotations: dict[str, str] = {}
+    unnotified: list[str] = []  # severities that have yet to fire for long enough
+    link: str = ""
+
+    def alert(self, severity: str, ends: float | None = None) -> Alert:
+        labels = {"severity": severity} | self.labels
+        if ends is None:
+            return Alert(labels, self.annotations, self.starts, link=self.link)
+        return Alert(labels, self.annotations, self.starts, ends, time.time(), severity in self.unnotified, self.link)
 
     def alerts(self, ends: float | None = None) -> list[Alert]:
-        resolved_at = None if ends is None else time.time()
-        return [
-            Alert({"severity": severity} | self.labels, self.annotations, self.starts, ends, resolved_at)
-            for severity in self.severities
-        ]
+        return [self.alert(severity, ends) for severity in self.severities]
 
 
 class Stored(Struct):
@@ -50,7 +63,14 @@ class Stored(Struct):
     held: dict[str, list[dict[str, Any]]] = {}
     resolved: list[Alert] = []  # that some Alertmanager has not heard of
     posts: list[Post] = []  # that some webhook has not had
-    waiting: dict[str, int] = {}  # by its digest, how many of the last posts each webhook lacks
+    # By its digest, the ids of the posts that each webhook lacks. Format 2 gives how many of the last posts.
+    waiting: dict[str, list[str] | int] = {}
+
+    def lacking(self, digest: str) -> list[Post]:
+        if isinstance(ids := self.waiting[digest], int):
+            return self.posts[len(self.posts) - ids :]
+        by_id = {post.id: post for post in self.posts}
+        return [by_id[each] for each in ids]
 
 
 class Backlog:
@@ -72,15 +92,15 @@ class Backlog:
         seconds = calendar_seconds(when, self._monitor)
         return None if seconds is None else time.time() - seconds
 
-    def admit(self, line: Event) -> list[Event]:
+    def admit(self, line: Event, is_past: bool) -> list[Event]:
         """Take a line of an incident that has not been paged, and return the lines to page now."""
         lines = [*self.held.pop(line["incident"], [])[:1], line]
         is_closed = line["type"] == "incident_closed"
-        if (self._age(line["ended" if is_closed else "started"]) or 0) <= self._oldest:
+        if not is_past and (self._age(line["ended" if is_closed else "started"]) or 0) <= self._oldest:
             return lines
         if not is_closed:
             self.held[line["incident"]] = lines
-        elif not self._has_dropped:
+        elif not (is_past or self._has_dropped):
             self._has_dropped = True
             log.info("Incidents that ended over %s ago are not paged. See --page-max-age.", self._max_age)
         return []
@@ -113,19 +133,20 @@ class Outbox:
     def __init__(
         self,
         monitor: Monitor,
-        stream: str | None,
+        source: Source,
         settings: PagingSettings,
         lock: threading.Condition,
         alertmanagers: list[Receiver],
         webhooks: list[Receiver],
     ) -> None:
-        self._monitor, self._stream, self._labels, self._lock = monitor, stream, settings.labels, lock
+        self._monitor, self._source, self._labels, self._lock = monitor, source, settings.labels, lock
         self._stored = stored = msgspec.convert(monitor.position.get(_STORED, {}), Stored)
         self._paged = stored.paged
         self._backlog = Backlog(settings.page_max_age, monitor, stored.held)
-        timeout = durations.seconds(settings.resolve_timeout)
-        self._alerts = {receiver: AlertQueue(timeout) for receiver in alertmanagers}
-        self._posts = {receiver: WebhookQueue(_owed(stored, receiver, webhooks)) for receiver in webhooks}
+        timeout, is_chat = durations.seconds(settings.resolve_timeout), settings.webhook_style == "chat"
+        min_firing = durations.seconds(settings.min_firing) if settings.min_firing else None
+        self._alerts = {receiver: AlertQueue(receiver, timeout, min_firing) for receiver in alertmanagers}
+        self._posts = {receiver: WebhookQueue(_owed(stored, receiver, webhooks), is_chat) for receiver in webhooks}
         self._queues: dict[Receiver, Queue] = {**self._alerts, **self._posts}
         # Taken, but not yet released to the receivers.
         self._new_alerts = stored.resolved + [alert for paged in self._paged.values() for alert in paged.alerts()]
@@ -133,22 +154,24 @@ class Outbox:
         self._is_sending = self._has_overflowed = self._is_changed = False
         self._stored_pending = self.pending
 
-    def take(self, lines: Iterable[Event]) -> bool:
-        """Return whether there is anything new to send."""
+    def take(self, lines: Iterable[Event], is_past: bool = False) -> bool:
+        """Return whether there is anything new to send. With `is_past`, even a young incident counts as history."""
         has_news = False
         for line in lines if self._queues else ():
             incident = line["incident"]
             if incident in self._paged:
                 has_news |= self._page([line])
             elif incident in self._backlog.held or line["type"] == "incident_opened":
-                has_news |= self._page(self._backlog.admit(line))
+                has_news |= self._page(self._backlog.admit(line, is_past))
         return has_news
 
     def reconcile(self) -> None:
         """Make up for runs that did not page: resolve what has closed since, and page what is open."""
         still_open = {line["incident"]: line for line in self._monitor.open_incidents()} if self._queues else {}
         for incident in self._paged.keys() - still_open.keys():
-            self._new_alerts += self._paged.pop(incident).alerts(ends=time.time())
+            paged = self._paged.pop(incident)
+            paged.unnotified = []
+            self._new_alerts += paged.alerts(ends=time.time())
         for incident in self._backlog.held.keys() - still_open.keys():
             del self._backlog.held[incident]
         unknown = (
@@ -167,13 +190,17 @@ class Outbox:
 
     def _page(self, lines: list[Event]) -> bool:
         for line in lines:
+            if self._source.hostname:
+                line = line | {"hostname": self._source.hostname}
             paged = self._paged[line["incident"]] = self._paged.get(line["incident"]) or self._begin(line)
             if line["severity"] not in paged.severities:
                 paged.severities.append(line["severity"])
+                paged.unnotified.append(line["severity"])
             paged.annotations, ends = annotations_of(line), None
             if line["type"] == "incident_closed":
                 del self._paged[line["incident"]]
                 ends = max(self._seconds(line["ended"]), paged.starts)
+                paged.unnotified = [] if line["outcome"] in _ANSWERS else self._unnotified(paged)
             self._new_alerts += paged.alerts(ends)
             if self._posts:
                 self._new_posts.append(post_of(line, self._labels))
@@ -181,8 +208,18 @@ class Outbox:
         return bool(lines)
 
     def _begin(self, line: Event) -> Paged:
-        stream = self._stream or self._monitor.identity
-        return Paged(labels_of(line, stream, self._labels), self._seconds(line["started"]))
+        stream, _, link = self._source
+        labels = labels_of(line, stream or self._monitor.identity, self._labels)
+        return Paged(labels, self._seconds(line["started"]), link=(link and link(line)) or "")
+
+    def _unnotified(self, paged: Paged) -> list[str]:
+        """The members of a cluster share the work, so one of them is enough."""
+        with self._lock:
+            return [
+                severity
+                for severity in paged.unnotified
+                if not any(queue.has_notified(paged.alert(severity)) for queue in self._alerts.values())
+            ]
 
     def _seconds(self, when: Any) -> float:
         now = time.time()
@@ -224,7 +261,8 @@ class Outbox:
     def pending(self) -> int:
         """Pages that have yet to arrive, counted once for each receiver."""
         new = len(self._new_alerts) * len(self._alerts) + len(self._new_posts) * len(self._posts)
-        return new + sum(map(len, self._queues.values()))
+        with self._lock:
+            return new + sum(map(len, self._queues.values()))
 
     @property
     def is_unsaved(self) -> bool:
@@ -238,15 +276,16 @@ class Outbox:
         stored = self._stored
         with self._lock:
             stored.held = self._backlog.held
+            for paged in self._paged.values():
+                paged.unnotified = self._unnotified(paged)
             if self._alerts:
-                unsent = {key: alert for queue in self._alerts.values() for key, alert in queue.unsent.items()}
+                unsent = {key: alert for queue in self._alerts.values() for key, alert in queue.ends.items()}
                 unsent |= {alert.identity(): alert for alert in self._new_alerts}
                 stored.resolved = [alert for alert in unsent.values() if alert.ends]
             if self._posts:
-                stored.posts = [*max(self._posts.values(), key=len).posts, *self._new_posts]
-                stored.waiting = {
-                    receiver.digest: len(queue) + len(self._new_posts) for receiver, queue in self._posts.items()
-                }
+                lacking = {each.digest: [*queue.posts, *self._new_posts] for each, queue in self._posts.items()}
+                stored.posts = list({post.id: post for posts in lacking.values() for post in posts}.values())
+                stored.waiting = {digest: [post.id for post in posts] for digest, posts in lacking.items()}
             self._is_changed, self._stored_pending = False, self.pending
         self._monitor.position[_STORED] = msgspec.to_builtins(stored, builtin_types=[bytes])
 
@@ -260,10 +299,10 @@ class Outbox:
 
 def _owed(stored: Stored, webhook: Receiver, webhooks: list[Receiver]) -> list[Post]:
     """A webhook with another URL stands in for those that have gone: someone has corrected the address."""
-    present = {receiver.digest for receiver in webhooks}
-    inherited = max((count for digest, count in stored.waiting.items() if digest not in present), default=0)
-    count = stored.waiting.get(webhook.digest, inherited)
-    return stored.posts[len(stored.posts) - count :]
+    if webhook.digest in stored.waiting:
+        return stored.lacking(webhook.digest)
+    gone = stored.waiting.keys() - {receiver.digest for receiver in webhooks}
+    return max(map(stored.lacking, sorted(gone)), key=len, default=[])
 
 
 def _as_opening(line: Event) -> Event:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -12,7 +12,7 @@ from stream_ocsvm.monitoring import Event
 
 from .alertmanager import alerts_url
 from .delivery import Receiver
-from .outbox import Outbox
+from .outbox import Outbox, Source
 from .settings import PagingSettings
 
 
@@ -35,18 +35,20 @@ class Pager:
 
     def __init__(self, settings: PagingSettings) -> None:
         self._settings, self._lock = settings, threading.Condition()
-        self._alertmanagers = self._connected("alertmanager", _named_alertmanagers(settings))
-        self._webhooks = self._connected("webhook", _named_webhooks(settings))
+        remedy = "check its URL and token"
+        for_chats = ", and for a chat give --webhook-style chat" if settings.webhook_style == "json" else ""
+        self._alertmanagers = self._connected("alertmanager", _named_alertmanagers(settings), remedy)
+        self._webhooks = self._connected("webhook", _named_webhooks(settings), remedy + for_chats)
         self._receivers = self._alertmanagers + self._webhooks
 
-    def _connected(self, kind: str, urls: dict[str, str]) -> list[Receiver]:
+    def _connected(self, kind: str, urls: dict[str, str], remedy: str) -> list[Receiver]:
         if not urls:
             return []
         from ..http.client import Token  # slow to import, and most runs page nobody
 
         setting = f"{kind}_token"
         token = Token(setting, getattr(self._settings, setting), getattr(self._settings, f"{setting}_file"))
-        return [Receiver(name, url, token, self._lock) for name, url in urls.items()]
+        return [Receiver(name, url, token, self._lock, remedy) for name, url in urls.items()]
 
     def __enter__(self) -> Self:
         for receiver in self._receivers:
@@ -63,22 +65,32 @@ class Pager:
     def receivers(self) -> list[str]:
         return [receiver.name for receiver in self._receivers]
 
-    def outbox(self, monitor: Monitor, stream: str | None = None, lines: Iterable[Event] = ()) -> Outbox:
+    def outbox(
+        self,
+        monitor: Monitor,
+        stream: str | None = None,
+        lines: Iterable[Event] = (),
+        *,
+        hostname: str | None = None,
+        link: Callable[[Event], str | None] | None = None,
+    ) -> Outbox:
         """Go on from what the monitor has stored, and from `lines` that were stored with it but perhaps not paged.
 
         `stream` tells this monitor's alerts from those of others. By default that is the monitor's identity.
+        `hostname` names the machine if its keys do not, and `link` gives the address of a graph for a line.
         """
-        outbox = Outbox(monitor, stream, self._settings, self._lock, self._alertmanagers, self._webhooks)
+        source = Source(stream, hostname, link)
+        outbox = Outbox(monitor, source, self._settings, self._lock, self._alertmanagers, self._webhooks)
         outbox.take(lines)
         outbox.reconcile()
         return outbox
 
     def drain(self, seconds: float) -> int:
-        """Wait for what has been sent to arrive, and return how many pages have not."""
+        """Before the process ends: wait for what has been sent to arrive, and return how many pages have not."""
         deadline = time.monotonic() + seconds
         with self._lock:
             for receiver in self._receivers:
-                receiver.hurry()
+                receiver.wind_up()
             self._lock.notify_all()
             self._lock.wait_for(
                 lambda: not any(each.pending and each.not_before < deadline for each in self._receivers), seconds

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
@@ -38,6 +38,9 @@ Duration = Annotated[str, AfterValidator(_duration)]
 class PagingSettings(BaseModel):
     alertmanager: Urls = Field(default=(), description="URL of each Alertmanager that is told of incidents.")
     webhook: Urls = Field(default=(), description="Each URL to which incident lines are posted as JSON.")
+    webhook_style: Literal["json", "chat"] = Field(
+        default="json", description="Post the whole line, or only a text, as Mattermost and Google Chat need."
+    )
     labels: Annotated[dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]], BeforeValidator(pairs)] = Field(
         default={}, description="Labels to add to every page, as name=value."
     )
@@ -47,6 +50,10 @@ class PagingSettings(BaseModel):
     webhook_token_file: Path | None = Field(default=None, description="File with the webhook's bearer token.")
     resolve_timeout: Duration = Field(
         default="4h", description="How long Alertmanager keeps an alert firing without word from this process."
+    )
+    min_firing: Annotated[Duration | None, OrNone] = Field(
+        default=None,
+        description="Least time that an alert fires, so that Alertmanager notifies. Default: to suit its own defaults.",
     )
     page_max_age: Annotated[Duration | None, OrNone] = Field(
         default="1h", description="An incident that ended longer ago than this is history, and is not paged."

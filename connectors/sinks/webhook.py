@@ -1,21 +1,25 @@
 """Incident lines as JSON posts, in order and at least once."""
 
 import html
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 from urllib.parse import quote
+
+import orjson
 
 from stream_ocsvm.monitoring import Event
 
 from ..formats.json_lines import encode_event
 from ..text.dates import moment
 from ..text.messages import printable
-from ..text.wording import ending, reasons
-from .delivery import Request
+from ..text.wording import LONGEST_KEY, ending, explanation
+from .delivery import Next, Request
 
 MOST_LINES, MOST_BYTES = 10_000, 16 << 20
-LONGEST_QUOTE = 500
+LONGEST_QUOTE = 1500  # some chats take no more than 2,000 characters
+ERRORS_UNTIL_PASSED, ERRORS_UNTIL_DROPPED = 4, 12
 
 
 class Post(NamedTuple):
@@ -34,11 +38,13 @@ def chat_message(line: Event) -> str:
     event = line["type"].removeprefix("incident_")
     parts = [f"Incident {event} ({line['severity']})"]
     if line["key"] is not None:
-        parts.append(f"for {_quoted(line['key'])}")
+        parts.append(f"for {_quoted(line['key'][:LONGEST_KEY])}")
+    if "hostname" in line:
+        parts.append(f"on {_quoted(line['hostname'])}")
     if when := moment(line[{"opened": "started", "updated": "time", "closed": "ended"}[event]]):
         parts.append(f"at {_quoted(when)}")
     outcome = f"{ending(line)}. " if event == "closed" else ""
-    return f"{' '.join(parts)}: {outcome}{_quoted('; '.join(reasons(line)))}"
+    return f"{' '.join(parts)}: {outcome}{_quoted(explanation(line))}"
 
 
 def post_of(line: Event, labels: dict[str, str]) -> Post:
@@ -46,9 +52,18 @@ def post_of(line: Event, labels: dict[str, str]) -> Post:
 
 
 class WebhookQueue:
-    def __init__(self, posts: Iterable[Post] = ()) -> None:
-        self.posts = deque(posts)
+    """An error may mean that the receiver is down, or that it chokes on the first post.
+
+    So once that has failed several times, a later one is tried straight after it. Only a post that others have passed
+    in this way is ever given up.
+    """
+
+    def __init__(self, posts: Iterable[Post], is_chat: bool) -> None:
+        self.posts, self._is_chat = deque(posts), is_chat
         self._size = sum(len(post.body) for post in self.posts)
+        self._errors: Counter[str] = Counter()
+        self._passed: set[str] = set()
+        self._is_passing, self._passer = False, 1  # the index of the later post
 
     def __len__(self) -> int:
         return len(self.posts)
@@ -59,21 +74,47 @@ class WebhookQueue:
         self._size += len(post.body)
         length = len(self.posts)
         while len(self.posts) > MOST_LINES or self._size > MOST_BYTES:
-            self._pop()
+            self._remove(0)
         return length - len(self.posts)
 
     def clear(self) -> None:
-        self.posts, self._size = deque(), 0
+        while self.posts:
+            self._remove(0)
 
-    def _pop(self) -> None:
-        self._size -= len(self.posts.popleft().body)
+    def _remove(self, index: int) -> None:
+        post = self.posts[index]
+        del self.posts[index], self._errors[post.id]
+        self._size -= len(post.body)
+        self._passed.discard(post.id)
+        if index == 0:
+            self._is_passing, self._passer = False, 1
 
     def next_request(self) -> Request | None:
         if not self.posts:
             return None
-        post = self.posts[0]
-        return Request(post.body, {"Idempotency-Key": quote(post.id, safe=":", errors="backslashreplace")}, [post])
+        self._is_passing &= self._passer < len(self.posts)
+        post = self.posts[self._passer if self._is_passing else 0]
+        body = orjson.dumps({"text": orjson.loads(post.body)["text"]}) if self._is_chat else post.body
+        return Request(body, {"Idempotency-Key": quote(post.id, safe=":", errors="backslashreplace")}, [post])
 
     def settle(self, request: Request) -> None:
-        if self.posts and self.posts[0] is request.pages[0]:  # or else it was pushed out on its way
-            self._pop()
+        if request.pages[0] in self.posts:  # or else it was pushed out on its way
+            index = self.posts.index(request.pages[0])
+            self._passed.update(post.id for post in islice(self.posts, index))
+            self._remove(index)
+
+    def note_error(self, request: Request) -> Next:
+        (post,) = request.pages
+        if self._is_passing or post not in self.posts:
+            self._is_passing, self._passer = False, self._passer + self._is_passing
+            return Next.WAIT
+        self._errors[post.id] += 1
+        if post.id in self._passed and self._errors[post.id] >= ERRORS_UNTIL_DROPPED:
+            return Next.GIVE_UP
+        if self._passer >= len(self.posts):
+            self._passer = 1
+        self._is_passing = self._errors[post.id] >= ERRORS_UNTIL_PASSED and len(self.posts) > 1
+        return Next.TRY_ANOTHER if self._is_passing else Next.WAIT
+
+    def wind_up(self) -> None:
+        pass

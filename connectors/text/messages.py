@@ -25,6 +25,14 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
+def printable_json(lines: bytes) -> bytes:
+    """The same for JSON, in its own escapes, so that it means what it did."""
+    if lines.isascii():
+        return lines
+    spelt = (_UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", line) for line in lines.decode().split("\n"))
+    return "\n".join(spelt).encode()
+
+
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "

@@ -56,6 +56,7 @@ def hook():
 
 
 @pytest.fixture
-def alertmanager(program, tmp_path):
+def alertmanager(program, tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAM_OCSVM_MIN_FIRING", "1ms")  # it notifies at once, so no end need be held back
     with Hook() as notified, Alertmanager(program("prometheus-alertmanager", "alertmanager"), tmp_path, notified) as it:
         yield it

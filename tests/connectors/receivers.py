@@ -24,13 +24,17 @@ def free_port():
 
 
 class Hook(ThreadingHTTPServer):
-    """Answers with each `(status, headers)` of `script` in turn, and then with `status`. Clear `is_awake` to stall."""
+    """Answers with each `(status, headers)` of `script` in turn, and then with `status`. Clear `is_awake` to stall.
+
+    A body for which `chokes_on` is true gets a 500.
+    """
 
     def __init__(self, status=200, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.status, self.script, self.requests = status, deque(), []
+        self.chokes_on = lambda body: False
         self.is_awake = threading.Event()
         self.is_awake.set()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -52,6 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         hook, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         status, headers = hook.script.popleft() if hook.script else (hook.status, {})
+        status = 500 if hook.chokes_on(body) else status
         hook.requests.append(Received(self.path, self.headers, body, status))
         self.send_response(status)
         self.flush_headers()
@@ -66,12 +71,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Alertmanager:
-    """With clustering off. It tells `hook` of each alert on its own, at once."""
+    """With clustering off. It tells `hook` of each alert on its own: at once, or after its own default `timings`."""
 
-    def __init__(self, program, folder, hook):
+    AT_ONCE = (("group_wait", "0s"), ("group_interval", "100ms"))
+
+    def __init__(self, program, folder, hook, timings=AT_ONCE):
         self._hook, address = hook, f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
-        route = {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "100ms"}
+        route = {"receiver": "hook", "group_by": ["..."], **dict(timings)}
         receiver = {"name": "hook", "webhook_configs": [{"url": hook.url, "send_resolved": True}]}
         (folder / "alertmanager.yml").write_text(json.dumps({"route": route, "receivers": [receiver]}))
         self._command = [

@@ -13,7 +13,7 @@ from stream_ocsvm_connectors.formats.reader import SAMPLE_LINES
 from stream_ocsvm_connectors.formats.source import PAUSE
 
 from stream_ocsvm import Monitor
-from tests.connectors.commands import COMMAND, Result, wait_until
+from tests.connectors.commands import COMMAND, PATIENCE, Result, wait_until
 from tests.connectors.samples import SPIKE, json_lines, readings, table, written
 
 
@@ -80,6 +80,18 @@ def test_a_pipe_closed_in_the_middle_of_a_write_leaves_a_state_to_resume_from(st
     done = Monitor.load("state").count
     assert 0 < done < 12_000
     assert run("watch", *flags).events == run("watch", "in", "--emit", "all").events[done:]
+
+
+@pytest.mark.parametrize("stderr", [subprocess.PIPE, subprocess.STDOUT], ids=["apart", "same pipe"])
+def test_sigterm_saves_and_ends_though_the_reader_has_stalled_and_the_next_run_writes_the_rest(start, run, stderr):
+    flags = (written("in", json_lines(readings(3000))), "--emit", "all")
+    process = start("watch", *flags, "--state", "state", stderr=stderr)
+    process.out.until('"line":1}')
+    process.terminate()
+    assert process.wait(PATIENCE) == 0
+    seen = [line for line in process.out.all().split("\n")[:-1] if line.startswith("{")]
+    assert len(seen) < Monitor.load("state").count
+    assert seen + run("watch", *flags, "--state", "state").out.splitlines() == run("watch", *flags).out.splitlines()
 
 
 def test_kill_9_loses_no_verdict_and_repeats_keep_their_ids(start, run, folder):

@@ -158,3 +158,12 @@ def test_a_field_can_be_ignored_later_without_losing_what_was_learned(run):
     noisy = "".join(line.replace('"load": ', '"load": 99') for line in host.normal(30).splitlines(keepends=True))
     assert run("watch", *KEPT, "--ignore", "load", stdin=noisy).out == ""
     assert run("watch", *KEPT, stdin=host.faulty()).events[0]["because"][0]["feature"] == "cpu"
+
+
+@pytest.mark.parametrize("style", ["json", "text"])
+def test_a_key_that_would_turn_the_line_around_is_spelt_out(run, style):
+    host = Host("web\u202e")
+    run("watch", *KEPT, stdin=host.normal() + host.faulty())
+    result = run("control", "accept", "web\u202e", "--state", "state", "--style", style)
+    assert "\u202e" not in result.out + result.err
+    assert r"web\u202e" in result.out

@@ -22,6 +22,7 @@ def quick_rounds(monkeypatch):
     monkeypatch.setattr(delivery, "IDLE_SECONDS", 0.05)
     monkeypatch.setattr(backoff, "FIRST_SECONDS", 0.05)
     monkeypatch.setattr(backoff, "LONGEST_SECONDS", 0.2)
+    monkeypatch.setattr(alerts, "SETTLE_SECONDS", 0.05)
 
 
 def seconds_left(alert):
@@ -47,6 +48,7 @@ def test_an_alert_fires_through_kill_9_and_resolves_once_when_its_incident_close
     process.wait()
     (alert,) = alertmanager.firing()
     expected = {"alertname": "StreamOcsvmAnomaly", "host": "web", "team": "db", "severity": "critical"}
+    expected["ocsvm_metric"] = "cpu"
     assert expected.items() <= alert["labels"].items()
     assert alert["annotations"]["summary"].startswith("web: cpu is ")
     assert seconds_left(alert) > 3600
@@ -65,7 +67,7 @@ def test_an_alert_fires_through_kill_9_and_resolves_once_when_its_incident_close
 
 def test_an_alertmanager_that_was_down_learns_what_is_open_and_not_what_has_closed(alertmanager):
     monitor, (web, db, cache) = keyed_monitor(), map(Host, ("web", "db", "cache"))
-    with Pager(PagingSettings(alertmanager=alertmanager.url)) as pager:
+    with Pager(PagingSettings(alertmanager=alertmanager.url, min_firing="1ms")) as pager:
         outbox = pager.outbox(monitor)
         judge(monitor, outbox, web.records(400) + db.records(400) + cache.records(400))
         judge(monitor, outbox, web.records(10, cpu=400) + db.records(10, cpu=400))
@@ -81,11 +83,11 @@ def test_an_alertmanager_that_was_down_learns_what_is_open_and_not_what_has_clos
 
 def test_a_warning_that_turns_critical_is_a_second_alert_and_both_end_together(alertmanager):
     line = {"incident": "a", "key": None, "labels": {}, "cause": "anomaly", "started": None, "because": []}
-    with Pager(PagingSettings(alertmanager=alertmanager.url)) as pager:
+    with Pager(PagingSettings(alertmanager=alertmanager.url, min_firing="1ms")) as pager:
         outbox = pager.outbox(Monitor())
 
         def severities_after(event, severity):
-            outbox.take([line | {"type": f"incident_{event}", "severity": severity, "ended": None}])
+            outbox.take([line | {"type": f"incident_{event}", "severity": severity, "ended": None, "outcome": None}])
             outbox.send()
             assert pager.drain(PATIENCE) == 0
             return sorted(alert["labels"]["severity"] for alert in alertmanager.firing())
@@ -97,10 +99,10 @@ def test_a_warning_that_turns_critical_is_a_second_alert_and_both_end_together(a
 
 def test_the_repeated_end_of_one_incident_does_not_resolve_the_next(hook):
     monitor, host = keyed_monitor(), Host()
-    with Pager(PagingSettings(alertmanager=hook.url)) as pager:
+    with Pager(PagingSettings(alertmanager=hook.url, min_firing="1ms")) as pager:
         outbox = pager.outbox(monitor)
         judge(monitor, outbox, host.records(400) + host.records(10, cpu=400) + host.records(20))
-        wait_until(lambda: len(hook.taken) >= 2)
+        wait_until(lambda: sum(seconds_left(body[0]) <= 0 for body in hook.taken) >= 2)
         judge(monitor, outbox, host.records(10, cpu=400))
         wait_until(lambda: seconds_left(hook.taken[-1][0]) > 0)
         since = len(hook.taken)
@@ -135,6 +137,7 @@ def test_each_of_several_alertmanagers_is_told_and_an_end_waits_for_one_that_is_
     host = Host()
     with Hook() as other:
         flags = (*Host.FLAGS, "--state", "state", "--alertmanager", hook.url, "--alertmanager", f"{other.url}/am/")
+        flags += ("--min-firing", "1ms")
         run("watch", *flags, stdin=host.normal() + host.faulty())
         other.status = 503
         run("watch", *flags, "--drain-timeout", 1, stdin=host.normal(20))
@@ -157,7 +160,7 @@ def test_a_run_makes_up_for_those_that_did_not_page(run, hook):
 
 def test_a_target_that_is_down_fires_until_its_address_is_corrected(start, hook):
     with Hook() as wrong, Hook() as other:  # neither answers a GET
-        flags = ("--state", "state", "--alertmanager", hook.url)
+        flags = ("--state", "state", "--alertmanager", hook.url, "--min-firing", "1ms")
         process = start("watch", "--scrape", wrong.url, "--every", "10ms", *flags)
         wait_until(lambda: hook.taken)
         process.kill()
@@ -166,3 +169,50 @@ def test_a_target_that_is_down_fires_until_its_address_is_corrected(start, hook)
         wait_until(lambda: seconds_left(hook.taken[-1][0]) <= 0)
     assert hook.taken[0][0]["labels"]["alertname"] == "StreamOcsvmTargetDown"
     assert hook.taken[0][0]["labels"] == hook.taken[-1][0]["labels"]
+
+
+def test_an_alert_that_may_have_joined_a_group_fires_for_a_whole_group_interval(run, hook):
+    hosts = [Host("web"), Host("db")]
+    episodes = "".join(host.normal() + host.faulty() + host.normal(20) for host in hosts)
+    run("watch", *Host.FLAGS, "--alertmanager", hook.url, stdin=episodes)
+    last_word = {alert["labels"]["host"]: seconds_left(alert) for body in hook.taken for alert in body}
+    assert 0 < last_word["web"] <= 45
+    assert 240 < last_word["db"] <= 315
+
+
+def test_a_short_incident_in_an_outage_fires_once_alertmanager_is_back_even_after_a_restart(run, hook):
+    hook.status, host = 503, Host()
+    flags = (*Host.FLAGS, "--state", "state", "--alertmanager", hook.url)
+    run("watch", *flags, "--drain-timeout", 0, stdin=host.normal() + host.faulty() + host.normal(20))
+    hook.status = 200
+    run("watch", *flags)
+    assert 0 < seconds_left(hook.taken[-1][0]) <= 45
+
+
+def test_the_end_is_held_back_while_the_process_runs_but_not_after_an_answer(hook):
+    monitor, (web, db) = keyed_monitor(), map(Host, ("web", "db"))
+
+    def resolved():
+        return {alert["labels"]["host"] for body in hook.taken for alert in body if seconds_left(alert) <= 0}
+
+    with Pager(PagingSettings(alertmanager=hook.url, min_firing="1h")) as pager:
+        outbox = pager.outbox(monitor)
+        judge(monitor, outbox, web.records(400) + web.records(10, cpu=400) + web.records(20))
+        judge(monitor, outbox, db.records(400) + db.records(10, cpu=400))
+        outbox.take(monitor.accept("db"))
+        outbox.send()
+        wait_until(lambda: resolved() and len(hook.taken) > 3 and outbox.pending == 1)
+    assert resolved() == {"db"}
+
+
+def test_a_new_normal_says_in_every_page_that_the_value_has_not_come_back(run, alertmanager, hook):
+    host, flags = Host(), ("--alertmanager", alertmanager.url, "--webhook", hook.url, "--adapt-after", 50)
+    shown = run(
+        "watch", *Host.FLAGS, *flags, "--emit", "incidents", "--style", "text", stdin=host.normal() + host.faulty(200)
+    )
+    wait_until(lambda: alertmanager.notified("resolved"))
+    annotations = alertmanager.notified("resolved")[0]["annotations"]
+    assert annotations["outcome"] == "new_normal"
+    (closed,) = (post for post in hook.taken if post.get("outcome") == "new_normal")
+    for text in (annotations["summary"], annotations["description"], closed["text"], shown.out):
+        assert "has not come back" in text

@@ -169,7 +169,7 @@ def test_https_needs_a_trusted_certificate(run, monkeypatch):
 
 
 def test_a_receiver_elsewhere_is_reached_through_the_proxy(run, hook, monkeypatch):
-    monkeypatch.setattr(client, "_LOOPBACK", ())
+    monkeypatch.setattr(client, "is_loopback", lambda url: False)
     monkeypatch.setenv("http_proxy", hook.url)
     monkeypatch.setenv("no_proxy", "")
     with Hook() as behind:
@@ -200,6 +200,8 @@ def test_secrets_reach_no_log_state_or_inspection(run, hook, folder, monkeypatch
         (("in", "--webhook", NOWHERE, f"{NOWHERE}/hunter2"), "Did not expect"),
         (("--webhook", NOWHERE, "--webhook-token-file", "absent"), "webhook_token_file"),
         (("--webhook", NOWHERE, "--webhook-token-file", "token"), "one line"),
+        (("http://me:hunter2@127.0.0.1:1/metrics",), "--scrape"),
+        (("me:hunter2@127.0.0.1:1/metrics",), "--scrape"),
         (("--labels", "a b=c"), "letters, digits and underscores"),
         (("--resolve-timeout", "5s"), "1m"),
     ],
@@ -216,3 +218,48 @@ def test_backtest_and_fit_never_page(run, hook):
     assert "incident" in run("backtest", written("in", episodes()), "--config", config).out
     run("fit", "in", "-o", "model", "--config", config)
     assert hook.requests == []
+
+
+def test_a_chat_gets_only_the_text_also_of_the_pages_that_were_left_over(run, hook):
+    hook.chokes_on = lambda body: "type" in body
+    flags = (written("in", episodes()), *Host.FLAGS, "--state", "state", "--webhook", hook.url)
+    lines = run("watch", *flags, "--emit", "updates", "--drain-timeout", 0).events
+    run("watch", *flags, "--webhook-style", "chat")
+    assert [list(body) for body in hook.taken] == [["text"]] * len(lines)
+    assert hook.taken[0]["text"].startswith("Incident opened (critical) for `web`")
+
+
+def test_pages_that_always_fail_are_passed_by_the_others_and_then_dropped(run, hook, monkeypatch):
+    monkeypatch.setattr(backoff, "LONGEST_SECONDS", 0.01)
+    hook.chokes_on = lambda body: body["key"] == "poison"
+    flags = ("--emit", "updates", "--webhook", hook.url, "--drain-timeout", 60)
+    result = run("watch", *Host.FLAGS, *flags, stdin=episodes(name="poison") + episodes(2))
+    assert without_text(hook.taken) == [line for line in result.events if line["key"] == "web"]
+    assert "while it took others. It is dropped" in result.err
+    assert "could not be delivered" not in result.err
+
+
+def test_no_page_is_dropped_while_all_fail(run, hook, monkeypatch):
+    monkeypatch.setattr(backoff, "LONGEST_SECONDS", 0.001)
+    hook.script.extend([(500, {})] * 60)
+    result = run("watch", *Host.FLAGS, "--emit", "updates", "--webhook", hook.url, stdin=episodes(2))
+    assert sorted(post["id"] for post in hook.taken) == sorted(line["id"] for line in result.events)
+
+
+def test_a_restart_with_nothing_on_stdin_sends_what_was_left(run, hook):
+    hook.status, flags = 503, (*Host.FLAGS, "--state", "state", "--webhook", hook.url)
+    first = run("watch", *flags, "--emit", "updates", "--drain-timeout", 0, stdin=episodes())
+    hook.status = 200
+    run("watch", *flags)
+    assert "It is empty" in run("watch", *flags, code=1).err
+    assert without_text(hook.taken) == first.events
+
+
+def test_a_file_whose_results_find_no_room_still_pages_and_is_judged_again(start, hook, folder):
+    with open("/dev/full", "wb") as full:
+        process = start(
+            "watch", written("in", episodes()), *Host.FLAGS, "--state", "state", "--webhook", hook.url, stdout=full
+        )
+    assert "Cannot write the results" in process.result(1).err
+    assert hook.taken[-1]["type"] == "incident_closed"
+    assert not (folder / "state").exists()

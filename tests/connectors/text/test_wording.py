@@ -1,7 +1,7 @@
 """Lines in words."""
 
 import pytest
-from stream_ocsvm_connectors.text.wording import reasons
+from stream_ocsvm_connectors.text.wording import explanation, quantity, reasons
 
 from tests.connectors.samples import Host, json_lines
 
@@ -36,3 +36,32 @@ def test_an_incident_tells_its_severity_and_a_change_of_the_leading_field(run):
     assert opened.startswith("OPENED line 401  [web]  cpu is ")
     assert opened.endswith("[critical]")
     assert any(update.startswith("UPDATE line ") and ": load is " in update for update in updates)
+
+
+@pytest.mark.parametrize(
+    ("value", "metric", "is_rate", "words"),
+    [
+        (3.4 * 2**30, "node_memory_AnonPages_bytes", False, "3.4 GiB"),
+        (1010, "free_bytes", False, "1010 B"),
+        (0, "free_bytes", False, "0 B"),
+        (-2048, "free_bytes", False, "-2 KiB"),
+        (12.5 * 2**20, "node_network_receive_bytes_total", True, "12.5 MiB/s"),
+        (2048, "disk_bytes_per_second", False, "2 KiB/s"),
+        (0.0123, "http_request_duration_seconds.mean", False, "12.3 ms"),
+        (40, "http_request_duration_seconds.rate", True, "40/s"),
+        (0.95, "node_cpu_seconds_total", True, "0.95 s/s"),
+        (2500, "latency_milliseconds", False, "2.5 s"),
+        (1714521600, "node_boot_time_seconds", False, "1,714,521,600"),
+        (0.031, "errors:ratio", False, "3.1%"),
+        (5000, "node_filefd_allocated", False, "5000"),
+    ],
+)
+def test_a_series_is_told_in_the_unit_of_its_name(value, metric, is_rate, words):
+    assert quantity(value, metric, is_rate) == words
+
+
+def test_a_fault_of_thousands_of_series_with_long_labels_is_told_in_a_few_lines():
+    series = CAUSE | {"metric": "rss_bytes", "feature": f'rss_bytes{{id="{"x" * 5000}"}}', "value": 2**30}
+    told = explanation({"because": [series | {"moved": 2005}, *[series] * 4]})
+    assert told.endswith("… is 1 GiB, expected 21 B; and 2,000 more series")
+    assert len(told) < 1500

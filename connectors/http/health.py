@@ -1,3 +1,0 @@
-from .metrics import Health
-
-__all__ = ["Health"]

@@ -1,3 +1,0 @@
-from .checks import BadRecord, BadRecords
-
-__all__ = ["BadRecord", "BadRecords"]

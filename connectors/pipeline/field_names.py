@@ -1,3 +1,0 @@
-from .checks import PATIENCE, NameCheck
-
-__all__ = ["PATIENCE", "NameCheck"]

@@ -1,3 +1,0 @@
-from .checks import Origin
-
-__all__ = ["Origin"]
