@@ -22,7 +22,7 @@ from stream_ocsvm.engine.context.surprise import SUDDEN
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.features import forecasts
 from stream_ocsvm.features.context import Features
-from stream_ocsvm.features.forecasts import Forecasts
+from stream_ocsvm.features.forecasts import Forecasts, Place
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.model.driver import Scores
 
@@ -36,6 +36,28 @@ JUST_INSIDE = 1e-6
 def _forecasts(features: Features) -> Forecasts:
     assert features.forecasts is not None
     return features.forecasts
+
+
+def surprise_reason(made: Forecasts, at: Place, name: str, is_counter: bool) -> Reason:
+    """Tell what is odd about a sample, in its own units."""
+    oddity, value, subject = made.oddity.item(at), made.values.item(at), name + "'s rate" * is_counter
+    aspect = "variability" if oddity == MOVEMENT else "value"
+    told: Reason = {"aspect": of_rate(aspect) if is_counter else aspect}
+    if oddity == MOVEMENT:
+        moves, usual, low, high = made.movement_band(at)
+        told["text"] = (
+            f"{subject} is {figure(value)} and {'steadier' if moves < usual else 'noisier'} than usual: it lately "
+            f"moved by {figure(moves)} a record, expected {figure(usual)} (usually {figure(low)} to {figure(high)})"
+        )
+        return told | {"value": moves, "expected": usual, "low": low, "high": high}
+    expected, low, high = (part.item(at) for part in (made.expected, made.low, made.high))
+    if oddity == MISSED_JOB:
+        told["aspect"] += " on its schedule"
+        told["text"] = (
+            f"{subject} is {figure(value)}, and has missed its usual {'rise' if expected > value else 'fall'} at "
+            f"this time, expected {figure(expected)} (usually {figure(low)} to {figure(high)})"
+        )
+    return told | {"value": value, "expected": expected, "low": low, "high": high}
 
 
 class Forecast(Views):
@@ -90,7 +112,12 @@ class Forecast(Views):
         return np.array([np.where(self._excused(features), np.inf, 0.0)] * 2)
 
     def finish(self, found: Findings, features: Features) -> None:
-        found.adapted.update(_forecasts(features).has_adopted.nonzero()[0].tolist())
+        """An alert's evidence ends with the column and error of each field that is out of its range."""
+        made = _forecasts(features)
+        found.adapted.update(made.has_adopted.nonzero()[0].tolist())
+        for row, by_view in found.evidence.items():
+            [columns] = (abs(made.oddness[row]) > USUAL).nonzero()
+            by_view.append([[column, *made.evidence((row, column))] for column in columns.tolist()])
 
     def shares(self, view: View, rows: Array, features: Features, seen: Array, scored: Scores) -> Array:
         if view.name != SURPRISE:
@@ -103,28 +130,7 @@ class Forecast(Views):
         """A surprise is told in the field's own units."""
         if aspect.kind != SURPRISE:
             return super().told(aspect, features, at, value, expected)
-        made, value, is_counter = _forecasts(features), features.values.item(at), self.is_counter(at[1])
-        oddity, subject = made.oddity.item(at), self.fields[at[1]] + "'s rate" * is_counter
-        if oddity == MOVEMENT:
-            moves, usual, factor = (
-                part.item(at) for part in (made.movement, made.usual_movement, made.movement_factor)
-            )
-            low, high, manner = usual / factor, usual * factor, "steadier" if moves < usual else "noisier"
-            text = (
-                f"{subject} is {figure(value)} and {manner} than usual: it lately moved by "
-                f"{figure(moves)} a record, expected {figure(usual)} (usually {figure(low)} to {figure(high)})"
-            )
-            wording = of_rate("variability") if is_counter else "variability"
-            return {"aspect": wording, "value": moves, "expected": usual, "low": low, "high": high, "text": text}
-        expected, low, high = (part.item(at) for part in (made.expected, made.low, made.high))
-        told = super().told(aspect, features, at, value, expected) | {"low": low, "high": high}
-        if oddity == MISSED_JOB:
-            told["aspect"] += " on its schedule"
-            told["text"] = (
-                f"{subject} is {figure(value)}, and has missed its usual {'rise' if expected > value else 'fall'} at "
-                f"this time, expected {figure(expected)} (usually {figure(low)} to {figure(high)})"
-            )
-        return told
+        return surprise_reason(_forecasts(features), at, self.fields[at[1]], self.is_counter(at[1]))
 
     def bands(self, rows: Rows, states: Sequence[ViewsState], features: Features, scores: Sequence[Scores]) -> Bands:
         return Bands(*(part.copy() for part in self.worth_remembering(features)))
@@ -137,11 +143,12 @@ class Forecast(Views):
         return np.frombuffer(state.latest).reshape(len(Bands._fields), -1)
 
     def accept(self, state: ViewsState, evidence: Sequence[Any]) -> None:
-        forecaster = state.context.forecaster if state.context else None
-        is_adopted = forecaster is not None and forecasts.accept(forecaster)
+        """Only the forecasters learn it, since a surprise of that size in another shape must still alert."""
+        blamed = [error for own in evidence for errors in own[len(self.views) :] for error in errors]
+        for column, forecaster in enumerate(state.context.forecasters if state.context else ()):
+            forecasts.accept(forecaster, [error for own, *error in blamed if own == column])
         for view in self.views:
-            # An adopted change is no surprise any more, and the next surprise of its size must still alert.
-            if not (view.name == SURPRISE and is_adopted):
+            if view.name != SURPRISE:
                 self.accept_in(view, state, evidence)
 
     def warnings(self, state: ViewsState) -> Iterable[tuple[str, str, str]]:

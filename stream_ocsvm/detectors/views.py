@@ -54,7 +54,7 @@ class Views(Detector[ViewsState]):
         super().__init__(settings, gatherer)
         own = [pair for pair in zip(settings.views, settings.per_view(), strict=True) if pair[0] not in WHOLE_VIEWS]
         wanted = [aspect for name, _ in own for aspect in aspects_of(name)]
-        self._maker = ContextMaker(wanted, settings.counters, settings.adapt_after)
+        self._maker = ContextMaker(wanted, settings.counters, settings.adapt_after, settings.frozen)
         self.views = [
             View(number, name, aspects_of(name), self._maker.positions(aspects_of(name)), parameters)
             for number, (name, parameters) in enumerate(own)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -10,14 +10,13 @@ import numpy as np
 
 from stream_ocsvm.config.views import SURPRISE, WORDING, Aspect
 from stream_ocsvm.engine.context import aspects
-from stream_ocsvm.engine.context.forecaster import Forecaster
 from stream_ocsvm.engine.context.memory import VALUE, AspectJob, Past
 from stream_ocsvm.engine.runtime.compiler import entry_point
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.records import covers
 
 from . import forecasts
-from .forecasts import LARGEST_KEPT_JOB, ForecastMaker, Forecasts
+from .forecasts import LARGEST_KEPT_JOB, Forecaster, ForecastMaker, Forecasts
 
 __all__ = ["Context", "ContextMaker", "Features", "copy_context", "export_context", "restore_context"]
 
@@ -27,7 +26,7 @@ class Context:
     """What is remembered of one key."""
 
     past: Past
-    forecaster: Forecaster | None = None
+    forecasters: list[Forecaster] = field(default_factory=list)  # by field, if surprise is among the aspects
 
 
 class Features(NamedTuple):
@@ -40,25 +39,27 @@ class Features(NamedTuple):
 def export_context(context: Context | None) -> dict[str, Any] | None:
     if context is None:
         return None
-    return {"past": context.past.export(), "forecaster": context.forecaster and context.forecaster.export()}
+    return {"past": context.past.export(), "forecasters": [one.export() for one in context.forecasters]}
 
 
 def restore_context(saved: dict[str, Any] | None) -> Context | None:
     if saved is None:
         return None
-    return Context(Past.restore(saved["past"]), saved["forecaster"] and Forecaster.restore(saved["forecaster"]))
+    return Context(Past.restore(saved["past"]), list(map(forecasts.restored, saved["forecasters"])))
 
 
 def copy_context(context: Context | None) -> Context | None:
     if context is None:
         return None
-    return Context(context.past.resized(), context.forecaster and context.forecaster.resized())
+    return Context(context.past.resized(), [one.resized() for one in context.forecasters])
 
 
 class ContextMaker:
-    """`adapt_after` is when the forecaster adopts a change."""
+    """`adapt_after` is when a forecaster adopts a change. One that is `frozen` learns nothing."""
 
-    def __init__(self, wanted: Sequence[Aspect], counters: Sequence[str], adapt_after: float | str | None) -> None:
+    def __init__(
+        self, wanted: Sequence[Aspect], counters: Sequence[str], adapt_after: float | str | None, frozen: bool = False
+    ) -> None:
         self.aspects = list(dict.fromkeys(wanted))
         self._counters = counters
         names = [aspect.kind for aspect in self.aspects]
@@ -68,7 +69,7 @@ class ContextMaker:
             aspects.cells_needed(kind, aspect.horizon) for kind, aspect in zip(self._kinds, self.aspects, strict=True)
         )
         *self._first_cells, self._cell_count = accumulate(sizes, initial=0)
-        self._forecast_maker = ForecastMaker(adapt_after)
+        self._forecast_maker = ForecastMaker(adapt_after, frozen)
         self._job: AspectJob | None = None
         self._fields: list[str] = []
         self._uses_past = bool(counters) or any(kind != VALUE for kind in self._kinds)
@@ -77,8 +78,8 @@ class ContextMaker:
     def positions(self, view: Sequence[Aspect]) -> list[int]:
         return [self.aspects.index(aspect) for aspect in view]
 
-    def is_counter(self, field: str) -> bool:
-        return any(covers(counter, field) for counter in self._counters)
+    def is_counter(self, name: str) -> bool:
+        return any(covers(counter, name) for counter in self._counters)
 
     def widened(self, context: Context | None, width: int) -> Context:
         """Return a key's context, or a new one, with room for `width` fields."""
@@ -90,8 +91,8 @@ class ContextMaker:
             past = context.past.resized(width=width)
             past.reading[known:] = math.nan
             context.past = past
-        if self._surprise is not None:
-            context.forecaster = forecasts.widened(context.forecaster, width)
+        while self._surprise is not None and len(own := context.forecasters) < width:
+            own.append(forecasts.blank(beside=own[0] if own else None))
         return context
 
     def forget(self, context: Context, columns: Sequence[int]) -> None:
@@ -101,15 +102,15 @@ class ContextMaker:
         for memory in (past.heard_at, past.seen, past.previous, past.largest, past.cells):
             memory[gone] = 0
         past.reading[gone] = math.nan
-        if context.forecaster is not None:
-            forecasts.forget(context.forecaster, columns)
+        for column in gone if context.forecasters else ():
+            context.forecasters[column] = forecasts.blank(beside=context.forecasters[column])
 
     def check(self, context: Context, width: int) -> None:
         past = context.past
         if past.cell_count != self._cell_count or past.width > width or (past.seen < 0).any():
             raise ValueError("its time context does not fit its views")
-        if context.forecaster is not None:
-            forecasts.check(context.forecaster, width)
+        if len(context.forecasters) not in (0, past.width):
+            raise ValueError("its forecasts do not fit its fields")
 
     def _job_for(self, count: int, fields: Sequence[str]) -> AspectJob:
         """A job is costly to set up, so a small one is kept for the next batch."""
@@ -120,7 +121,7 @@ class ContextMaker:
         job.kind[:], job.first_cell[:] = self._kinds, self._first_cells
         job.horizon[:] = [aspect.horizon for aspect in self.aspects]
         job.is_timed[:] = [aspect.is_timed for aspect in self.aspects]
-        job.is_counter[:] = [self.is_counter(field) for field in fields]
+        job.is_counter[:] = [self.is_counter(name) for name in fields]
         if job.plan.size <= LARGEST_KEPT_JOB:
             self._job = None  # so that an interrupt cannot pair the old job with the new fields
             self._fields, self._job = list(fields), job
@@ -161,7 +162,9 @@ class ContextMaker:
         values, found = self._recall(contexts, owners, rows, seconds, offsets, fields)
         if self._surprise is None:
             return Features(values, found, None, seconds)
-        forecasters = [context.forecaster for context in contexts if context.forecaster is not None]
-        made = self._forecast_maker.apply(forecasters, owners, values, seconds, offsets)
+        width = values.shape[1]
+        forecasters = [forecaster for context in contexts for forecaster in context.forecasters[:width]]
+        when = (None if column is None else column[:, None] for column in (seconds, offsets))
+        made = self._forecast_maker.apply(forecasters, owners[:, None] * width + np.arange(width), values, *when)
         found[:, :, self._surprise] = made.surprise
-        return Features(values, found, made, made.times)
+        return Features(values, found, made, made.times[:, 0] if width else seconds)

@@ -1,25 +1,44 @@
-"""Drives the compiled forecaster for a batch of rows."""
+"""A forecaster for each series: how to start, store and correct one, and how samples go through them."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_ocsvm.config import durations
 from stream_ocsvm.config.settings import PACE
 from stream_ocsvm.engine.context import surprise
-from stream_ocsvm.engine.context.forecaster import FIRST_RECORDS, TRACKS, Forecaster, ForecastJob
+from stream_ocsvm.engine.context.forecaster import (
+    DEPARTURE,
+    FIRST_VALUES,
+    JUMP,
+    MOVEMENT,
+    SLOTS,
+    SLOTS_A_BLOCK,
+    SLOTS_A_DAY,
+    USUAL,
+    Forecaster,
+    ForecastJob,
+)
 from stream_ocsvm.engine.runtime.compiler import entry_point
 from stream_ocsvm.engine.runtime.structs import Array
 
+__all__ = ["ForecastMaker", "Forecaster", "Forecasts", "accept", "after_constant", "blank", "inherited", "restored"]
+
 FEWEST_TO_ADOPT = 20  # records, however far apart they are
 LARGEST_KEPT_JOB = 1 << 18  # bytes
+HISTORY_SIZES = (SLOTS_A_DAY, 3 * SLOTS_A_DAY, 9 * SLOTS_A_DAY, SLOTS)  # slots, as a series grows older
+ACCEPTED_MARGIN = 1.25  # the same thing again is never quite the same size
+
+Place = int | tuple[int, int]
+Evidence = Sequence[float]  # what was odd about a sample, and its error
 
 
 class Forecasts(NamedTuple):
-    """The first two are by row, and the others by row and field. `ForecastJob` describes them."""
+    """By sample. `ForecastJob` describes them."""
 
+    values: Array
     times: Array
     has_adopted: Array
     oddity: Array
@@ -30,54 +49,108 @@ class Forecasts(NamedTuple):
     high: Array
     movement: Array
     usual_movement: Array
-    movement_factor: Array
+
+    def movement_band(self, at: Place) -> tuple[float, float, float, float]:
+        """Return the recent movement, the usual one and its usual range, for a sample of which that is the oddity."""
+        moves, usual = self.movement.item(at), self.usual_movement.item(at)
+        factor = math.exp(USUAL * self.evidence(at)[1] / self.oddness.item(at))
+        return moves, usual, usual / factor, usual * factor
+
+    def evidence(self, at: Place) -> Evidence:
+        """What `accept` needs of a sample that alerted."""
+        oddity = self.oddity.item(at)
+        if oddity == MOVEMENT:
+            moves, usual = self.movement.item(at), self.usual_movement.item(at)
+            return [oddity, 2 * (moves - usual) / (moves + usual)]
+        return [oddity, self.values.item(at) - self.expected.item(at)]
 
 
-def widened(forecaster: Forecaster | None, width: int) -> Forecaster:
-    """Return a key's forecaster, or a new one, with room for `width` fields."""
-    if forecaster is None:
-        forecaster = Forecaster()
-        forecaster.latest_time = math.nan
-    return forecaster.resized(width=width, tracks=TRACKS * width) if forecaster.width < width else forecaster
+def blank(beside: Forecaster | None = None) -> Forecaster:
+    """Return a forecaster that has seen nothing. It keeps the time of the one that it stands beside."""
+    forecaster = Forecaster()
+    forecaster.latest_time = math.nan
+    for name in ("latest_time", "late_run", "clock", "local_time") if beside else ():
+        setattr(forecaster, name, getattr(beside, name))
+    return forecaster
 
 
-def check(forecaster: Forecaster, width: int) -> None:
-    """Compiled code takes the sizes on trust, and turns `seen` and the time into indices."""
-    seen = forecaster.seen
-    are_counts = ((seen >= 0) & (seen == np.floor(seen))).all() and math.isfinite(forecaster.local_time)
-    if forecaster.width > width or forecaster.tracks != TRACKS * forecaster.width or not are_counts:
-        raise ValueError("its forecasts do not fit its fields")
+def after_constant(value: float, count: int, first_time: float, last_time: float) -> Forecaster:
+    """Return the forecaster of a series that has had this one value so far. The times may be NaN."""
+    forecaster, told = blank(), min(count, FIRST_VALUES)
+    step = (last_time - first_time) / max(count - 1, 1)
+    times = last_time - step * np.arange(told)[::-1]
+    ForecastMaker(None).apply([forecaster], np.zeros(told, np.intp), np.full(told, value), times, None)
+    if count > told:
+        # It is sure that the series stands still, but learns quickly how it moves.
+        forecaster.seen, forecaster.repeats = count, count - 1
+    return forecaster
 
 
-def forget(forecaster: Forecaster, columns: Sequence[int]) -> None:
-    """Leave these fields as if they had never had a value."""
-    gone = [column for column in columns if column < forecaster.width]
-    for name, field in Forecaster.fields.items():
-        if field.shape and gone:
-            getattr(forecaster, name).reshape(forecaster.width, -1)[gone] = 0
+def inherited(forecaster: Forecaster) -> Forecaster:
+    """Return a forecaster for a new series that should behave like this one, but has no part in its present trouble."""
+    heir = forecaster.resized()
+    heir.quick_level = heir.previous = heir.baseline
+    heir.movement, heir.jump_expires = heir.usual_movement, -math.inf
+    heir.departure = heir.far_run = heir.lull = heir.surprise = heir.strain = 0.0
+    heir.excursion_records = heir.excursion_seconds = heir.job_size = 0.0
+    heir.is_dead = heir.is_accepted = heir.missed_records = 0
+    return heir
 
 
-def accept(forecaster: Forecaster) -> bool:
-    """Have each field that is now away from its forecast adopted there. Return whether there is one."""
-    is_away = (forecaster.excursion_records > 0) & (forecaster.seen > FIRST_RECORDS)
-    forecaster.is_accepted[is_away] = 1
-    return bool(is_away.any())
+def restored(saved: dict[str, Any]) -> Forecaster:
+    """Compiled code takes the sizes on trust, and turns `seen` into an index."""
+    forecaster = Forecaster.restore(saved)
+    has_history = forecaster.slots == SLOTS_A_BLOCK * forecaster.blocks <= SLOTS
+    slots = (forecaster.slot, forecaster.learned_slot, forecaster.first_slot, forecaster.job_earliest)
+    if not (has_history and 0 <= forecaster.seen < 1 << 48 and max(map(abs, slots)) < 1 << 48):
+        raise ValueError("a forecaster's counts contradict each other")
+    return forecaster
+
+
+def accept(forecaster: Forecaster, evidence: Iterable[Evidence]) -> None:
+    """Make errors like these usual from now on. If the series is still away from its forecast, it is adopted there."""
+    found = np.array(list(evidence)).reshape(-1, 2)
+    accepted = forecaster.accepted.reshape(-1, 2)
+    for is_up in (0, 1):
+        oddities, errors = found[(found[:, 1] > 0) == is_up].T
+        sizes, is_movement = ACCEPTED_MARGIN * abs(errors), oddities == MOVEMENT
+        reached = np.sort(sizes[~is_movement])[::-1]
+        # What only one value reached is accepted of lone values only, so a glitch opens no door.
+        lasted = reached[min(len(reached) // 4 + 1, len(reached)) :].max(initial=0.0)
+        alone = reached.max(initial=0.0)
+        reach = {JUMP: alone, DEPARTURE: lasted, MOVEMENT: sizes[is_movement].max(initial=0.0)}
+        for track, size in reach.items():
+            accepted[track, is_up] = max(accepted[track, is_up], size) if size else accepted[track, is_up]
+    forecaster.is_accepted = forecaster.excursion_records > 0
+
+
+def _grow(forecaster: Forecaster) -> None:
+    """Give the history more room. The object stays the same, and changes in one step."""
+    known, place = forecaster.slots, (forecaster.learned_slot - forecaster.first_slot) % SLOTS
+    slots = next((size for size in HISTORY_SIZES if size > max(known, place)), SLOTS)
+    grown = forecaster.resized(slots=slots, blocks=slots // SLOTS_A_BLOCK)
+    grown.means[known:] = math.nan
+    forecaster.__dict__ = grown.__dict__
 
 
 class ForecastMaker:
-    def __init__(self, adapt_after: float | str | None) -> None:
+    """`adapt_after` is when a change is adopted. If `frozen`, samples are judged and nothing is learned."""
+
+    def __init__(self, adapt_after: float | str | None, frozen: bool = False) -> None:
         patience, is_timed = durations.amount(math.inf if adapt_after is None else adapt_after)
         self._patience = (patience, FEWEST_TO_ADOPT) if is_timed else (0.0, patience)
-        self._kept: tuple[ForecastJob, Forecasts] | None = None
+        self._is_frozen = frozen
+        self._kept: tuple[ForecastJob, Forecasts, Array, Array, Array] | None = None
 
-    def _job_for(self, count: int, width: int) -> tuple[ForecastJob, Forecasts]:
-        """A job is costly to set up, so a small one is kept for the next batch."""
-        if self._kept and self._kept[0].room >= count and self._kept[0].width == width:
+    def _job_for(self, count: int, series: int) -> tuple[ForecastJob, Forecasts, Array, Array, Array]:
+        """A job is costly to set up, so a small one is kept for the next batch, with its arrays at hand."""
+        if self._kept and self._kept[0].room >= count and self._kept[0].series >= series:
             return self._kept
-        job = ForecastJob(room=1 << (count - 1).bit_length(), width=width)
-        job.pace = PACE
+        job = ForecastJob(room=count, series=series)
+        job.pace, job.is_frozen = PACE, self._is_frozen
         job.patience_seconds, job.patience_records = map(float, self._patience)
-        made = job, Forecasts(*(getattr(job, name) for name in Forecasts._fields))
+        forecasts = Forecasts(*(getattr(job, name) for name in Forecasts._fields))
+        made = job, forecasts, job.addresses, job.owners, job.offsets
         if job.plan.size <= LARGEST_KEPT_JOB:
             self._kept = made
         return made
@@ -86,17 +159,28 @@ class ForecastMaker:
         self,
         forecasters: Sequence[Forecaster],
         owners: Array,
-        rows: Array,
+        values: Array,
         seconds: Array | None,
         offsets: Array | None,
     ) -> Forecasts:
-        """Judge and learn each row by `forecasters[owners[row]]`. The result is valid until the next call."""
-        count, width = rows.shape
-        job, forecasts = self._job_for(count, width)
-        job.count = count
-        job.forecasters[:count] = np.array([forecaster.address for forecaster in forecasters])[owners]
-        job.offsets[:count] = 0.0 if offsets is None else offsets
-        job.rows[:count] = rows
-        forecasts.times[:count] = np.nan if seconds is None else seconds
-        entry_point(surprise.run, "void(int64)")(job.address)
-        return forecasts if count == job.room else Forecasts(*(column[:count] for column in forecasts))
+        """Judge and then learn each value by `forecasters[its owner]`, in order.
+
+        The other arrays are broadcast to the shape of `values`. The result has it too, and lasts until the next call.
+        """
+        count, shape = values.size, values.shape
+        job, whole, addresses, job_owners, job_offsets = self._job_for(count, len(forecasters))
+        made = Forecasts(*[column[:count].reshape(shape) for column in whole])
+        addresses[: len(forecasters)] = [forecaster.address for forecaster in forecasters]
+        job_owners[:count].reshape(shape)[...] = owners
+        job_offsets[:count].reshape(shape)[...] = 0.0 if offsets is None else offsets
+        made.values[...], made.times[...] = values, np.nan if seconds is None else seconds
+        job.count, job.cursor = count, 0
+        run = entry_point(surprise.run, "void(int64)")
+        run(job.address)
+        while job.cursor < count:
+            owner = job_owners[job.cursor]
+            _grow(forecasters[owner])
+            addresses[owner] = forecasters[owner].address
+            job.cursor += 1
+            run(job.address)
+        return made

@@ -1,109 +1,204 @@
-"""Starts a field's history, and moves it on from one slot of local time to the next."""
+"""Three weeks of a series, and what they show to be scheduled: errors that come at this time, and jobs that must.
+
+Each slot keeps its mean and its largest jump, and each block the largest departure that lasted.
+"""
 
 import math
 
 from stream_ocsvm.engine.runtime.compiler import compiled
-from stream_ocsvm.engine.runtime.vectors import greater
+from stream_ocsvm.engine.runtime.vectors import greater, lesser
 
-from .baseline import forecast_slot, learn_slot
 from .forecaster import (
-    BLOCKS,
-    CONSTANT,
-    DEPARTURE,
-    FAR,
-    FIRST_RECORDS,
-    JUMP,
-    LINE,
-    MOVEMENT,
-    QUARTERS,
-    REFERENCES,
+    DAYS_AGO,
+    EARLIER_DAYS,
+    LAST_WEEK,
     SLOT,
     SLOTS,
     SLOTS_A_BLOCK,
     SLOTS_A_DAY,
-    SLOTS_A_QUARTER,
-    SLOTS_AN_HOUR,
-    TRACKS,
-    USUAL,
     Forecaster,
     ForecastJob,
+    median,
 )
-from .ranks import median
-from .schedule import await_job, check_job
-from .units import learn_hour, least_unit, noise, recall_daily_reach, recall_timely_reach, unit_of
 
-FADING = 0.5 ** (SLOTS_A_QUARTER / (7 * SLOTS_A_DAY))  # a half-life of a week, applied each quarter of a day
-
-
-@compiled
-def start(job: ForecastJob, f: Forecaster, field: int, slot: int) -> None:
-    """Begin from the medians of a field's first values, so that a glitch among them does no harm."""
-    values = f.first_values[field]
-    for index in range(FIRST_RECORDS - 1):
-        job.scratch[index] = abs(values[index + 1] - values[index])
-    f.movement[field] = f.lasting_movement[field] = movement = median(job.scratch, FIRST_RECORDS - 1)
-    f.origin[field] = f.quick_level[field] = f.baseline[field] = median(values, FIRST_RECORDS)
-    f.slot[field] = slot
-    for earlier in range(SLOTS):
-        f.means[field][earlier] = math.nan
-    for reference in range(REFERENCES):
-        f.offset[field][reference] = 0.0 if reference in (CONSTANT, LINE) else math.nan
-    for track in range(TRACKS * field, TRACKS * (field + 1)):
-        f.errors_seen[track] = 1.0
-        f.square_error[track] = 0.0 if track % TRACKS == MOVEMENT else movement * movement
-        for hour in range(24):
-            f.hour_share[track][hour] = 1.0
+LOOSEST = 6  # slots between two starts of one job
+NOT_FOUND = SLOTS
+MOST_CHANCE = 1e-5  # that jumps at random times look as regular as a job
+DAY_OFF = 30.0  # about how many more ways there are to look regular with a day off, and again with several
 
 
 @compiled
-def _clear(f: Forecaster, field: int, slot: int) -> None:
-    """Drop the oldest history to make room for a slot."""
-    f.means[field][slot % SLOTS], f.jumps[field][slot % SLOTS] = math.nan, 0.0
-    for track in range(TRACKS * field, TRACKS * (field + 1) if slot % SLOTS_A_BLOCK == 0 else 0):
-        f.block_peaks[track][slot // SLOTS_A_BLOCK % BLOCKS] = 0.0
-        if slot % SLOTS_A_QUARTER == 0:
-            down = 2 * (slot // SLOTS_A_QUARTER % QUARTERS)
-            f.quarter_peaks[track][down] = f.quarter_peaks[track][down + 1] = 0.0
+def place_of(f: Forecaster, slot: int) -> int:
+    return (slot - f.first_slot) % SLOTS
 
 
 @compiled
-def turn_slot(job: ForecastJob, f: Forecaster, field: int, slot: int, value: float) -> None:
-    """Close the slot under way, and open the one in which `value` came."""
-    closed, least, first_track = f.slot[field], least_unit(f, field), TRACKS * field
-    mean = f.slot_sum[field] / f.slot_count[field] - f.origin[field]
-    jump_noise = noise(f, first_track + JUMP, closed, f.errors_seen[first_track + JUMP], least)
-    track = first_track + DEPARTURE
-    unit = greater(noise(f, track, closed, f.errors_seen[track], least), jump_noise)
-    unit = unit_of(f, track, mean + f.origin[field] > f.baseline[field], unit)
-    learn_slot(f, field, mean, unit, f.strain[field] > FAR)
-    f.means[field][closed % SLOTS] = mean
-    f.slot[field], f.slot_sum[field], f.slot_count[field] = slot, 0.0, 0.0
+def mean_at(f: Forecaster, slot: int) -> float:
+    place = place_of(f, slot)
+    return float(f.means[place]) if place < f.slots else math.nan
 
-    # A leap past the whole history is more likely a wrong date than a gap, and so drops nothing.
-    passed = slot - closed if abs(slot - closed) < SLOTS else 0
-    f.offset[field][LINE] += passed * f.trend[field]
-    is_sampling = passed * SLOT <= 2 * f.step[field] + SLOT
-    for later in range(1, passed + 1):
-        _clear(f, field, closed + later)
-        if is_sampling and later < passed:
-            f.means[field][(closed + later) % SLOTS] = mean + (value - f.origin[field] - mean) * later / passed
 
-    if slot // SLOTS_A_BLOCK != closed // SLOTS_A_BLOCK:
-        for track in range(first_track, first_track + TRACKS):
-            recall_timely_reach(job, f, field, track)
-    if slot // SLOTS_AN_HOUR != closed // SLOTS_AN_HOUR:
-        for track in range(first_track, first_track + TRACKS):
-            learn_hour(f, track, closed)
-    if slot // SLOTS_A_QUARTER != closed // SLOTS_A_QUARTER:
-        f.small_changes[field] *= FADING
-        f.doubt[field] *= FADING**3
-        for track in range(first_track, first_track + TRACKS):
-            recall_daily_reach(job, f, track)
-    forecast_slot(job, f, field)
-    if f.clock < f.shift_expires[field]:
-        # The shift may have been by a factor, in which case the season's swing has changed as well.
-        swing = abs(f.baseline[field] - f.level_at_shift[field])
-        f.doubt[field] = greater(f.doubt[field], f.shift_share[field] * swing / USUAL)
-    check_job(f, field)
-    if f.clock >= f.shift_expires[field]:
-        await_job(f, field, greater(f.lasting_movement[field], least))
+@compiled
+def _jump_at(f: Forecaster, slot: int) -> float:
+    place = place_of(f, slot)
+    return float(f.jumps[place]) if place < f.slots else 0.0
+
+
+@compiled
+def earlier(f: Forecaster, slot: int, day: int) -> int:
+    """The same time on an earlier day. A frozen history has no new days, so its last days and weeks stand in."""
+    if f.slot > f.learned_slot:
+        period = SLOTS_A_DAY * (7 if day >= LAST_WEEK else 1)
+        slot -= (f.slot - f.learned_slot) // period * period
+    return slot - DAYS_AGO[day] * SLOTS_A_DAY
+
+
+@compiled
+def _write(f: Forecaster, slot: int, mean: float, jump: float, peak: float) -> None:
+    place = place_of(f, slot)
+    if place < f.slots:
+        f.means[place], f.jumps[place] = mean, jump
+        block = place // SLOTS_A_BLOCK
+        f.peaks[block] = greater(f.peaks[block], peak) if place % SLOTS_A_BLOCK else peak
+
+
+@compiled
+def record_slot(f: Forecaster, mean: float) -> None:
+    _write(f, f.slot, mean, f.slot_jump, f.slot_peak)
+
+
+@compiled
+def make_way(f: Forecaster, slot: int, mean: float) -> None:
+    """Drop the oldest history up to this slot. Those that lie between two samples get the last one's mean."""
+    passed = slot - f.learned_slot
+    if passed < SLOTS:  # a leap past the whole history is more likely a wrong date than a gap
+        between = mean if passed * SLOT <= 2 * f.step + SLOT else math.nan
+        for later in range(1, passed + 1):
+            _write(f, f.learned_slot + later, between if later < passed else math.nan, 0.0, 0.0)
+    f.learned_slot = slot
+
+
+@compiled
+def forget_peaks(f: Forecaster, least: float) -> None:
+    """Keep only the jumps and departures that stood out from a noise that no longer holds."""
+    for place in range(f.slots):
+        f.jumps[place] *= abs(f.jumps[place]) > least
+    for block in range(f.blocks):
+        f.peaks[block] *= f.peaks[block] > least
+
+
+@compiled
+def _recurring(job: ForecastJob, f: Forecaster, is_jump: bool) -> float:
+    """The error reached near this time on three earlier days, or on this weekday in two earlier weeks."""
+    near = 1 if f.step < 1.5 * SLOTS_A_BLOCK * SLOT else 2  # blocks, so that a job may start a record early or late
+    first = second = third = 0.0
+    for day in range(EARLIER_DAYS):
+        place, peak = place_of(f, earlier(f, f.slot, day) - near * SLOTS_A_BLOCK) // SLOTS_A_BLOCK, 0.0
+        for _ in range(2 * near + 1):
+            if place < f.blocks and is_jump:
+                for slot in range(SLOTS_A_BLOCK):
+                    peak = greater(peak, abs(f.jumps[SLOTS_A_BLOCK * place + slot]))
+            elif place < f.blocks:
+                peak = greater(peak, f.peaks[place])
+            place = place + 1 if SLOTS_A_BLOCK * (place + 1) < SLOTS else 0
+        third, second = greater(third, lesser(second, peak)), greater(second, lesser(first, peak))
+        first = greater(first, peak)
+        job.scratch[max(day - LAST_WEEK, 0)] = peak
+    return float(greater(third, median(job.scratch, EARLIER_DAYS - LAST_WEEK)))
+
+
+@compiled
+def recall_timely_reach(job: ForecastJob, f: Forecaster) -> None:
+    f.timely_jump, f.timely_departure = _recurring(job, f, True), _recurring(job, f, False)
+
+
+# A job that starts at a loose time is surprising neither when it runs nor when it does not, value by value. So a
+# jump that came at about this time on earlier days is awaited, and is missed once it is later than it ever was.
+
+
+@compiled
+def _has_run(f: Forecaster, slot: int, size: float) -> bool:
+    return _jump_at(f, slot) / size >= 0.5
+
+
+@compiled
+def _is_known(f: Forecaster, slot: int) -> bool:
+    return not math.isnan(mean_at(f, slot))
+
+
+@compiled
+def _nearest_run(f: Forecaster, slot: int, size: float) -> int:
+    """Return how many slots after this one a jump of about that size came."""
+    for distance in range(LOOSEST + 1):
+        for late in (-distance, distance):
+            if _has_run(f, slot + late, size):
+                return late
+    return NOT_FOUND
+
+
+@compiled
+def _earlier_runs(f: Forecaster, slot: int, size: float) -> tuple[int, int, int, int]:
+    """Return on how many earlier days a job ran near this time and on how many not, and its first and last start."""
+    days = days_off = 0
+    earliest, latest = LOOSEST, -LOOSEST
+    for day in range(EARLIER_DAYS):
+        then = earlier(f, slot, day)
+        late = _nearest_run(f, then, size)
+        days_off += late == NOT_FOUND and _is_known(f, then)
+        if late != NOT_FOUND:
+            earliest, latest = min(earliest, late), max(latest, late)
+            days += 1
+    return days, days_off, earliest, latest
+
+
+@compiled
+def await_job(f: Forecaster, least: float) -> None:
+    """If the slot that begins had a jump on this weekday, or else yesterday, work out when it is due today."""
+    size, nearest = 0.0, LAST_WEEK if _is_known(f, earlier(f, f.slot, LAST_WEEK)) else 0
+    for day in (nearest, nearest + 1):
+        jump = _jump_at(f, earlier(f, f.slot, day))
+        size = jump if abs(jump) > abs(size) else size
+    if abs(size) > max(least, 2 * abs(f.job_size)):
+        days, _, earliest, latest = _earlier_runs(f, f.slot, size)
+        if days >= 3:
+            margin = 1 + (latest - earliest + 1) // 2
+            f.job_size, f.job_earliest, f.job_due = size, f.slot + earliest - margin, f.slot + latest + margin
+
+
+@compiled
+def _is_lapsing(f: Forecaster, slot: int, size: float) -> bool:
+    """Whether the job was left out twice in the last week, on days when it had run a week before."""
+    lapses = 0
+    for day in range(LAST_WEEK + 1):
+        then = earlier(f, slot, day)
+        if _is_known(f, then) and _nearest_run(f, then, size) == NOT_FOUND:
+            before = then - 7 * SLOTS_A_DAY
+            lapses += not _is_known(f, before) or _nearest_run(f, before, size) != NOT_FOUND
+    return lapses > 1
+
+
+@compiled
+def _could_be_chance(f: Forecaster, slot: int, size: float) -> bool:
+    days, days_off, earliest, latest = _earlier_runs(f, slot, size)
+    runs = known = 0
+    for other in range(f.first_slot, f.first_slot + f.slots):
+        runs += _has_run(f, other, size) and not _has_run(f, other - 1, size)
+        known += _is_known(f, other)
+    spread = max(latest - earliest + 1.0, f.step / SLOT)
+    return bool((spread * runs / max(known, 1)) ** days * DAY_OFF ** min(days_off, 2) > MOST_CHANCE)
+
+
+@compiled
+def missed_job(f: Forecaster) -> float:
+    """Return the jump of the awaited job once it is overdue, or 0 if it ran or values are missing."""
+    size, earliest, due = f.job_size, f.job_earliest, f.job_due
+    if not size or earliest <= f.slot <= due:
+        return 0.0
+    f.job_size = 0.0
+    if not 0 < due - earliest < SLOTS_A_DAY or not 0 < f.slot - due <= LOOSEST + 1:
+        return 0.0
+    for slot in range(earliest, due + 1):
+        if _has_run(f, slot, 0.5 * size) or not _is_known(f, slot):
+            return 0.0
+    middle = (earliest + due) // 2
+    return 0.0 if _is_lapsing(f, middle, size) or _could_be_chance(f, middle, size) else size
