@@ -3,24 +3,30 @@
 import base64
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_ocsvm.records import any_covers
+
 from ..text.messages import printable
 from ..text.wording import counted
-from .history import Array, History, Page, Span
+from .history import Array, Details, History, Page, Span
 from .replay import Replay
 
+# The fields that lead what is listed are always drawn, and so are their keys. These limits hold for the others.
 MOST_KEYS = 60
-MOST_FIELDS, MOST_SERIES = 32, 240  # for one key, and for all together
+MOST_FIELDS, MOST_SERIES = 32, 240  # on view at once, and for all keys together
 MOST_POINTS = 60_000  # in one chart, which must still pan smoothly
-MOST_BYTES, BYTES_FOR_ALL_KEYS = 3_200_000, 300_000
+MOST_BYTES, POINTS_FOR_ALL_KEYS = 3_200_000, 18_000
 
 _MARGIN = 60  # rows on each side of an incident, at the least
 _FEWEST_FOR_DETAIL = 16  # points for one incident
 _LARGEST = 1e30  # well within single precision
 _JUST_PAST = 1.001
+_GAP, _MOST_GAPS = 5, 50  # a gap is this many times the step that nine in ten do not pass
+_MOST_ALERTS_TRACED = 40
 _LONGEST_NAME = 200
 
 Section = dict[str, Any]
@@ -93,68 +99,142 @@ def merged(starts: Array, ends: Array, most: int) -> Array:
     return np.column_stack([starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)]])
 
 
+class Listed(NamedTuple):
+    """An incident or a missed event, which the reader can zoom in on."""
+
+    span: Span
+    lead: str | None  # the field most to blame
+    aspect: str | None = None  # of that field, as an incident's reason names it
+
+
 class Zoom(NamedTuple):
     """What the charts show when a row of a table is picked."""
 
     section: int
     start: float
     end: float
+    lead: int | None  # among the section's fields
+    reason: int | None  # among `Charts.reasons`
 
 
 def caption(name: str) -> str:
     return printable(name[:_LONGEST_NAME])
 
 
-def _packed(numbers: Array, kind: str) -> str:
-    return base64.b64encode(numbers.astype(kind).tobytes()).decode()
+def _doubles(numbers: Array) -> str:
+    return base64.b64encode(np.clip(numbers, -_LARGEST, _LARGEST).astype("<f8").tobytes()).decode()
 
 
-def _single(numbers: Array) -> str:
-    return _packed(np.clip(numbers, -_LARGEST, _LARGEST), "<f4")
+def _singles(numbers: Array) -> str:
+    return base64.b64encode(np.clip(numbers, -_LARGEST, _LARGEST).astype("<f4").tobytes()).decode()
 
 
-def _positions(history: History) -> Array:
-    """Each row's time in milliseconds if nearly all have one, or else its line."""
+def _gaps(x: Array) -> str:
+    """The middles of the widest stretches without a row, across which no line is drawn. `x` is sorted."""
+    steps = np.diff(x)
+    usual = np.quantile(steps[steps > 0], 0.9, method="lower") if steps.any() else 0.0
+    widest = np.argsort(-steps)[:_MOST_GAPS]
+    widest = np.sort(widest[steps[widest] > _GAP * usual])
+    return _doubles(x[widest] + steps[widest] / 2)
+
+
+def _positions(history: History, zone: tzinfo) -> Array:
+    """Each row's time on the zone's clocks, in milliseconds, if nearly all have one. Otherwise its line."""
     if not history.has_times:
         return history.lines.astype(float)
     rows = np.arange(len(history.lines))
-    return 1000 * np.interp(rows, rows[history.is_dated], history.seconds[history.is_dated])
+    seconds = np.interp(rows, rows[history.is_dated], history.seconds[history.is_dated])
+    quarters, places = np.unique(seconds // 900 * 900, return_inverse=True)  # clocks change on a quarter hour
+    offsets = [datetime.fromtimestamp(quarter, zone).utcoffset() for quarter in quarters.tolist()]
+    return 1000 * (seconds + np.array([offset.total_seconds() if offset else 0.0 for offset in offsets])[places])
 
 
 class Charts:
-    """`listed` is what the reader can zoom into, the most important first."""
+    """`listed` has the most important first."""
 
-    def __init__(self, replay: Replay, listed: Sequence[Span]) -> None:
-        self._replay, self._history = replay, replay.history
-        self._x = _positions(replay.history)
+    def __init__(self, replay: Replay, details: Details, listed: Sequence[Listed]) -> None:
+        self._replay, self._history, self._details = replay, replay.history, details
+        self.zone = replay.feed.monitor.settings.zone() or UTC
+        self._x = _positions(replay.history, self.zone)
         self.limits = float(self._x.min()), float(max(self._x.max(), self._x.min() + 1))
+        self._keys, self._spans = list(self._history.keys), [each.span for each in listed]
         self._pages: defaultdict[int, list[Page]] = defaultdict(list)
         for page in replay.pages:
             self._pages[page.span.owner].append(page)
-        self._listed = listed
-        self.owners = self._noisiest()[:MOST_KEYS]
-        self._has_overview = len(self._history.keys) > 1
+        self._leads: dict[int, set[str | None]] = {}
+        for each in listed:
+            self._leads.setdefault(each.span.owner, set()).add(each.lead)
+        self.owners = self._owners_to_draw()
+        self._has_overview = len(self._keys) > 1
+        self._fields = {owner: self._fields_to_draw(owner) for owner in self.owners}
+        self.reasons: list[Section] = []
 
-    def _noisiest(self) -> list[int]:
+    def _owners_to_draw(self) -> list[int]:
+        """The noisiest first."""
         history = self._history
         alerts = np.bincount(history.owners[history.alerts], minlength=len(history.keys))
-        return sorted(history.keys.values(), key=lambda owner: (-len(self._pages[owner]), -alerts[owner]))
+        noisiest = sorted(history.keys.values(), key=lambda owner: (-len(self._pages[owner]), -alerts[owner]))
+        others = [owner for owner in noisiest if owner not in self._leads][: max(MOST_KEYS - len(self._leads), 0)]
+        drawn = {*self._leads, *others}
+        return [owner for owner in noisiest if owner in drawn]
+
+    def _fields_to_draw(self, owner: int) -> tuple[list[str], int]:
+        """Return them, the most often blamed first, and how many the key has in all."""
+        fields, leads = self._details.fields(self._history.by_key[owner]), self._leads.get(owner, set())
+        blame = Counter(cause["feature"] for page in self._pages[owner] for cause in page.incident["because"])
+        ranked = sorted(fields, key=lambda field: (field not in leads, -blame[field]))
+        share = max(min(MOST_FIELDS, MOST_SERIES // len(self.owners)), len(leads & set(fields)))
+        return ranked[:share], len(fields)
+
+    def key_name(self, owner: int) -> str:
+        key = self._keys[owner]
+        return "Records without a key" if key is None else caption(key)
 
     def _on_axis(self, span: Span) -> tuple[float, float]:
         start, end = sorted(self._x[self._history.by_key[span.owner][[span.first, span.last]]].tolist())
         return start, end
 
+    def zoom(self, listed: Listed) -> Zoom:
+        owner, first, last = listed.span
+        start, end = self._on_axis(Span(owner, *surroundings(first, last, len(self._history.by_key[owner]))))
+        fields = self._fields[owner][0]
+        lead = fields.index(listed.lead) if listed.lead in fields else None
+        if reason := self._reason(listed):
+            self.reasons.append(reason)
+        section = self.owners.index(owner) + self._has_overview
+        start, end = (start, end) if start < end else self.limits
+        return Zoom(section, start, end, lead, len(self.reasons) - 1 if reason else None)
+
+    def _reason(self, listed: Listed) -> Section | None:
+        """What an incident's alerts said of its leading field, unless the field's own chart shows just that."""
+        (owner, first, last), lead, aspect = listed
+        rows = self._history.by_key[owner][first : last + 1]
+        said = [
+            (row, reason.value, reason.expected)
+            for row in rows[self._history.alerts[rows]].tolist()
+            for reason in self._details.reasons[row]
+            if reason[:2] == (lead, aspect) and None not in reason
+        ]
+        if not (lead and aspect and said):
+            return None
+        alerts, told, expected = np.array(said, float).T
+        value, _, low, high = self._details.series(lead, alerts.astype(np.intp))
+        if np.allclose(value, told, rtol=1e-9, atol=0) and np.mean((value < low) | (value > high)) >= 0.5:
+            return None
+        with np.errstate(all="ignore"):
+            spread = np.linspace(0, len(said) - 1, min(len(said), _MOST_ALERTS_TRACED)).astype(np.intp)
+            kept = np.union1d(spread, np.argmax(abs(told - expected)))
+        return {
+            "caption": f"{caption(lead)}: its {caption(aspect)} at each alert, and what was expected of that (dotted)",
+            "x": _doubles(self._x[alerts[kept].astype(np.intp)]),
+            "value": _doubles(told[kept]),
+            "expected": _doubles(expected[kept]),
+        }
+
     def _shaded(self, page: Page) -> tuple[float, float]:
         start, end = self._on_axis(page.span)
         is_unheard_since = page.incident["cause"] == "silence" and page.span.first == page.span.last
         return start, self.limits[1] if is_unheard_since else end
-
-    def zoom(self, span: Span) -> Zoom:
-        """A key that has no charts of its own is shown among all keys."""
-        owner, first, last = span
-        start, end = self._on_axis(Span(owner, *surroundings(first, last, len(self._history.by_key[owner]))))
-        section = self.owners.index(owner) + self._has_overview if owner in self.owners else 0
-        return Zoom(section, start, end) if start < end else Zoom(section, *self.limits)
 
     def _shading(self, owners: Sequence[int], most: int) -> Section:
         truth = self._replay.truth
@@ -163,63 +243,51 @@ class Charts:
             "events": [self._on_axis(span) for owner in owners for span in truth.events.of_key(owner)] if truth else [],
         }
         pairs = {name: np.array(own, float).reshape(-1, 2) for name, own in spans.items()}
-        return {name: _packed(merged(own[:, 0], own[:, 1], most), "<f8") for name, own in pairs.items()}
-
-    def _telling_fields(self, owner: int, most: int) -> tuple[list[str], int]:
-        """The fields most often blamed, in their own order, and how many others there are."""
-        fields = self._replay.values.fields(self._history.by_key[owner])
-        blame = Counter(cause["feature"] for page in self._pages[owner] for cause in page.incident["because"])
-        chosen = set(sorted(fields, key=lambda field: -blame[field])[:most])
-        return [field for field in fields if field in chosen], len(fields) - len(chosen)
+        return {name: _doubles(merged(own[:, 0], own[:, 1], most)) for name, own in pairs.items()}
 
     def _series(self, field: str, rows: Array, order: Array, thinner: Thinner) -> Section:
-        series = self._replay.values.series(field, rows)[:, order]
+        series = self._details.series(field, rows)[:, order]
         series = np.clip(np.where(np.isfinite(series), series, np.nan), -_LARGEST, _LARGEST)
         offset = float(np.nanmedian(series[0]))  # single precision would lose a small move on a large value
-        value, low, high = series - offset
+        value, _, low, high = series - offset
         low, high = thinner.envelope(low, high)
         lines = {"value": thinner.extremes(value), "low": low, "high": high}
-        return {"name": caption(field), "offset": offset} | {name: _single(line) for name, line in lines.items()}
-
-    def _section(
-        self, rows: Array, owners: Sequence[int], fields: list[str], details: Sequence[Span], size: int
-    ) -> Section:
-        history = self._history
-        # A point has its place, its excess, a share of the shading, and three numbers for each field.
-        points = min(size // (8 + 4 + 4 + 12 * len(fields)), MOST_POINTS)
-        order = np.argsort(self._x[rows], kind="stable")
-        x = self._x[rows[order]]
-        spans = [(int(x.searchsorted(start)), int(x.searchsorted(end))) for start, end in map(self._on_axis, details)]
-        thinner = Thinner(x, spans, points)
-        # A tolerance can excuse a row past the threshold, and a category can alert short of it.
-        excess = np.where(
-            history.alerts[rows], np.fmax(history.excess[rows], _JUST_PAST), history.excess[rows].clip(max=1)
-        )
+        is_rate = any_covers(self._replay.feed.monitor.settings.counters, field)
         return {
-            "x": _packed(thinner.x, "<f8"),
+            "name": caption(field) + is_rate * f" (its rise per {'second' if self._history.has_times else 'record'})",
+            "offset": offset,
+            "gaps": _gaps(self._x[rows[order]][~np.isnan(value)]) if self._history.has_times else "",
+        } | {name: _singles(line) for name, line in lines.items()}
+
+    def _section(self, rows: Array, owners: Sequence[int], fields: list[str], points: int) -> Section:
+        history = self._history
+        order = np.argsort(self._x[rows], kind="stable")
+        x, alerts = self._x[rows[order]], history.alerts[rows[order]]
+        listed = (self._on_axis(span) for span in self._spans if span.owner in owners)
+        thinner = Thinner(x, [(int(x.searchsorted(start)), int(x.searchsorted(end))) for start, end in listed], points)
+        excess = history.excess[rows[order]]
+        excess = np.where(alerts, np.fmax(excess, _JUST_PAST), excess)  # a category can alert short of the threshold
+        thinned, lowest_alert = thinner.extremes(excess), thinner.envelope(np.where(alerts, excess, np.nan), excess)[0]
+        return {
+            "x": _doubles(thinner.x),
+            "gaps": _gaps(x) if history.has_times else "",
             "isWhole": thinner.is_whole,
-            "excess": _single(thinner.extremes(excess[order])),
+            "excess": _singles(thinned),
+            "alerts": base64.b64encode((thinned >= lowest_alert).tobytes()).decode(),
             "fields": [self._series(field, rows, order, thinner) for field in fields],
             **self._shading(owners, points // 8),
         }
 
-    def key_name(self, owner: int) -> str:
-        key = list(self._history.keys)[owner]
-        return "Records without a key" if key is None else caption(key)
-
     def sections(self) -> list[Section]:
         """One for each key that can be picked, after one for all keys if there are several."""
         history, sections = self._history, []
-        size = MOST_BYTES // len(self.owners)
         if self._has_overview:
-            overview = self._section(
-                np.arange(len(self._x)), range(len(history.keys)), [], self._listed, BYTES_FOR_ALL_KEYS
-            )
-            sections.append(overview | {"title": "All keys", "fieldsLeftOut": 0})
-        for owner in self.owners:
-            fields, left_out = self._telling_fields(owner, min(MOST_FIELDS, MOST_SERIES // len(self.owners)))
+            everything = self._section(np.arange(len(self._x)), range(len(self._keys)), [], POINTS_FOR_ALL_KEYS)
+            sections.append(everything | {"title": "All keys", "isOfOneKey": False, "fieldsInAll": 0})
+        # A point has its place, its excess, a share of the shading, and three numbers for each field.
+        points = min(MOST_BYTES // sum(17 + 12 * len(fields) for fields, _ in self._fields.values()), MOST_POINTS)
+        for owner, (fields, fields_in_all) in self._fields.items():
             title = f"{self.key_name(owner)}: {counted(len(self._pages[owner]), 'page')}"
-            details = [span for span in self._listed if span.owner == owner]
-            section = self._section(history.by_key[owner], [owner], fields, details, size)
-            sections.append(section | {"title": title, "fieldsLeftOut": left_out})
+            section = self._section(history.by_key[owner], [owner], fields, points)
+            sections.append(section | {"title": title, "isOfOneKey": True, "fieldsInAll": fields_in_all})
         return sections

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from contextlib import nullcontext
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,8 +13,11 @@ from ..pipeline.settings import Settings
 from ..sinks.output import Output
 from ..text.wording import counted, recap
 from . import summary
+from .history import Details
+from .ordering import OldestFirst
 from .replay import Replay, replay
-from .sweeps import Sweeps, swept, temporary_spool
+from .spool import spooling
+from .sweeps import Sweeps, swept
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +35,11 @@ def _check_report(report: Path, source: Input, *inputs: Path | None) -> None:
         raise SettingsError(f"Cannot write the report to {report}. Name a file in a folder you can write to.")
 
 
-def _write_report(result: Replay, sweeps: Sweeps, report: Path) -> None:
+def _write_report(result: Replay, details: Details, sweeps: Sweeps, report: Path) -> None:
     from .report import html
 
     try:
-        report.write_text(html(result, sweeps), encoding="utf-8", errors="backslashreplace")
+        report.write_text(html(result, details, sweeps), encoding="utf-8", errors="backslashreplace")
     except OSError as error:
         raise StreamOcsvmError(f"Cannot write {report}: {error.strerror}. Make room, or choose another path.") from None
     log.info("The report is in %s.", report)
@@ -50,24 +53,29 @@ def _remark_on(result: Replay) -> None:
             log.warning("The model saw the field %r. If that is a label, name it with --label or --ignore.", field)
 
 
-def run(source: Input, settings: Settings, label: str | None, report: Path | None, sweep: bool | None = None) -> None:
-    if report:
-        _check_report(report, source, settings.model, settings.config)
-    # A configuration shared with watch may name a state, which a replay must neither start from nor change.
-    settings = settings.model_copy(update={"state": None})
-    is_swept = report is not None if sweep is None else sweep
-    with temporary_spool() if is_swept else nullcontext() as kept:
-        result = replay(source, settings, label, report is not None, kept.add if kept else None)
-        result.feed.summarise(*source.summary())
-        _remark_on(result)
-        sweeps = swept(result, settings, kept)
-
-    output, incidents = Output(settings.style), [page.incident for page in result.pages]
+def _write_results(result: Replay, sweeps: Sweeps, is_swept: bool, output: Output) -> None:
+    incidents = [page.incident for page in result.pages]
     if output.is_text:
         output.lines(map(recap, incidents))
         output.lines(f"{name:<24}{value}" for name, value in summary.counts(result) + summary.graded(result))
         output.lines(summary.sweep_lines(result, sweeps) if is_swept else ())
     else:
         output.events([*incidents, summary.as_event(result, sweeps)])
+
+
+def run(source: Input, settings: Settings, label: str | None, report: Path | None, sweep: bool | None = None) -> None:
     if report:
-        _write_report(result, sweeps if is_swept else {}, report)
+        _check_report(report, source, settings.model, settings.config)
+    # A configuration shared with watch may name a state, which a replay must neither start from nor change.
+    settings = settings.model_copy(update={"state": None})
+    is_swept = report is not None if sweep is None else sweep
+    with ExitStack() as cleanup:
+        kept = cleanup.enter_context(spooling("try other settings", "give --no-sweep")) if is_swept else None
+        details = Details(cleanup.enter_context(spooling("draw them", "leave out --report"))) if report else None
+        result = replay(OldestFirst(source), settings, label, details, kept)
+        result.feed.summarise(*source.summary())
+        _remark_on(result)
+        sweeps = swept(result, settings, kept)
+        _write_results(result, sweeps, is_swept, Output(settings.style))
+        if report and details:
+            _write_report(result, details, sweeps if is_swept else {}, report)

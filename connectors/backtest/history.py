@@ -14,6 +14,7 @@ from stream_ocsvm.monitoring import Event
 from stream_ocsvm.records import Key, Table, TimeReader
 
 from ..text.dates import CALENDAR
+from .spool import Spool
 
 Array = NDArray[Any]
 
@@ -31,7 +32,7 @@ class History:
     owners: Array  # indices into `keys`
     keys: dict[Key, int]
     score: Array
-    excess: Array  # 0 for a typical score, 1 at the threshold
+    excess: Array  # 0 for a typical score, 1 at the threshold; past that, too, if an alert was withheld
     alerts: Array
     is_judged: Array  # False during warm-up
 
@@ -88,7 +89,9 @@ class Recorder:
         has_model = table.rows.shape[1] > 0  # categories alone have no score, and no warm-up that shows
         alerts = outcome.decision < 0
         is_judged = ~np.isnan(outcome.excess) | alerts | (not has_model)
-        self._parts.append((lines, self._seconds(table), owners, outcome.score, outcome.excess, alerts, is_judged))
+        excess = outcome.excess.copy()
+        excess[list(outcome.withheld)] = [true_excess for true_excess, _ in outcome.withheld.values()]
+        self._parts.append((lines, self._seconds(table), owners, outcome.score, excess, alerts, is_judged))
 
     def history(self) -> History:
         if not self._parts:
@@ -97,40 +100,56 @@ class Recorder:
         return History(lines, seconds, owners, self._keys, *verdicts)
 
 
-class Values:
-    """Each field's values and expected band, for the charts. Held by batch, since a column may change hands."""
+class Reason(NamedTuple):
+    feature: Any
+    aspect: Any
+    value: Any
+    expected: Any
 
-    def __init__(self) -> None:
-        self._parts: list[tuple[dict[str, int], Array]] = []  # columns by name; value, low and high by row and column
-        self._starts = [0]
+
+class Details:
+    """What only the report needs: each field's values and band, and the reasons of each alert."""
+
+    def __init__(self, spool: Spool[Array]) -> None:
+        self.reasons: dict[int, list[Reason]] = {}  # by row
+        self.withheld: dict[int, str] = {}  # by row, what kept it from alerting although it passed the threshold
+        # Held by batch, since a column may pass to another field. Each is the parts of the bands by column and row.
+        self._spool, self._columns, self._starts = spool, list[dict[str, int]](), [0]
 
     def add(self, columns: list[str], outcome: Outcome) -> None:
-        bands = outcome.bands
-        part = np.array([bands.value, bands.low, bands.high]) if bands else np.empty((3, len(outcome.score), 0))
-        self._parts.append(({name: at for at, name in enumerate(columns[: part.shape[2]])}, part))
-        self._starts.append(self._starts[-1] + part.shape[1])
+        start, count = self._starts[-1], len(outcome.score)
+        if not count:
+            return
+        for row, alert in zip(np.flatnonzero(outcome.decision < 0).tolist(), outcome.events, strict=True):
+            self.reasons[start + row] = [Reason(*map(own.get, Reason._fields)) for own in alert["because"]]
+        self.withheld |= {start + row: cause for row, (_, cause) in outcome.withheld.items()}
+        part = np.array(outcome.bands) if outcome.bands else np.empty((4, count, 0))
+        by_name = {name: at for at, name in enumerate(columns[: part.shape[2]])}
+        self._columns.append(self._columns[-1] if self._columns[-1:] == [by_name] else by_name)
+        self._spool.append(np.ascontiguousarray(part.transpose(2, 0, 1)))
+        self._starts.append(start + count)
 
     def _pieces(self, rows: Array) -> Iterator[tuple[dict[str, int], Array, Array, slice]]:
         """Yield each part that has some of these ascending rows, their places in it, and their places in `rows`."""
         edges = np.searchsorted(rows, self._starts)
-        for number in np.flatnonzero(np.diff(edges)):
+        for number in np.flatnonzero(np.diff(edges)).tolist():
             own = slice(edges[number], edges[number + 1])
-            yield *self._parts[number], rows[own] - self._starts[number], own
+            yield self._columns[number], self._spool[number], rows[own] - self._starts[number], own
 
     def fields(self, rows: Array) -> list[str]:
         """Those that have a value in any of these rows."""
         found: dict[str, None] = {}
         for columns, part, inside, _ in self._pieces(rows):
-            has_value = np.isfinite(part[0, inside]).any(axis=0)
+            has_value = np.atleast_1d(np.isfinite(part[:, 0, inside]).any(axis=1))
             found |= {name: None for name, at in columns.items() if has_value[at]}
         return list(found)
 
     def series(self, field: str, rows: Array) -> Array:
-        """Return the value, and the band's low and high edge, for each of these rows."""
-        series = np.full((3, len(rows)), np.nan)
+        """Return the value, what was expected, and the band's low and high edge, for each of these rows."""
+        series = np.full((4, len(rows)), np.nan)
         for columns, part, inside, own in self._pieces(rows):
             if field in columns:
-                series[:, own] = part[:, inside, columns[field]]
+                series[:, own] = part[columns[field]][:, inside]
         return series
 
 
@@ -147,17 +166,19 @@ class Page(NamedTuple):
     span: Span
 
 
-def _first_row(incident: Event, lines: Array, seconds: Array, monitor: Monitor) -> int:
+def _first_row(incident: Event, lines: Array, by_line: Array, seconds: Array, monitor: Monitor) -> int:
     """One line can hold many rows. A silence is noticed on another key's line, and goes to the row before that."""
-    line = incident["source"]["line"]
-    start, stop = np.searchsorted(lines, (line, line + 1)).tolist()
+    line = incident["source"].get("line", 0)
+    start, stop = np.searchsorted(lines, (line, line + 1), sorter=by_line).tolist()
     if start == stop:
-        return max(start - 1, 0)
+        is_reversed = lines[0] > lines[-1]
+        return int(by_line[min(start, len(lines) - 1) if is_reversed else max(start - 1, 0)])
+    rows = by_line[start:stop]
     try:
-        apart = np.abs(seconds[start:stop] - monitor.seconds_of(incident["started"]))
+        apart = np.abs(seconds[rows] - monitor.seconds_of(incident["started"]))
     except InputError:
-        return start
-    return start + int(np.nan_to_num(apart, nan=np.inf).argmin())
+        return int(rows[0])
+    return int(rows[np.nan_to_num(apart, nan=np.inf).argmin()])
 
 
 def placed(incidents: Sequence[Event], history: History, monitor: Monitor) -> list[Page]:
@@ -168,10 +189,9 @@ def placed(incidents: Sequence[Event], history: History, monitor: Monitor) -> li
     pages = []
     for owner, own in by_owner.items():
         lines, seconds = history.lines[history.by_key[owner]], history.seconds[history.by_key[owner]]
+        by_line = np.argsort(lines, kind="stable")
         for incident in own:
-            first = _first_row(incident, lines, seconds, monitor)
+            first = _first_row(incident, lines, by_line, seconds, monitor)
             last = first + (incident["records"] or 2) - 1  # a silence has none, and lasts until its key's next row
             pages.append(Page(incident, Span(owner, first, min(last, len(lines) - 1))))
-    return sorted(
-        pages, key=lambda page: (page.incident["source"]["line"], history.by_key[page.span.owner][page.span.first])
-    )
+    return sorted(pages, key=lambda page: history.by_key[page.span.owner][page.span.first])

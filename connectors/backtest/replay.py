@@ -1,6 +1,5 @@
 """One pass over the input through the same feed as watch."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,16 +13,17 @@ from ..pipeline import progress, storage
 from ..pipeline.feed import Feed
 from ..pipeline.settings import Settings
 from .grading import Grades, Tally, Truth, tally
-from .history import Array, History, Page, Recorder, Values, placed
+from .history import Array, Details, History, Page, Recorder, placed
 from .labels import Labels, row_labels
+from .spool import Spool
 
 
 @dataclass
 class Replay:
     name: str
+    is_polled: bool
     feed: Feed
     history: History
-    values: Values  # empty unless there is to be a report
     pages: list[Page]
     labels: Labels | None
     truth: Truth | None
@@ -32,29 +32,30 @@ class Replay:
 
 
 def closed_incidents(outcome: Outcome) -> list[Event]:
-    return [event for event in outcome.events if event["type"] == "incident_closed"]
+    return [event for event in outcome.incidents if event["type"] == "incident_closed"]
 
 
 def replay(
-    source: Input, settings: Settings, label: str | None, keeps_values: bool, spool: Callable[[Batch], None] | None
+    source: Input, settings: Settings, label: str | None, details: Details | None, spool: Spool[Batch] | None
 ) -> Replay:
+    """It fills `details` for a report, and `spool` with the batches for further passes."""
     monitor = storage.starting_monitor(settings)
-    feed = Feed(monitor, "incidents", settings.strict)
+    feed = Feed(monitor, "alerts" if details else "incidents", settings.strict)
     labels, marks = Labels(label, monitor) if label else None, row_labels(monitor.settings)
-    recorder, values, incidents, last_line = Recorder(monitor.settings), Values(), [], 0
+    recorder, incidents, last_line = Recorder(monitor.settings), [], 0
 
     def keep(lines: Array, outcome: Outcome) -> None:
         recorder.add(lines, outcome)
         incidents.extend(closed_incidents(outcome))
-        if keeps_values:
-            values.add(monitor.columns, outcome)
+        if details:
+            details.add(monitor.columns, outcome)
 
     with progress.shown(source, "Replaying") as show_progress:
         for batch in source.batches(monitor, label=label):
             flags = labels.take(batch) if labels else None
             if labels and source.is_table:
                 labels.check_name()
-            batch, outcome = feed.judge(batch, source.is_table, bands=keeps_values)
+            batch, outcome = feed.judge(batch, source.is_table, bands=bool(details))
             feed.report(batch, outcome)
             if not batch.records:
                 continue
@@ -62,10 +63,10 @@ def replay(
             last_line = batch.lines[-1]
             if flags is not None:
                 marks.add(batch.records, flags, outcome)
-            if spool:
-                spool(batch)
+            if spool is not None:
+                spool.append(batch)
             show_progress(feed.records)
-    outcome = feed.flush(bands=keeps_values)
+    outcome = feed.flush(bands=bool(details))
     keep(np.full(len(outcome.score), last_line), outcome)
 
     feed.finish(source)
@@ -75,4 +76,5 @@ def replay(
     pages = placed(incidents + monitor.open_incidents(), history, monitor)
     truth = Truth(history, marks.of_rows(history)) if labels else None
     figures = tally(history, truth, history.alerts, pages)
-    return Replay(source.name, feed, history, values, pages, labels, truth, truth.grades() if truth else None, figures)
+    grades = truth.grades() if truth else None
+    return Replay(source.name, bool(source.polling), feed, history, pages, labels, truth, grades, figures)

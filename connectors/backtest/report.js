@@ -2,18 +2,18 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const { sections, limits, isTime, colours } = JSON.parse(byId("data").textContent);
-const incidentButtons = [...document.querySelectorAll("#incidents button")];
+const { sections, reasons, limits, isTime, mostDrawn } = JSON.parse(byId("data").textContent);
 const FEW_POINTS = 150; // then each gets a marker
 const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
+const PREFIXES = ["", "k", "M", "G", "T", "P", "E"];
 
-let shown = null; // the section on view, unpacked, with an element for each chart
+let shown = null; // the section on view, unpacked, with its charts and their range
 let picked = null; // the button of the incident or event on view
 
-function unpacked(text, Numbers) {
-  return new Numbers(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
-}
-
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer;
+const singles = (text) => new Float32Array(bytes(text));
+const doubles = (text) => new Float64Array(bytes(text));
 const quantile = (numbers, share) => Float64Array.from(numbers).sort()[Math.round(share * (numbers.length - 1))];
 
 // Plotly would take a number for a time in the reader's own zone, so times go in and out as text.
@@ -25,6 +25,34 @@ function fromAxis(x) {
   return Date.parse(`${day}T${time}Z`);
 }
 
+// Numbers
+
+// With as many digits as it takes to show a difference of `step`, however large the number is.
+function spelt(number, step) {
+  if (Math.abs(number) < step / 2) return "0";
+  const digits = Math.floor(Math.log10(Math.abs(number))) - Math.floor(Math.log10(step) + 1e-9) + 1;
+  const notation = Math.abs(number) >= 1e21 || Math.abs(number) < 1e-6 ? "scientific" : "standard";
+  return number.toLocaleString("en", { notation, maximumSignificantDigits: Math.min(Math.max(digits, 1), 15) });
+}
+
+// An axis for values between two bounds, and a way to write one of them.
+function scaleFor(from, to) {
+  if (!(from <= to)) [from, to] = [0, 0];
+  const size = Math.max(Math.abs(from), Math.abs(to));
+  const span = to - from > size * 1e-14 ? to - from : size || 1;
+  const range = [from - 0.1 * span, to + 0.1 * span];
+  const decade = 10 ** Math.floor(Math.log10((range[1] - range[0]) / 5));
+  const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= (range[1] - range[0]) / 5);
+  const first = Math.ceil(range[0] / step);
+  const tickvals = [0, 1, 2, 3, 4, 5].map((count) => (first + count) * step).filter((tick) => tick <= range[1]);
+  const thousands = size < 1e5 || size >= 1e21 ? 0 : Math.floor(Math.log10(size) / 3);
+  const unit = 1000 ** thousands;
+  const ticktext = tickvals.map((tick) => spelt(tick / unit, step / unit) + (tick ? PREFIXES[thousands] : ""));
+  return { axis: { range, tickvals, ticktext }, write: (number) => spelt(number, Math.min(span, Math.abs(number) || 1) / 1000) };
+}
+
+// Traces
+
 // The points within a range that have a value, and one more on each side so that lines reach the edges.
 function visible(values, [start, end]) {
   const known = [...values.keys()].filter((at) => !Number.isNaN(values[at]));
@@ -33,21 +61,38 @@ function visible(values, [start, end]) {
   return known.slice(Math.max(first, 0), last < 0 ? undefined : last + 1);
 }
 
+// Splits points into the stretches between gaps.
+function stretches(points, gaps) {
+  const found = [];
+  let passed = 0;
+  for (const at of points) {
+    const before = passed;
+    while (passed < gaps.length && gaps[passed] < shown.x[at]) passed += 1;
+    if (passed > before || !found.length) found.push([]);
+    found.at(-1).push(at);
+  }
+  return found;
+}
+
+// Plotly lifts the pen at a null.
+const broken = (points, gaps) => stretches(points, gaps).flatMap((stretch) => [null, ...stretch]).slice(1);
+
 function line(points, y, style) {
-  const mode = points.length < FEW_POINTS ? "lines+markers" : "lines";
   return {
-    x: points.map((at) => shown.axis[at]),
-    y: points.map(y),
+    x: points.map((at) => (at === null ? null : shown.axis[at])),
+    y: points.map((at) => (at === null ? null : y(at))),
     yaxis: "y2",
-    mode,
-    line: { color: colours.series, width: 1, simplify: false },
+    mode: points.length < FEW_POINTS ? "lines+markers" : "lines",
+    line: { color: colour("series"), width: 1, simplify: false },
     marker: { size: 3 },
     ...style,
   };
 }
 
+const hovering = (points, text) => ({ text: points.map((at) => (at === null ? "" : text(at))), hovertemplate: "%{text}<extra></extra>" });
+
 // Its outline keeps the span of a single record in sight.
-function shading(spans, height, colour) {
+function shading(spans, height, fill) {
   const x = [];
   const y = [];
   for (let at = 0; at < spans.length; at += 2) {
@@ -55,140 +100,198 @@ function shading(spans, height, colour) {
     x.push(start, start, end, end, null);
     y.push(0, height, height, 0, null);
   }
-  return { x, y, mode: "lines", fill: "toself", fillcolor: colour, line: { color: colour, width: 2 }, hoverinfo: "skip" };
+  return { x, y, mode: "lines", fill: "toself", fillcolor: fill, line: { color: fill, width: 2 }, hoverinfo: "skip" };
 }
 
-function fieldChart({ offset, value, low, high }, range) {
-  const banded = visible(low, range).filter((at) => !Number.isNaN(high[at]));
-  const points = visible(value, range);
-  const edge = { mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
-  const usual = (at) => [low, high].map((side) => Number((side[at] + offset).toPrecision(5))).join(" to ");
-  const traces = [
-    line(banded, (at) => low[at] + offset, edge),
-    line(banded, (at) => high[at] + offset, { ...edge, fill: "tonexty", fillcolor: `${colours.band}cc` }),
-    line(points, (at) => value[at] + offset, {
-      text: points.map((at) => (Number.isNaN(low[at] + high[at]) ? "" : `, expected ${usual(at)}`)),
-      hovertemplate: "%{y:,.6~r}%{text}<extra></extra>",
-    }),
-  ];
-  return { traces, axis: { tickmode: "auto", nticks: 6, exponentformat: "SI", minexponent: 5, range: heightFor(traces) } };
+// A fill cannot be lifted, so across a gap the upper edge runs along the lower one.
+function band(banded, gaps, low, high) {
+  const parts = stretches(banded, gaps);
+  const corners = parts.flatMap((part, number) => [
+    ...(number > 0 ? [[part[0], low]] : []),
+    ...part.map((at) => [at, high]),
+    ...(number < parts.length - 1 ? [[part.at(-1), low]] : []),
+  ]);
+  const edge = { mode: "lines", line: { width: 0, simplify: false }, hoverinfo: "skip" };
+  const upper = { y: corners.map(([at, side]) => side(at)), fill: "tonexty", fillcolor: colour("band") };
+  return [line(banded, low, edge), line(corners.map(([at]) => at), high, { ...edge, ...upper })];
 }
 
-// All of the values, and of the band all but its widest moments: a young one would flatten them.
-function heightFor([low, high, value]) {
-  const from = Math.min(quantile(value.y, 0), quantile(low.y, 0.02) ?? Infinity);
-  const to = Math.max(quantile(value.y, 1), quantile(high.y, 0.98) ?? -Infinity);
-  return to > from ? [from - 0.1 * (to - from), to + 0.06 * (to - from)] : undefined;
+// Charts
+
+function fieldChart(field) {
+  const [values, lows, highs] = [field.value, field.low, field.high].map(singles);
+  const [value, low, high] = [values, lows, highs].map((numbers) => (at) => numbers[at] + field.offset);
+  const gaps = doubles(field.gaps);
+  return (range) => {
+    const known = visible(values, range);
+    const banded = visible(lows, range).filter((at) => !Number.isNaN(highs[at]));
+    // All of the values, and of the band all but its widest moments: a young one would flatten them.
+    const { axis, write } = scaleFor(
+      Math.min(quantile(known.map(value), 0), quantile(banded.map(low), 0.02) ?? Infinity),
+      Math.max(quantile(known.map(value), 1), quantile(banded.map(high), 0.98) ?? -Infinity),
+    );
+    const usual = (at) => (Number.isNaN(low(at) + high(at)) ? "" : `, expected ${write(low(at))} to ${write(high(at))}`);
+    const points = broken(known, gaps);
+    return { axis, traces: [...band(banded, gaps, low, high), line(points, value, hovering(points, (at) => write(value(at)) + usual(at)))] };
+  };
 }
 
 // On a scale that is linear up to the threshold and logarithmic beyond, since one far anomaly would flatten the rest.
-function excessChart(excess, range) {
-  const points = visible(excess, range);
-  const alerts = points.filter((at) => excess[at] > 1);
-  const decades = Math.log10(quantile(alerts.map((at) => excess[at]), 1) ?? 1);
-  const step = Math.max(Math.ceil(decades / 3), 1);
-  const ticks = [0, ...(decades < 1 ? [3] : []), ...[0, 1, 2, 3].map((count) => 10 ** (count * step))];
-  const y = (at) => Math.asinh(excess[at]);
-  const threshold = { x: range.map(toAxis), y: [1, 1].map(Math.asinh), line: { color: colours.alert, width: 1 } };
-  const traces = [
-    line([], y, { mode: "lines", hoverinfo: "skip", ...threshold }),
-    line(points, y, { customdata: points.map((at) => excess[at]), hovertemplate: "%{customdata:.3~g}<extra></extra>" }),
-    line(alerts, y, { mode: "markers", marker: { color: colours.alert, size: 4 }, hoverinfo: "skip" }),
-  ];
-  const ticktext = ticks.map((tick) => (tick < 1e6 ? String(tick) : tick.toExponential(0)));
-  return { traces, axis: { tickmode: "array", tickvals: ticks.map(Math.asinh), ticktext, rangemode: "tozero" } };
+function excessChart(section) {
+  const [excess, alerting, gaps] = [singles(section.excess), new Uint8Array(bytes(section.alerts)), doubles(section.gaps)];
+  return (range) => {
+    const known = visible(excess, range);
+    const decades = Math.log10(Math.max(quantile(known.map((at) => excess[at]), 1) ?? 1, 1));
+    const step = Math.max(Math.ceil(decades / 3), 1);
+    const ticks = [0, ...(decades < 1 ? [3] : []), ...[0, 1, 2, 3].map((count) => 10 ** (count * step))].filter((tick) => tick <= 3 * 10 ** decades);
+    const y = (at) => Math.asinh(excess[at]);
+    const threshold = { x: range.map(toAxis), y: [1, 1].map(Math.asinh), line: { color: colour("alert"), width: 1 } };
+    const points = broken(known, gaps);
+    const traces = [
+      line([], y, { mode: "lines", hoverinfo: "skip", ...threshold }),
+      line(points, y, hovering(points, (at) => String(Number(excess[at].toPrecision(3))))),
+      line(known.filter((at) => alerting[at] > 0), y, { mode: "markers", marker: { color: colour("alert"), size: 4 }, hoverinfo: "skip" }),
+    ];
+    const ticktext = ticks.map((tick) => (tick < 1e6 ? String(tick) : tick.toExponential(0)));
+    return { traces, axis: { tickvals: ticks.map(Math.asinh), ticktext, rangemode: "tozero" } };
+  };
+}
+
+// What an incident's alerts said, where that is not a value outside its band: a running mean, say.
+function reasonChart(reason) {
+  const [x, value, expected] = [reason.x, reason.value, reason.expected].map((text) => [...doubles(text)]);
+  const { axis, write } = scaleFor(Math.min(...value, ...expected), Math.max(...value, ...expected));
+  const text = value.map((number, at) => `${write(number)}, expected ${write(expected[at])}`);
+  const common = { x: x.map(toAxis), yaxis: "y2", mode: "lines+markers" };
+  return () => ({
+    axis,
+    traces: [
+      { ...common, y: expected, line: { color: colour("series"), width: 1, dash: "dot" }, marker: { symbol: "circle-open" }, hoverinfo: "skip" },
+      { ...common, y: value, line: { color: colour("alert"), width: 1 }, text, hovertemplate: "%{text}<extra></extra>" },
+    ],
+  });
 }
 
 function zoom(range) {
-  const backdrop = [shading(shown.incidents, 1, colours.incident), shading(shown.events, 0.05, colours.event)];
-  const drawn = shown.charts.map(({ plot, build }) => {
-    const { traces, axis } = build(range);
-    return Plotly.react(plot, structuredClone(backdrop).concat(traces), {
-      margin: { l: 64, r: 16, t: 4, b: isTime ? 34 : 22 },
-      font: { family: "system-ui, sans-serif", size: 11, color: "#4d5560" },
+  shown.range = range;
+  const backdrop = [shading(shown.incidents, 1, colour("incident")), shading(shown.events, 0.05, colour("event"))];
+  const built = shown.charts.map(({ build }) => build(range));
+  const longestTick = Math.max(6, ...built.flatMap(({ axis }) => axis.ticktext.map((text) => text.length)));
+  const plain = { showgrid: false, zeroline: false, linecolor: colour("axis") };
+  shown.charts.forEach((chart, number) => {
+    const { plot } = chart;
+    Plotly.react(plot, structuredClone(backdrop).concat(built[number].traces), {
+      margin: { l: 10 + 7 * longestTick, r: 16, t: 4, b: isTime ? 34 : 22 },
+      font: { family: "system-ui, sans-serif", size: 11, color: colour("quiet") },
+      paper_bgcolor: colour("page"),
+      plot_bgcolor: colour("page"),
       showlegend: false,
       hovermode: "x",
-      xaxis: { type: isTime ? "date" : "linear", range: range.map(toAxis), showgrid: false, zeroline: false, linecolor: "#8a919c", exponentformat: "none" },
+      xaxis: { ...plain, type: isTime ? "date" : "linear", range: range.map(toAxis), exponentformat: "none" },
       yaxis: { range: [0, 1], visible: false, fixedrange: true },
-      yaxis2: { overlaying: "y", fixedrange: true, showgrid: false, zeroline: false, linecolor: "#8a919c", ...axis },
+      yaxis2: { ...plain, overlaying: "y", fixedrange: true, tickmode: "array", ...built[number].axis },
     }, CONFIG);
+    if (chart.isHeard) return;
+    chart.isHeard = true;
+    plot.on("plotly_relayout", (change) => Object.keys(change).some((name) => name.startsWith("xaxis.range")) && zoom(plot.layout.xaxis.range.map(fromAxis)));
+    plot.on("plotly_doubleclick", () => setTimeout(showWhole));
   });
-  return Promise.all(drawn);
 }
 
-function addFigure(kind, caption) {
+function addChart(kind, caption, build) {
   const figure = byId("figures").appendChild(document.createElement("figure"));
   figure.className = kind;
   figure.appendChild(document.createElement("figcaption")).textContent = caption;
   const plot = figure.appendChild(document.createElement("div"));
   plot.className = "plot";
-  return plot;
+  shown.charts.push({ plot, build });
 }
 
-async function show(number, range) {
-  if (shown?.number === number) return zoom(range);
+// `lead` is the number of the field that goes on top.
+function show(number, range, lead, reason) {
   const section = sections[number];
   shown?.charts.forEach(({ plot }) => Plotly.purge(plot));
   byId("figures").replaceChildren();
-  byId("key").value = number;
-  byId("thinned").hidden = section.isWhole;
-  byId("fields-left-out").hidden = !section.fieldsLeftOut;
-  byId("fields-left-out").lastElementChild.textContent = section.fieldsLeftOut;
+  const [x, incidents, events] = [section.x, section.incidents, section.events].map(doubles);
+  shown = { number, x, axis: Array.from(x, toAxis), incidents, events, charts: [] };
 
-  const [x, incidents, events] = [section.x, section.incidents, section.events].map((text) => unpacked(text, Float64Array));
-  const excess = unpacked(section.excess, Float32Array);
-  const charts = [{ plot: addFigure("excess", "How unusual: 0 is typical, and above 1 is an alert"), build: (range) => excessChart(excess, range) }];
-  for (const field of section.fields) {
-    const [value, low, high] = [field.value, field.low, field.high].map((text) => unpacked(text, Float32Array));
-    charts.push({ plot: addFigure("series", field.name), build: (range) => fieldChart({ offset: field.offset, value, low, high }, range) });
-  }
-  shown = { number, x, axis: Array.from(x, toAxis), incidents, events, charts };
-  await zoom(range);
-  for (const { plot } of charts) {
-    plot.on("plotly_relayout", (change) => Object.keys(change).some((name) => name.startsWith("xaxis.range")) && zoom(rangeOf(plot)));
-    plot.on("plotly_doubleclick", () => pick(null));
-  }
+  addChart("excess", "How unusual: 0 is typical, and 1 is the threshold", excessChart(section));
+  if (reason) addChart("told", reason.caption, reasonChart(reason));
+  const leading = section.fields[lead];
+  const fields = [...(leading ? [leading] : []), ...section.fields.filter((field) => field !== leading)].slice(0, mostDrawn);
+  for (const field of fields) addChart(field === leading ? "series blamed" : "series", field.name, fieldChart(field));
+
+  const leftOut = section.fieldsInAll - fields.length;
+  byId("fields-left-out").hidden = !leftOut;
+  byId("fields-left-out").lastElementChild.textContent = leftOut.toLocaleString("en");
+  byId("thinned").hidden = section.isWhole;
+  syncControls();
+  zoom(range ?? limits);
 }
 
-const rangeOf = (plot) => plot.layout.xaxis.range.map(fromAxis);
+// Picking
+
+const buttonsIn = (id) => [...document.querySelectorAll(`#${id} tbody tr:not([hidden]) button`)];
+
+// Also undoes whatever the browser restores after Back.
+function syncControls() {
+  const isOfOneKey = sections[shown.number].isOfOneKey;
+  byId("key").value = shown.number;
+  byId("only").parentElement.hidden = !isOfOneKey || sections.length === 1;
+  const isFiltered = isOfOneKey && byId("only").checked;
+  for (const table of document.querySelectorAll("#incidents, #missed")) {
+    for (const row of table.querySelectorAll("tbody tr")) {
+      row.hidden = isFiltered && Number(row.querySelector("button").dataset.section) !== shown.number;
+    }
+    table.classList.toggle("none-of-this-key", !buttonsIn(table.id).length);
+  }
+  byId("previous").disabled = byId("next").disabled = !buttonsIn("incidents").length;
+}
 
 function mark(button) {
   picked?.closest("tr").removeAttribute("aria-current");
   picked = button;
   const row = button?.closest("tr");
   row?.setAttribute("aria-current", "true");
-  byId("picked").textContent = row ? `${button.textContent}: ${row.querySelector(".reason")?.textContent ?? "a missed event"}` : "";
+  byId("picked").textContent = row ? `${button.textContent}: ${row.querySelector(".reason")?.textContent ?? ""}` : "";
+  byId("back").hidden = !row;
 }
 
-// With no button, the whole history.
 function pick(button) {
   mark(button);
-  if (!button) return zoom(limits);
-  const { section, start, end, blamed } = button.dataset;
-  show(Number(section), [Number(start), Number(end)]);
-  for (const figure of document.querySelectorAll(".series")) {
-    figure.classList.toggle("blamed", figure.firstChild.textContent === blamed);
-  }
+  const { section, start, end, lead, reason } = button.dataset;
+  show(Number(section), [Number(start), Number(end)], lead, reasons[reason]);
+}
+
+function showWhole() {
+  mark(null);
+  show(shown.number);
 }
 
 function step(by) {
-  const at = incidentButtons.indexOf(picked);
-  pick(incidentButtons.at(at < 0 ? Math.min(by, 0) : (at + by) % incidentButtons.length));
+  const buttons = buttonsIn("incidents");
+  const at = buttons.indexOf(picked);
+  pick(buttons.at(at < 0 ? Math.min(by, 0) : (at + by) % buttons.length));
 }
 
 for (const button of document.querySelectorAll("td button")) {
   button.addEventListener("click", () => {
     pick(button);
+    byId("picked").focus({ preventScroll: true });
     byId("charts").scrollIntoView();
   });
 }
 byId("key").addEventListener("change", (event) => {
+  const number = Number(event.target.value);
+  byId("only").checked = sections[number].isOfOneKey;
   mark(null);
-  show(Number(event.target.value), rangeOf(shown.charts[0].plot));
+  show(number);
 });
-byId("whole").addEventListener("click", () => pick(null));
-for (const [id, by] of [["previous", -1], ["next", 1]]) {
-  byId(id).disabled = !incidentButtons.length;
-  byId(id).addEventListener("click", () => step(by));
-}
-show(0, limits);
+byId("only").addEventListener("change", syncControls);
+byId("whole").addEventListener("click", showWhole);
+byId("previous").addEventListener("click", () => step(-1));
+byId("next").addEventListener("click", () => step(1));
+byId("back").addEventListener("click", () => picked.focus());
+addEventListener("pageshow", syncControls);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => zoom(shown.range));
+show(0);

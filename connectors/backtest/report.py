@@ -3,30 +3,40 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from importlib import resources
 from pathlib import PurePath
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from stream_ocsvm import __version__
+from stream_ocsvm.monitoring import Event
 
 from ..text import dates, wording
 from ..text.messages import printable
 from . import summary
-from .charts import Charts, caption
+from .charts import MOST_FIELDS, Charts, Listed, Zoom
 from .grading import LEEWAY
-from .history import History, Page, Span
+from .history import Details, Page
+from .misses import explained
 from .replay import Replay
 from .sweeps import Sweeps
 
 MOST_INCIDENTS = 500
 MOST_MISSED = 100
 
-COLOURS = {"series": "#27548a", "band": "#c9dcf2", "alert": "#c62828", "incident": "#f9c9bd", "event": "#2e7d32"}
+
+class Row(NamedTuple):
+    """What the tables of incidents and of missed events share."""
+
+    started: str
+    line: int
+    key: str
+    why: list[str]
+    zoom: Zoom
 
 
 def _own_file(name: str) -> str:
@@ -44,36 +54,51 @@ def _weight(page: Page) -> tuple[bool, float]:
     return page.incident["cause"] == "silence", page.incident["peak_excess"] or 0
 
 
-def _moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(round(seconds), UTC):%Y-%m-%d %H:%M:%S}"
+def _moment(seconds: float, zone: tzinfo) -> str:
+    return f"{datetime.fromtimestamp(round(seconds), zone):%Y-%m-%d %H:%M:%S}"
 
 
 def _extent(replay: Replay, charts: Charts) -> str:
     if not replay.history.has_times:
         return "By line of the input"
-    return f"From {_moment(charts.limits[0] / 1000)} to {_moment(charts.limits[1] / 1000)}, UTC"
+    start, end = (_moment(limit / 1000, UTC) for limit in charts.limits)  # they are local already
+    return f"From {start} to {end}. All times are in {charts.zone}"
 
 
-def _described(history: History, charts: Charts, events: Sequence[Span]) -> list[dict[str, Any]]:
-    by_row = {int(history.by_key[span.owner][span.first]): span for span in events}
-    return [
-        {
-            "started": _moment(history.seconds[row]) if history.is_dated[row] else "",
-            "line": int(history.lines[row]),
-            "key": charts.key_name(span.owner),
-            "rows": span.last - span.first + 1,
-            "zoom": charts.zoom(span),
-        }
-        for row, span in sorted(by_row.items())
-    ]
+def _listed(page: Page) -> Listed:
+    lead = page.incident["because"][0] if page.incident["because"] else {}
+    return Listed(page.span, lead.get("feature"), lead.get("aspect"))
 
 
-def html(replay: Replay, sweeps: Sweeps) -> str:
+def _row(replay: Replay, charts: Charts, listed: Listed, why: list[str], incident: Event | None = None) -> Row:
+    history = replay.history
+    row = history.by_key[listed.span.owner][listed.span.first]
+    seconds = history.seconds[row] if history.is_dated[row] else None
+    started, line = "", int(history.lines[row])
+    if incident:
+        seconds = dates.calendar_seconds(incident["started"], replay.feed.monitor)
+        started, line = dates.moment(incident["started"]), incident["source"].get("line", line)
+    if seconds and history.has_times:
+        started = _moment(seconds, charts.zone)
+    return Row(started, line, charts.key_name(listed.span.owner), why, charts.zoom(listed))
+
+
+def html(replay: Replay, details: Details, sweeps: Sweeps) -> str:
     pages, history = replay.pages, replay.history
     heaviest = sorted(range(len(pages)), key=lambda at: _weight(pages[at]), reverse=True)[:MOST_INCIDENTS]
     missed = replay.truth.events.missed_by(pages) if replay.truth else []
     longest = sorted(missed, key=lambda span: span.first - span.last)[:MOST_MISSED]
-    charts = Charts(replay, [*(pages[at].span for at in heaviest), *longest])
+    misses = [explained(replay, details, span) for span in longest]
+    charts = Charts(
+        replay, details, [_listed(pages[at]) for at in heaviest] + [Listed(miss.span, miss.lead) for miss in misses]
+    )
+    misses.sort(key=lambda miss: history.by_key[miss.span.owner][miss.span.first])
+    incident_rows = [
+        (page, _row(replay, charts, _listed(page), wording.reasons(page.incident), page.incident))
+        for page in (pages[at] for at in sorted(heaviest))
+    ]
+    missed_rows = [(miss, _row(replay, charts, Listed(miss.span, miss.lead), miss.why)) for miss in misses]
+    data = {"sections": charts.sections(), "reasons": charts.reasons, "limits": charts.limits}
     scripts = [get_plotlyjs(), _own_file("report.js")]
     environment = jinja2.Environment(
         autoescape=True,
@@ -83,7 +108,7 @@ def html(replay: Replay, sweeps: Sweeps) -> str:
         lstrip_blocks=True,
     )
     return environment.from_string(_own_file("report.html")).render(
-        name=PurePath(replay.name).name,
+        name=replay.name if replay.is_polled else PurePath(replay.name).name,
         replay=replay,
         settings=replay.feed.monitor.settings,
         version=__version__,
@@ -95,14 +120,14 @@ def html(replay: Replay, sweeps: Sweeps) -> str:
         extent=_extent(replay, charts),
         has_keys=list(history.keys) != [None],
         keys_left_out=len(history.keys) - len(charts.owners),
-        listed=[(pages[at], charts.zoom(pages[at].span)) for at in sorted(heaviest)],
-        missed=_described(history, charts, longest),
+        zone=history.has_times and str(charts.zone),
+        has_lines=not replay.is_polled,
+        listed=incident_rows,
+        missed=missed_rows,
         missed_in_all=len(missed),
-        data={"sections": charts.sections(), "limits": charts.limits, "isTime": history.has_times, "colours": COLOURS},
+        data=data | {"isTime": history.has_times, "mostDrawn": MOST_FIELDS},
         scripts=list(map(Markup, scripts)),
         policy=_policy(scripts),
         leeway=LEEWAY,
         wording=wording,
-        moment=dates.moment,
-        caption=caption,
     )

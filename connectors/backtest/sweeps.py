@@ -1,15 +1,12 @@
 """Replays the input with other values of a setting, from the one that pages most to the one that pages least."""
 
 import logging
-import pickle
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import IO, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from stream_ocsvm import Monitor, MonitorSettings, Outcome, StreamOcsvmError
+from stream_ocsvm import Monitor, MonitorSettings, Outcome
 
 from ..formats.batch import Batch
 from ..pipeline import storage
@@ -19,6 +16,7 @@ from ..text import messages
 from .grading import Tally, tally
 from .history import placed
 from .replay import Replay, closed_incidents
+from .spool import Spool
 
 log = logging.getLogger(__name__)
 
@@ -81,39 +79,7 @@ def spelt(value: Rate | Tolerance) -> str:
     return np.format_float_positional(value, trim="-") if isinstance(value, float) else value or "none"
 
 
-class Spool:
-    """Keeps the batches for further passes. A pipe cannot be read twice, and records are too large for memory."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._batches = file, 0
-
-    def add(self, batch: Batch) -> None:
-        try:
-            pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
-            self._file.flush()
-        except OSError as error:
-            raise StreamOcsvmError(
-                f"Cannot keep the records in {tempfile.gettempdir()} to try other settings: {error.strerror}. "
-                "Set TMPDIR to a folder with room, or give --no-sweep."
-            ) from None
-        self._batches += 1
-
-    def __iter__(self) -> Iterator[Batch]:
-        self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self._batches))
-
-
-@contextmanager
-def temporary_spool() -> Iterator[Spool]:
-    with tempfile.TemporaryFile() as file:  # it has no name, so only what this process wrote is unpickled
-        try:
-            yield Spool(file)
-        finally:
-            with suppress(OSError):  # on a full disk this fails too, and would hide the message that says so
-                file.close()
-
-
-def _tried(first: Replay, spool: Spool, monitor: Monitor) -> Tally:
+def _tried(first: Replay, spool: Spool[Batch], monitor: Monitor) -> Tally:
     """The rows are those of the first pass, since no swept setting changes how records are read."""
     feed, alerts, incidents = Feed(monitor, "incidents", is_strict=False), [], []
 
@@ -128,7 +94,7 @@ def _tried(first: Replay, spool: Spool, monitor: Monitor) -> Tally:
     return tally(first.history, first.truth, np.concatenate(alerts), pages)
 
 
-def swept(first: Replay, settings: Settings, spool: Spool | None) -> Sweeps:
+def swept(first: Replay, settings: Settings, spool: Spool[Batch] | None) -> Sweeps:
     """Each setting's values with their figures. Without a spool, only the value that was used.
 
     Each value is a whole replay, since what alerts decides what is learned. One runs at a time, to spare memory.

@@ -1,4 +1,4 @@
-"""The batch warm start: a file of normal history in, a saved model out."""
+"""The batch warm start: normal history in, a saved model out."""
 
 import logging
 from array import array
@@ -8,6 +8,7 @@ from pathlib import Path
 from stream_ocsvm import Monitor
 from stream_ocsvm.records import READ_BATCH
 
+from ..backtest.ordering import OldestFirst
 from ..formats.batch import Record
 from ..formats.inputs import Input
 from ..pipeline import progress, storage
@@ -51,7 +52,7 @@ def _fitted(source: Input, settings: Settings, bad_records: BadRecords) -> tuple
 def run(source: Input, settings: Settings, output: Path) -> None:
     bad_records = BadRecords(settings.strict)
     with storage.sole_writer(output):
-        monitor, records = _fitted(source, settings, bad_records)
+        monitor, records = _fitted(OldestFirst(source), settings, bad_records)
         storage.save(monitor, output)
     parts = [counted(monitor.support_vectors(), "support vector"), *bad_records.summary(), *source.summary()]
     if has_keys := monitor.keys != [None]:

@@ -34,8 +34,10 @@ def _split(value: Any) -> Any:
 def pairs(value: Any) -> Any:
     """And a table as "a=1,b=2". TOML reads the dotted name a.b as a table within a table."""
     if isinstance(value, str):
+        if value.strip().lower() == "none":
+            return {}
         if not all("=" in part for part in _split(value)):
-            raise ValueError("write it as field=value, with commas between fields")
+            raise ValueError("write it as field=value, with commas between fields, or as none")
         return {name.strip(): given.strip() for name, _, given in (part.rpartition("=") for part in _split(value))}
     if not isinstance(value, dict):
         return value

@@ -1,6 +1,8 @@
 """A backtest's figures are those of a real watch, and the label takes no part in them."""
 
 import json
+import re
+import shlex
 import sys
 
 import numpy as np
@@ -241,6 +243,36 @@ def test_readable_output_gives_each_incident_from_its_start(run):
     assert text.startswith("INCIDENT 2024-05-01T10:01:00Z (line 603)  recovered after 17 min and 18 alerts; cpu is ")
     assert "Episodes detected       2 of 3" in text
     assert "Events found            2 of 3\nFalse pages             0 (0 a day)" in text
+
+
+@pytest.mark.parametrize("flags", [(), ("--tolerance", "cpu=3,load=10%", "--alert-rate", "10/day")])
+def test_every_value_that_a_sweep_lists_runs_as_its_flag_and_gives_its_row(run, flags):
+    history = written("in", table(RECORDS))
+    run("fit", history, *flags, "-o", "model")
+    flags = (history, "--model", "model")
+    _, *tables = run("backtest", *flags, "--sweep", "--style", "text").out.split("\n\n")
+    for headings, *rows in map(str.splitlines, tables):
+        for row in rows:
+            value, alerts, pages = re.match(r"(\S+)(?: \(this run\))? +([\d,]+) +(\d+)", row).groups()
+            summary = run("backtest", *flags, *shlex.split(f"{headings.split()[0]} {value}")).events[-1]
+            assert (f"{summary['alerts']:,}", summary["incidents"]) == (alerts, int(pages))
+    assert len(tables) == 3
+
+
+@pytest.mark.parametrize("spell", [table, json_lines])
+@pytest.mark.parametrize("is_stacked", [False, True])
+def test_a_file_with_its_newest_row_first_gives_the_result_of_the_sorted_one(run, spell, is_stacked):
+    hosts = [[record | {"host": host} for record in labelled()] for host in "ab"]
+    records = hosts[0] + hosts[1] if is_stacked else [record for pair in zip(*hosts, strict=True) for record in pair]
+    flags = ("--key", "host", "--label", "truth", "--confirm", "2/3", "--preset", "metrics")
+    forward = run("backtest", written("in", spell(records)), *flags)
+    backward = run("backtest", written("in", spell(records[::-1])), *flags)
+    assert "newest row first" in backward.err
+    assert "newest row first" not in forward.err
+    (*incidents, summary), (*others, other) = forward.events, backward.events
+    assert summary == other | {"id": summary["id"]}
+    assert [each["started"] for each in incidents] == [each["started"] for each in others] != []
+    assert incidents[0]["source"]["line"] + others[0]["source"]["line"] == len(records) + (3 if spell is table else 1)
 
 
 def test_a_full_temporary_folder_is_named_with_the_remedy(run, monkeypatch):

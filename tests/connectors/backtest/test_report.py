@@ -28,10 +28,10 @@ def browser(program):
 
 
 @contextmanager
-def opened(browser, path):
+def opened(browser, path, **options):
     """The page may fetch nothing and raise no error. The reader's zone must not move its times."""
     requests, errors = [], []
-    with browser.new_page(offline=True, timezone_id="Asia/Tokyo") as page:
+    with browser.new_page(offline=True, timezone_id="America/Denver", **options) as page:
         page.set_default_timeout(120_000)
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: errors.append(message.text))
@@ -39,11 +39,15 @@ def opened(browser, path):
         page.goto(path.as_uri())
         page.locator(".plot .main-svg").first.wait_for()
         yield page
-    assert (requests, errors) == ([path.as_uri()], [])
+    assert (set(requests), errors) == ({path.as_uri()}, [])
+
+
+def data(path):
+    return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text())[1])
 
 
 def sections(path):
-    return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text())[1])["sections"]
+    return data(path)["sections"]
 
 
 def numbers(packed, kind="<f4"):
@@ -73,7 +77,7 @@ def test_a_browser_shows_it_all_with_no_network_and_names_stay_text(run, folder,
         ]
         assert "3/3 (this run)" in page.locator("#confirm [aria-current]").inner_text()
         started, key, lasted, alerts, *verdicts, why = page.locator("#incidents tbody td").all_inner_texts()
-        assert (started.split()[0], key, lasted, alerts) == ("2024-05-01T05:49:00", KEY, "9 min", "10")
+        assert (started[:19], key, lasted, alerts) == ("2024-05-01 05:49:00", KEY, "9 min", "10")
         assert verdicts == ["critical", "recovered", "true"]
         assert why.startswith(f"{NAME} is 2")
         assert NAME in page.locator("#picked").inner_text()
@@ -99,6 +103,10 @@ def test_the_reader_picks_a_key_and_zooms_into_an_incident(run, folder, browser)
         assert np.mean((np.array(low[-500:]) < values[-500:]) & (np.array(high[-500:]) > values[-500:])) > 0.9
         assert np.median(np.subtract(high, low)) < 10 * np.std(values)
 
+        assert (page.locator("#incidents tbody tr:visible").count(), page.locator("#next").is_disabled()) == (0, True)
+        assert page.locator("#missed tbody tr:visible").count() == 1
+
+        page.select_option("#key", label="All keys")
         page.locator("#incidents button").click()
         assert page.locator("#key option:checked").inner_text() == "b: 1 page"
         charts = page.evaluate(CHARTS)
@@ -121,6 +129,114 @@ def test_the_reader_picks_a_key_and_zooms_into_an_incident(run, folder, browser)
         assert page.locator("#key option:checked").inner_text() == "a: 0 pages"
         page.locator("#next").click()
         assert page.locator("#key option:checked").inner_text() == "b: 1 page"
+
+
+def test_tables_stepping_and_zoom_follow_the_key_also_by_keyboard_and_after_back(run, folder, browser):
+    spikes = {"a": {*range(400, 405), *range(800, 805)}, "b": set(range(600, 605))}
+    hosts = [readings(900, own, host=host) for host, own in spikes.items()]
+    records = [record for pair in zip(*hosts, strict=True) for record in pair]
+    run("backtest", "-", "--key", "host", "--confirm", "3/3", "--report", "page.html", stdin=table(records))
+    with opened(browser, folder / "page.html", viewport={"width": 700, "height": 700}, color_scheme="dark") as page:
+        whole = page.evaluate(CHARTS)[0]["range"]
+        assert page.locator("#incidents .why").first.bounding_box()["width"] > 600
+        assert page.evaluate("document.documentElement.scrollWidth") <= 700
+        assert page.evaluate("document.querySelector('.plot').layout.paper_bgcolor") == "#15181d"
+
+        page.select_option("#key", label="a: 2 pages")
+        assert page.locator("#incidents .key:visible").all_inner_texts() == ["a", "a"]
+        starts = []
+        for _ in range(3):
+            page.locator("#next").click()
+            starts.append(page.locator("#picked").inner_text()[11:16])
+        assert starts == ["06:39", "13:19", "06:39"]
+        page.select_option("#key", label="b: 1 page")
+        assert [chart["range"] for chart in page.evaluate(CHARTS)] == [whole] * 3
+
+        page.locator("#incidents button:visible").press("Enter")
+        assert page.evaluate("document.activeElement.id") == "picked"
+        assert 0 <= page.locator("#picked").bounding_box()["y"] < 700
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        assert page.evaluate("document.activeElement.closest('tr').querySelector('.key').textContent") == "b"
+
+        page.goto("about:blank")
+        page.go_back()
+        page.locator(".plot .main-svg").first.wait_for()
+        is_of_all = page.locator("#key option:checked").inner_text() == "All keys"
+        assert page.locator(".series").count() == (0 if is_of_all else 2)
+        assert page.locator("#incidents tbody tr:visible").count() == (3 if is_of_all else 1)
+
+
+def test_large_values_a_gap_and_a_zone_are_drawn_as_they_are(run, folder, browser):
+    used = 500e9 + np.random.default_rng(0).normal(0, 500, 600).round() - 20_000 * (np.arange(600) // 5 == 100)
+    records = [{"time": 1714521600 + 60 * (at + 300 * (at >= 400)), "used": x} for at, x in enumerate(used.tolist())]
+    flags = ("--timezone", "Asia/Tokyo", "--confirm", "3/3", "--report", "page.html", "--no-sweep")
+    run("backtest", "-", *flags, stdin=table(records))
+    with opened(browser, folder / "page.html") as page:
+        assert "From 2024-05-01 09:00:00 to 2024-05-01 23:59:00. All times are in Asia/Tokyo" in page.inner_text("main")
+        assert page.evaluate(CHARTS)[1]["lines"][2].index(None) == 400
+        page.locator("#incidents button", has_text="2024-05-01 22:20:00").click()
+        assert page.evaluate(CHARTS)[1]["range"][0].startswith("2024-05-01T21:20")
+        ticks, left = page.locator(".series .y2tick text").all(), page.locator(".series .plot").bounding_box()["x"]
+        assert "499.99999G" in [tick.text_content() for tick in ticks]
+        assert all(tick.bounding_box()["x"] >= left for tick in ticks)
+        hover = page.evaluate("document.querySelector('.series .plot').data.at(-1).text")[61]  # one is off the left
+        assert float(hover.split(", ")[0].replace(",", "")) == pytest.approx(used[500], abs=10)
+
+
+@pytest.mark.parametrize(
+    ("rise", "flags", "words"),
+    [
+        (100, ("--confirm", "5/5"), "Held back by --confirm 5/5: it had only 3 alerts"),
+        (100, ("--tolerance", "load=1000"), "Held back by --tolerance"),
+        (100, ("--tolerance", "load=1000", "--preset", "metrics"), "Held back by --tolerance"),
+        (100, ("--direction", "load=down"), "Held back by --direction"),
+        (0, ("--confirm", "3/3", "--preset", "metrics"), "It stayed below the threshold"),
+    ],
+)
+def test_a_missed_event_says_what_held_it_back(run, folder, rise, flags, words):
+    records = [record | {"bad": 800 <= at < 803} for at, record in enumerate(readings(900, ()))]
+    for record in records[800:803]:
+        record["load"] += rise
+    run("backtest", "-", *flags, "--label", "bad", "--report", "page", "--no-sweep", stdin=table(records))
+    missed = re.search('id="missed".*?</section>', (folder / "page").read_text(), re.DOTALL)[0]
+    assert words in missed
+    if rise:
+        assert f"load is {records[800]['load']:.0f}"[:10] in missed
+        assert sections(folder / "page")[0]["fields"][int(re.search(r'data-lead="(\d)', missed)[1])]["name"] == "load"
+
+
+def test_a_reason_that_the_band_does_not_show_gets_a_chart_of_its_own(run, folder, browser):
+    values = np.random.default_rng(0).normal(size=2000) + 1.5 * (np.arange(2000) >= 1900)
+    flags = ("--views", "value,mean:32", "--confirm", "3/3", "--report", "page.html", "--no-sweep")
+    *_, incident, _ = run("backtest", "-", *flags, stdin="x\n" + "\n".join(map(str, values))).events
+    reason = incident["because"][0]
+    with opened(browser, folder / "page.html") as page:
+        page.locator("#incidents button").last.click()
+        assert reason["aspect"] in page.locator(".told figcaption").inner_text()
+        expected, told = page.evaluate(CHARTS)[1]["lines"]
+        assert min(told) <= reason["value"] <= max(told)
+        assert min(told) > max(expected)
+
+
+def test_every_listed_incident_has_a_chart_of_its_leading_field(run, folder):
+    rows = np.random.default_rng(0).normal(size=(300, MOST_KEYS + 2, 8))
+    for host in range(MOST_KEYS + 2):
+        for field in range(5):
+            rows[260 + 8 * field : 262 + 8 * field, host, (host + field) % 8] += 100
+    records = [
+        dict(zip("abcdefgh", row, strict=True), host=host)
+        for step in rows.round(2).tolist()
+        for host, row in enumerate(step)
+    ]
+    flags = ("--key", "host", "--confirm", "2/2", "--close-after", 2, "--report", "page", "--no-sweep")
+    *incidents, _ = run("backtest", "-", *flags, stdin=table(records)).events
+    drawn = sections(folder / "page")
+    buttons = re.findall(r'data-section="(\d+)"[^>]*data-lead="(\d+)"', (folder / "page").read_text())
+    assert len(incidents) > 4 * MOST_KEYS
+    assert [
+        (drawn[int(at)]["title"].partition(":")[0], drawn[int(at)]["fields"][int(lead)]["name"]) for at, lead in buttons
+    ] == [(each["key"], each["because"][0]["feature"]) for each in incidents]
 
 
 @pytest.mark.slow
@@ -155,6 +271,7 @@ def test_a_counter_is_drawn_as_the_rate_that_its_band_is_about(run, folder):
     records = [{"time": 1714521600 + 60 * at, "bytes": count} for at, count in enumerate(counts.tolist())]
     run("backtest", "-", "--counters", "bytes", "--report", "page", "--no-sweep", stdin=table(records))
     [field] = sections(folder / "page")[0]["fields"]
+    assert field["name"] == "bytes (its rise per second)"
     assert numbers(field["value"])[1:] + field["offset"] == pytest.approx(np.diff(counts) / 60, abs=1e-4)
 
 

@@ -17,6 +17,15 @@ def test_a_fitted_model_judges_from_the_first_record_at_the_right_rate(run, fold
     assert (folder / "model").read_bytes() == saved
 
 
+def test_a_file_with_its_newest_row_first_gives_the_model_of_the_sorted_one(run):
+    history, stream = readings(10_500, ())[:10_000], json_lines(readings(10_500, (10_100,))[10_000:])
+    verdicts = []
+    for records in (history, history[::-1]):
+        run("fit", written("history.csv", table(records)), "--preset", "metrics", "-o", "model")
+        verdicts.append(run("watch", "--model", "model", "--emit", "all", stdin=stream).verdicts)
+    assert verdicts[0] == verdicts[1]
+
+
 def test_fit_with_a_key_starts_each_key_from_its_own_history(run):
     records = two_hosts()
     assert "2 keys" in run("fit", "-", "--key", "host", "-o", "model", stdin=json_lines(records[:-1])).err
