@@ -4,15 +4,17 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, Self, get_args
 
 from stream_ocsvm.config import Emit, MonitorSettings, resuming, suggestion
 from stream_ocsvm.errors import InputError, SettingsError, SettingsMismatch, SnapshotError
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.model.estimators import Estimator, Parts, estimator_from, from_snapshot, parts_of
-from stream_ocsvm.records import Key, NameProblem, matches, name_problems
+from stream_ocsvm.records import READ_BATCH, Key, NameProblem, matches, name_problems
 from stream_ocsvm.snapshots import container, files, journal
 
+from . import frames
 from .incidents import Event
 from .keys import KeyState
 from .lines import Batch, fingerprint
@@ -30,7 +32,7 @@ _EMITS = get_args(Emit)
 
 
 def _not_records(method: str, given: Any) -> InputError:
-    remedy = "Pass frame.to_dict('records')." if hasattr(given, "columns") else "Put them in a list."
+    remedy = "For a frame, call detect." if hasattr(given, "columns") else "Put them in a list."
     return InputError(f"{method} takes a list of records, not a {type(given).__name__}. {remedy}")
 
 
@@ -94,15 +96,26 @@ class Monitor:
         if keys is not None and len(keys) != len(records):
             raise InputError(f"Got {len(keys)} keys for {len(records)} records. Give one for each.")
         with self._lock:
-            pipeline = self._pipeline
-            first = pipeline.count + 1
-            batch = Batch(
-                records,
-                source or (lambda index: {"line": first + index}),
-                # After a crash the count repeats, perhaps on other input. The fingerprint keeps those ids apart.
-                identify or (lambda index: f"{pipeline.identity}-{first + index}-{fingerprint(records[index])}"),
-            )
-            return pipeline.process(batch, keys, strict, outcome)
+            batch = self._numbered(records)
+            batch.source, batch.identify = source or batch.source, identify or batch.identify
+            return self._pipeline.process(batch, keys, strict, outcome)
+
+    def _numbered(self, records: Sequence[Any]) -> Batch:
+        """After a crash the count repeats, perhaps on other input. The fingerprint keeps those ids apart."""
+        pipeline, first = self._pipeline, self._pipeline.count + 1
+        return Batch(
+            records,
+            lambda index: {"line": first + index},
+            lambda index: f"{pipeline.identity}-{first + index}-{fingerprint(records[index])}",
+        )
+
+    def detect(self, frame: Any) -> Any:
+        """Judge and then learn the rows of a pandas or polars frame, oldest first.
+
+        Return a frame of the same kind and index, with `score`, `decision`, `alert`, `incident` and `because`.
+        """
+        with self._lock:
+            return frames.detect(self._pipeline, frame, self._numbered)
 
     def advance(
         self, seconds: float, emit: Emit = "alerts", source: dict[str, Any] | None = None, *, bands: bool = False
@@ -126,12 +139,18 @@ class Monitor:
     def fit(self, records: Iterable[Any], on_problem: OnProblem | None = None) -> Self:
         """Forget all keys and warm-start each on its records, which are taken to be normal and in order.
 
+        They may also be the rows of a data frame.
         `on_problem(index, cause, is_rejected)` hears of each bad record, soon after it was read.
         """
-        if hasattr(records, "columns") or isinstance(records, Mapping | str):
+        if isinstance(records, Mapping | str):
             raise _not_records("fit", records)
         with self._lock:
-            self._pipeline.fit(iter(records), on_problem or (lambda *_: None))
+            on_problem = on_problem or (lambda *_: None)
+            if frames.is_frame(records):
+                frames.fit(self._pipeline, records, on_problem)
+            else:
+                rest = iter(records)
+                self._pipeline.fit(iter(lambda: list(islice(rest, READ_BATCH)), []), on_problem)
             self._seed, self._pipeline.lend = None, lambda _: None
         return self
 

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -22,7 +21,7 @@ from stream_ocsvm.gathering.clock import KeyClock
 from stream_ocsvm.gathering.gatherer import Gatherer, Rows
 from stream_ocsvm.gathering.windows import Windows
 from stream_ocsvm.model.model import Model
-from stream_ocsvm.records import READ_BATCH, History, HistoryBuilder, Key, RecordReader, Sample, Table, epoch_seconds
+from stream_ocsvm.records import History, HistoryBuilder, Key, RecordReader, Sample, Table, epoch_seconds
 
 from . import policy
 from .incidents import Alert, Event
@@ -207,7 +206,7 @@ class Pipeline:
                 is_kept[row] = False
         return rows.take(np.flatnonzero(is_kept))
 
-    def fit(self, records: Iterator[Any], on_problem: OnProblem) -> None:
+    def fit(self, batches: Iterable[Sequence[Any]], on_problem: OnProblem) -> None:
         """Replace every key with those of a history, each warm-started on its rows."""
         before = self.store.progress
         progress = Progress(before.records, before.evictions, before.expirations, before.refused)
@@ -218,7 +217,7 @@ class Pipeline:
         list(self.gatherer.flush())
         for key in list(self.reader.rates.readings.by_key):
             self.reader.rates.readings.drop(key)
-        for rows in self._history(store, records, on_problem, history):
+        for rows in self._history(store, batches, on_problem, history):
             history.add(rows.table)
             states = _states(store, rows)
             for number, detector in enumerate(self.detectors):
@@ -241,11 +240,10 @@ class Pipeline:
         self.store = fitted
 
     def _history(
-        self, store: KeyStore, records: Iterator[Any], on_problem: OnProblem, history: HistoryBuilder
+        self, store: KeyStore, batches: Iterable[Sequence[Any]], on_problem: OnProblem, history: HistoryBuilder
     ) -> Iterator[Rows]:
-        """Read a batch of records at a time."""
         count = 0
-        while batch := list(islice(records, READ_BATCH)):
+        for batch in batches:
             for table in self.reader.read(batch):
                 rejected = dict(table.rejected)
                 for index, cause in sorted(table.rejected + table.flawed):

@@ -5,13 +5,13 @@ from stream_ocsvm.config.parameters import MAX_FEATURES
 from .advice import NameProblem, name_problems
 from .allocation import ColumnAllocator
 from .columns import Columns, Record, as_record
-from .names import MAX_NAMES, any_covers, covers, flatten, listed, matches, setting_for
+from .names import MAX_NAMES, any_covers, covers, flatten, folded, listed, matches, setting_for
 from .numbers import NOT_PLAIN, as_number, values_getter
 from .per_key import PerKey
 from .reader import RecordReader
 from .samples import Sample, SampleColumns, Series
 from .schema import TIME_NAMES, Schema
-from .table import NO_RECORD, READ_BATCH, History, HistoryBuilder, Key, Problem, Table
+from .table import NO_RECORD, READ_BATCH, History, HistoryBuilder, Key, Problem, Table, taken
 from .tabulation import UniformRecords
 from .times import ParsedTimes, TimeReader, as_iso, epoch_seconds, plain, uniform_seconds
 
@@ -47,11 +47,13 @@ __all__ = [
     "covers",
     "epoch_seconds",
     "flatten",
+    "folded",
     "listed",
     "matches",
     "name_problems",
     "plain",
     "setting_for",
+    "taken",
     "uniform_seconds",
     "values_getter",
 ]

@@ -14,7 +14,7 @@ from stream_ocsvm.errors import InputError
 
 from .keys import Key as Key
 from .keys import series_labels
-from .times import TimeReader
+from .times import ParsedTimes, TimeReader
 
 Problem = tuple[int, str]  # a record's index in its batch, and the cause
 
@@ -66,15 +66,9 @@ class Table:
 
     def take(self, rows: Array) -> "Table":
         """Return a table of these rows, without what concerns the whole batch."""
-
-        def taken(column: Any) -> Any:
-            if column is None or isinstance(column, np.ndarray):
-                return None if column is None else column[rows]
-            return [column[row] for row in rows.tolist()]
-
         by_row = ("used", "rows", "keys", "times", "seconds", "offsets", "records", "ids")
-        categories = self.categories and {name: taken(values) for name, values in self.categories.items()}
-        own = {name: taken(getattr(self, name)) for name in by_row}
+        categories = self.categories and {name: taken(values, rows) for name, values in self.categories.items()}
+        own = {name: taken(getattr(self, name), rows) for name in by_row}
         return replace(self, **own, categories=categories, rejected=[], flawed=[], consumed=0, freed=())
 
     @classmethod
@@ -107,6 +101,13 @@ class Table:
             key_field=tables[-1].key_field,
             has_series_keys=tables[-1].has_series_keys,
         )
+
+
+def taken(column: Any, rows: Array) -> Any:
+    """Return these rows of a column, in the form that it has."""
+    if column is None or isinstance(column, np.ndarray):
+        return None if column is None else column[rows]
+    return column.take(rows) if isinstance(column, ParsedTimes) else list(map(column.__getitem__, rows.tolist()))
 
 
 @dataclass

@@ -18,7 +18,7 @@ from .keys import as_name, fields_key, key_labels
 from .names import MAX_DEPTH, MAX_NAMES, flatten, folded
 from .numbers import NOT_PLAIN, as_numbers, packed, packed_cells, values_getter
 from .schema import CATEGORY, KEY, KEY_PART, SKIPPED, TEXT, TIME, Schema
-from .table import Key, Table
+from .table import Key, Table, taken
 from .times import ParsedTimes, TimeReader
 
 MAX_KEY_LENGTH = 1024
@@ -51,11 +51,17 @@ class UniformRecords(Sequence[dict[str, Any]]):
     @overload
     def __getitem__(self, at: slice) -> "UniformRecords": ...
     def __getitem__(self, at: int | slice) -> "dict[str, Any] | UniformRecords":
-        picked: dict[str, Any] = {name: cells[at] for name, cells in self.cells.items()}
-        return UniformRecords(picked) if isinstance(at, slice) else picked
+        if isinstance(at, slice):
+            return UniformRecords({name: cells[at] for name, cells in self.cells.items()})
+        return {name: own.item(at) if isinstance(own, np.ndarray) else own[at] for name, own in self.cells.items()}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(dict, map(zip, repeat(list(self.cells)), zip(*self.cells.values(), strict=True)))
+        return map(dict, map(zip, repeat(list(self.cells)), zip(*map(_listed, self.cells.values()), strict=True)))
+
+
+def _listed(cells: Sequence[Any]) -> Sequence[Any]:
+    """An array's numbers as Python's own."""
+    return cells.tolist() if isinstance(cells, np.ndarray) else cells
 
 
 def tabulate(
@@ -164,7 +170,7 @@ def _gather(schema: Schema, records: Sequence[Any], rejected: dict[int, str], fi
         for slot, cells in _gather(schema, records[start : start + step], rejected, first + start).items():
             if slot not in columns:
                 columns[slot] = [None] * len(records)
-            columns[slot][start : start + len(cells)] = cells.tolist() if isinstance(cells, np.ndarray) else cells
+            columns[slot][start : start + len(cells)] = _listed(cells)
     return columns
 
 
@@ -215,7 +221,7 @@ def _take(schema: Schema, name: str, cells: Sequence[Any], columns: Cells, depth
     if role == TIME and isinstance(cells, ParsedTimes):
         columns[role] = cells
         return True
-    kinds = set(map(type, cells))
+    kinds = set(map(type, cells := _listed(cells)))
     if any(issubclass(kind, dict) for kind in kinds):
         inner = cells if len(kinds) == 1 else [_NO_FIELDS if cell is None else cell for cell in cells]
         return kinds <= {dict, type(None)} and _gather_by_column(schema, inner, columns, f"{name}.", depth + 1)
@@ -319,12 +325,7 @@ def _reject_the_empty(schema: Schema, table: Table, flawed: dict[int, str], reje
 
 
 def _leave_out(table: Table, indices: Collection[int]) -> None:
-    table.used = used = np.delete(table.used, list(indices))
-
-    def kept(cells: Sequence[Any]) -> list[Any]:
-        return list(map(cells.__getitem__, used.tolist()))
-
-    table.rows, table.keys = table.rows[used], table.keys and kept(table.keys)
-    table.times = table.times.take(used) if isinstance(table.times, ParsedTimes) else kept(table.times)
-    table.seconds, table.offsets = (None if own is None else own[used] for own in (table.seconds, table.offsets))
-    table.categories = table.categories and {name: kept(cells) for name, cells in table.categories.items()}
+    used = np.delete(table.used, list(indices))
+    for name in ("used", "rows", "keys", "times", "seconds", "offsets"):
+        setattr(table, name, taken(getattr(table, name), used))
+    table.categories = table.categories and {name: taken(cells, used) for name, cells in table.categories.items()}

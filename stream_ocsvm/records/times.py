@@ -140,15 +140,26 @@ class TimeReader:
 
     def _place_parsed(self, times: "ParsedTimes") -> tuple[Array, Array | None]:
         seconds, offsets = times.seconds, times.offsets
-        if self._zone and offsets is None:  # which hour of two is meant depends on the time before
-            iso = TimeReader(zone=self._zone)
-            iso.latest = self.latest
-            seconds, offsets = iso.read_many(list(times), {})
-        elif self._zone:
+        if self._zone:
+            seconds = self._from_local(seconds) if offsets is None else seconds
             offsets = self._offsets(np.nan_to_num(seconds), set(), [])
         if len(known := seconds[~np.isnan(seconds)]):
             self.latest = known.item(-1)
         return seconds, offsets if offsets is not None and offsets.any() else None
+
+    def _from_local(self, local: Array) -> Array:
+        """`_place` of many times that have no zone."""
+        steps, places = np.unique(np.nan_to_num(local) // _OFFSET_STEP * _OFFSET_STEP, return_inverse=True)
+        moments = [(_EPOCH + timedelta(seconds=step)).replace(tzinfo=self._zone) for step in steps.tolist()]
+        first, second = (
+            local + (np.array([moment.replace(fold=fold).timestamp() for moment in moments]) - steps)[places]
+            for fold in (0, 1)
+        )
+        for row in np.flatnonzero(second > first).tolist():
+            before = first[row - 1] if row else self.latest
+            if abs(second[row] - before) <= abs(first[row] - before):
+                first[row] = second[row]
+        return first
 
     def _read_runs(self, times: Sequence[str], problems: dict[int, str]) -> tuple[Array, Array | None]:
         """A busy log has the same time on many lines in a row, and it is read once."""

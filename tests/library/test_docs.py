@@ -27,7 +27,7 @@ def undocumented(names, page):
 
 
 @pytest.mark.parametrize(
-    "page", ["library.md", "monitor.md", "snapshots.md", "records.md", "events.md", "output.md", "context.md"]
+    "page", [page.name for page in sorted(DOCS.glob("*.md")) if "```pycon" in page.read_text(encoding="utf-8")]
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -244,8 +244,7 @@ def test_fit_reports_bad_records_by_their_place_in_a_long_history():
     ("call", "error", "message"),
     [
         (lambda monitor: monitor.process(spike()), InputError, "Put them in a list"),
-        (lambda monitor: monitor.process(pd.DataFrame(calm(2))), InputError, "to_dict"),
-        (lambda monitor: monitor.fit(pd.DataFrame(calm(2))), InputError, "to_dict"),
+        (lambda monitor: monitor.process(pd.DataFrame(calm(2))), InputError, "call detect"),
         (lambda monitor: monitor.fit([{"note": "x"}]), InputError, "no usable record"),
         (lambda monitor: monitor.process(calm(2), keys=["a"]), InputError, "1 keys for 2 records"),
         (lambda monitor: monitor.process(calm(2), "alert"), SettingsError, "alerts, incidents, updates, all"),
