@@ -100,11 +100,6 @@ class Polling:
 @contextmanager
 def opened(path: Path | None, settings: InputSettings) -> Iterator[Input]:
     """Open a file, or stdin for None and "-"."""
-    if settings.scrape:
-        from .telemetry.scraping import ScrapeInput
-
-        yield ScrapeInput(settings.scrape[0].get_secret_value(), settings)
-        return
     with source.opened(path, settings.encoding) as lines:
         from .file_input import FileInput  # here, so that --help and a missing file do not wait for the readers
 

@@ -1,4 +1,4 @@
-"""Nothing that a release offered may go. The lists are written once, by that release, and never again."""
+"""Nothing that a release documented may go. Each list is made with that release, and only then pruned to its docs."""
 
 from pathlib import Path
 
