@@ -123,7 +123,7 @@ class RecordReader:
         table.has_series_keys = self.schema.has_samples and not table.key_field
         if not self._has_met_time:
             self._meet_time(table)
-        if self.clock.is_undated and table.seconds is None:  # each is placed by the one before, so all must be read
+        if self.clock.cycle and table.seconds is None:  # each is placed by the one before, so all must be read
             table.seconds, table.offsets = self.clock.read_many(table.times, {})
         if self._has_counters or self.schema.has_samples:
             self.rated = self.rates.apply(table, records, self.count)
@@ -135,7 +135,7 @@ class RecordReader:
     def _meet_time(self, table: Table) -> None:
         for time in table.times if self.schema.time_field else ():
             if time is not None and str(time).strip():
-                self._has_met_time, self.clock.is_undated = True, self.clock.lacks_date(time)
+                self._has_met_time, self.clock.cycle = True, self.clock.cycle_of(time)
                 return
 
     def _tabulate(

@@ -30,6 +30,7 @@ _COMPACT_RANGES = [(1970 * 10**digits, 2100 * 10**digits) for digits in (4, 8, 1
 _LONGEST_TIME = 100
 _EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400
+_YEAR = 365.2425 * _DAY
 _LATEST_CLOCK_TIME = 2 * 3600  # a bare clock time further behind the last one is the next day's
 _LATEST_DAY = 31 * _DAY  # a date with no year that is nearly a year ahead of the last one is late, by this at most
 _DATE_DIRECTIVE = re.compile(r"%[djbBm]")
@@ -68,21 +69,21 @@ class TimeReader:
         self._zone = zone
         self.order: str | None = None  # of day and month, as a date such as 13/05/2024 has proved it
         self.latest = math.nan
-        self.is_undated = False  # the stream's times lack a year or a date, as whoever reads its first one finds
+        self.cycle = 0.0  # `cycle_of` the stream's times, as whoever reads its first one finds
         self._days_on = 0  # from the year that stands in for a missing one, to the stream's present year
-        self._has_supplied_date = False
+        self._latest_cycle = 0.0
 
     def export(self) -> dict[str, Any]:
         return {
             "date_order": self.order,
             "latest_time": self.latest,
-            "is_undated": self.is_undated,
+            "cycle": self.cycle,
             "days_on": self._days_on,
         }
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         self.order, self.latest = saved.get("date_order"), saved.get("latest_time", math.nan)
-        self.is_undated, self._days_on = saved.get("is_undated", False), saved.get("days_on", 0)
+        self.cycle, self._days_on = saved.get("cycle", 0.0), saved.get("days_on", 0)
 
     def read(self, time: Any) -> tuple[float, float]:
         """Return the seconds since 1970, NaN for a missing time, and the seconds that local time is ahead of UTC."""
@@ -122,12 +123,12 @@ class TimeReader:
         """The same for some that follow one another. One that is unreadable gives NaN."""
         return self._fresh().read_many(times, {})[0]
 
-    def lacks_date(self, time: Any) -> bool:
-        """Whether a time has no year, or no date at all, so that its seconds mean something only beside others."""
+    def cycle_of(self, time: Any) -> float:
+        """The seconds after which a time comes again: a day if it has no date, a year if it has no year, else 0."""
         reader = self._fresh()
         with suppress(InputError):
             reader.read(time)
-        return reader._has_supplied_date
+        return reader._latest_cycle
 
     def _fresh(self) -> "TimeReader":
         reader = TimeReader(self._stated_order or self._format, self._zone)
@@ -241,7 +242,7 @@ class TimeReader:
 
     def _in_its_year(self, moment: datetime) -> datetime:
         """Place a date with no year where it follows the time before it. February is as long as the stream shows."""
-        self._has_supplied_date = True
+        self._latest_cycle = _YEAR
         if not math.isnan(self.latest):
             ahead = self._place(moment + timedelta(days=self._days_on))[0] - self.latest
             year = 365 + calendar.isleap(moment.year)
@@ -255,7 +256,7 @@ class TimeReader:
 
     def _on_its_day(self, moment: datetime) -> datetime:
         """Place a bare clock time on the day at which it follows the time before it."""
-        self._has_supplied_date = True
+        self._latest_cycle = _DAY
         if math.isnan(self.latest):
             return moment
         return moment + timedelta(days=math.ceil((self.latest - _LATEST_CLOCK_TIME - self._place(moment)[0]) / _DAY))

@@ -21,6 +21,8 @@ _HOUSEKEEPING = {
     "internal_": [f"internal_{part}" for part in ("agent", "gather", "memstats", "parser", "process", "write")],
     "stream_ocsvm": ["stream_ocsvm_*"],
 }
+# What /series serves. Watched through /federate, it would feed on itself.
+_OWN_VERDICTS = frozenset(f"stream_ocsvm_{name}" for name in ("value", "expected", "low", "high", "excess"))
 
 
 class Selection:
@@ -52,6 +54,8 @@ class Selection:
         return is_wanted
 
     def _is_housekeeping(self, name: str) -> bool:
+        if name in _OWN_VERDICTS:
+            return True
         words = [word for word, patterns in _HOUSEKEEPING.items() if any(matches(one, name) for one in patterns)]
         asking = (one for one in self._wanted if one == "*" or any(word in one.casefold() for word in words))
         if not words or any(matches(one, own) for one in asking for own in (name, f"{name}_count", f"{name}_sum")):

@@ -201,7 +201,7 @@ def test_times_with_no_date_or_year_run_on_across_midnight_and_a_restart(times, 
         saved = reader.export()
         seconds.append(table.seconds_at(0))
     assert seconds[-1] - seconds[0] == np.ptp(seconds) == 190
-    assert RecordReader(settings, ["cpu"], saved).clock.is_undated
+    assert RecordReader(settings, ["cpu"], saved).clock.cycle
 
 
 @pytest.mark.parametrize("written", ["2000-01-01 00:00:00", "Jan 1 2000 00:00:00", "1 Jan 00 00:00:00", 946_684_800])
@@ -209,7 +209,7 @@ def test_a_time_in_the_year_that_stands_in_for_none_has_a_date(written):
     reader = RecordReader(MonitorSettings())
     [table] = reader.read([{"time": written, "cpu": 1}])
     assert table.seconds_at(0) == 946_684_800
-    assert not reader.clock.is_undated
+    assert not reader.clock.cycle
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Paris"])

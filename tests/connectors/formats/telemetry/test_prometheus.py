@@ -97,7 +97,7 @@ def test_a_series_stays_one_object_while_those_that_have_gone_are_forgotten(monk
     assert first[1].key == last[1].key and first[1] is not last[1]
 
 
-EXPORTER = ["go_goroutines", "promhttp_in_flight", "node_scrape_collector_duration_seconds", "stream_ocsvm_excess"]
+EXPORTER = ["go_goroutines", "promhttp_in_flight", "node_scrape_collector_duration_seconds", "stream_ocsvm_keys"]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ EXPORTER = ["go_goroutines", "promhttp_in_flight", "node_scrape_collector_durati
     ],
 )
 def test_housekeeping_is_left_out_unless_it_is_asked_for(patterns, names):
-    text = "".join(f"{name} 1\n" for name in [*EXPORTER, "node_load1"])
+    text = "".join(f"{name} 1\n" for name in [*EXPORTER, "node_load1", "stream_ocsvm_excess"])
     assert [sample.name for sample in page(text, *patterns)] == names
 
 
