@@ -278,6 +278,7 @@ class _Watch:
             fate = "The next run writes them." if is_saved else lost
             log.warning("%s could not be written to stdout. %s", counted(unwritten, "line"), fate)
         if may_save and self._save() and self._checkpoints and self._checkpoints.count:
+            self._checkpoints.finish()
             log.info("The state is saved in %s.", self._settings.state)
 
 

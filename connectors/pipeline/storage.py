@@ -7,15 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stream_ocsvm import Monitor, MonitorSettings, SnapshotError
+from stream_ocsvm.monitoring import CheckpointedMonitor
 
 from .settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-def load(path: Path, settings: MonitorSettings | None = None, seed: Monitor | None = None) -> Monitor:
+def load(
+    path: Path, settings: MonitorSettings | None = None, seed: Monitor | None = None, kind: type[Monitor] = Monitor
+) -> Monitor:
     try:
-        return Monitor.load(path, settings, seed)
+        return kind.load(path, settings, seed)
     except OSError as error:
         raise SnapshotError(
             f"Cannot read {path}: {error.strerror}. Name a file that fit or --state has written."
@@ -23,8 +26,14 @@ def load(path: Path, settings: MonitorSettings | None = None, seed: Monitor | No
 
 
 def save(monitor: Monitor, path: Path) -> None:
-    try:
+    with saving(path):
         monitor.save(path)
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise SnapshotError(
             f"Cannot save {path}: {error.strerror}. Any earlier version is whole. Make room, or choose another path."
@@ -33,15 +42,16 @@ def save(monitor: Monitor, path: Path) -> None:
 
 def starting_monitor(settings: Settings) -> Monitor:
     """The saved state if there is one, or else a new monitor. In both, new keys start from --model."""
+    kind = CheckpointedMonitor if settings.state else Monitor
     # mktemp leaves an empty file, and a save never does.
     if not (settings.state and settings.state.exists() and settings.state.stat().st_size):
-        return Monitor(settings.for_monitor(), load(settings.model) if settings.model else None)
+        return kind(settings.for_monitor(), load(settings.model) if settings.model else None)
     seed = None
     try:
         seed = load(settings.model) if settings.model else None
     except SnapshotError as error:
         log.warning("New keys will warm up by themselves. %s", error)
-    monitor = load(settings.state, settings.for_monitor(), seed)
+    monitor = load(settings.state, settings.for_monitor(), seed, kind)
     log.info("Resuming from %s%s.", settings.state, ", which takes precedence over --model" if settings.model else "")
     return monitor
 

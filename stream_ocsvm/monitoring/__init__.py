@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 from stream_ocsvm.lazy import attribute
 
 if TYPE_CHECKING:
+    from .checkpoints import CheckpointedMonitor
     from .incidents import SCHEMA_VERSION, Event
     from .outcome import Expectations, ModelWarning, Status
 
-__all__ = ["SCHEMA_VERSION", "Event", "Expectations", "ModelWarning", "Status"]
+__all__ = ["SCHEMA_VERSION", "CheckpointedMonitor", "Event", "Expectations", "ModelWarning", "Status"]
 _HOMES = {
     "SCHEMA_VERSION": "incidents",
+    "CheckpointedMonitor": "checkpoints",
     "Event": "incidents",
     "Expectations": "outcome",
     "ModelWarning": "outcome",

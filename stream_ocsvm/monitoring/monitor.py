@@ -14,7 +14,7 @@ from stream_ocsvm.model.estimators import Estimator, Parts, estimator_from, from
 from stream_ocsvm.records import READ_BATCH, Key, NameProblem, matches, name_problems
 from stream_ocsvm.snapshots import container, files, journal
 
-from . import frames
+from . import call_log, frames
 from .incidents import Event
 from .keys import KeyState
 from .lines import Batch, fingerprint
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 MOST_LISTED = 5  # keys, in the message for a wrong one
 MOST_KEYS_IN_ONE_PIECE = 100  # a file with more is a journal, to which a save adds only what has changed
-SEED = "The starting model"
+SEED, STORED = "The starting model", "The stored state"
 TO_MOVE = "start from new state: another state file, or another Kafka group"
 
 _EMITS = get_args(Emit)
@@ -235,6 +235,20 @@ class Monitor:
         self._pipeline.identity = identity
 
     @property
+    def wall_clock(self) -> Callable[[], float]:
+        """It ends the pauses of keys whose records have no time. Whoever replays records must replay it too."""
+        return self._pipeline.wall_clock
+
+    @wall_clock.setter
+    def wall_clock(self, clock: Callable[[], float]) -> None:
+        self._pipeline.wall_clock = clock
+
+    def pause_ends(self) -> list[float]:
+        """When the wall clock will end each of those pauses."""
+        with self._lock:
+            return [state.pause.until for state in self._pipeline.store if state.pause and state.pause.is_by_wall_clock]
+
+    @property
     def fields(self) -> list[str]:
         """The watched fields."""
         with self._lock:
@@ -428,9 +442,30 @@ class Monitor:
                 raise SnapshotError(f"{path} holds one key of a monitor. Give it to Monitor.restore with its header.")
             if saved["kind"] != "Monitor":
                 return cls._around(from_snapshot(saved), settings, origin)._resume_with(seed)
-            monitor, keys = cls._restored(saved, file.rest() if file.spans else saved["keys"], settings, origin)
+            parts = file.rest() if file.spans else saved["keys"]
+            monitor, keys = cls._restored(saved, parts, None if file.log else settings, origin)
+            call_log.replay(map(file.read, file.log), monitor, origin)
         monitor._journal = journal.Journal.found(file, keys)
+        if file.log and settings is not None:  # the log had to be replayed under the settings of its day
+            monitor.change_settings(settings, origin)
         return monitor._resume_with(seed)
+
+    def would_change(self, settings: MonitorSettings, origin: str = STORED) -> bool:
+        """Whether `change_settings` has anything to do. Raise `SettingsMismatch` if it would."""
+        return dict(resuming.resumed(settings, self.settings, self._preset, origin)) != dict(self.settings)
+
+    def change_settings(self, settings: MonitorSettings, origin: str = STORED) -> None:
+        """Go on as if the monitor had been saved, and then loaded with these settings."""
+        with self._lock:
+            if not self.would_change(settings, origin):
+                resuming.tell_what_is_kept(settings, self.settings, origin, TO_MOVE)
+                self._preset = settings.preset_name() or self._preset
+                return
+            changed = self.restore(self.dump_header(), map(self.dump_key, self.keys), settings, None, origin)
+            changed.wall_clock, seed = self.wall_clock, self._seed
+            self._pipeline, self._preset, self._journal, self._seed = changed._pipeline, changed._preset, None, None
+            self._pipeline.store.changed.update(self.keys)
+            self._resume_with(seed)
 
     @classmethod
     def restore(
@@ -439,7 +474,7 @@ class Monitor:
         keys: Iterable[bytes],
         settings: MonitorSettings | None = None,
         seed: "Monitor | None" = None,
-        origin: str = "The stored state",
+        origin: str = STORED,
     ) -> Self:
         """Like `load`, from what `dump_header` and `dump_key` returned. `origin` names them in errors."""
         with container.decoding(header, origin) as saved:

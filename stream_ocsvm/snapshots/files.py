@@ -1,6 +1,7 @@
 """Reads snapshots from files, and replaces them so that a crash leaves either the old one or the new.
 
-A file is one container, or a journal: a head that points to an index, which lists where its containers lie.
+A file is one container, or a journal: a head that points to a tail. The tail has an index, which lists where the
+snapshot's containers lie, and then the log of what has happened since.
 """
 
 import errno
@@ -25,14 +26,19 @@ Span = tuple[int, int]  # offset and length
 Stamp = tuple[int, ...]
 
 _JOURNAL = b"\xc1"  # the one byte that MessagePack never uses
-_POINTER = struct.Struct(">cQQ")  # that byte, and the span of the index
+_POINTER = struct.Struct(">cQQ")  # that byte, and the span of the tail
 HEAD_SIZE = container.HEADER.size + _POINTER.size
+_LENGTH = struct.Struct(">Q")  # before each container of the tail
 _ABANDONED_AFTER = 3600  # seconds
 
 
-def journal_head(index: Span) -> bytes:
-    pointer = _POINTER.pack(_JOURNAL, *index)
+def journal_head(tail: Span) -> bytes:
+    pointer = _POINTER.pack(_JOURNAL, *tail)
     return container.header(hashlib.sha256(pointer).digest()) + pointer
+
+
+def framed(part: bytes) -> bytes:
+    return _LENGTH.pack(len(part)) + part
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -49,14 +55,27 @@ class SnapshotFile:
         self._status = os.fstat(file.fileno())
         self.stamp = stamp_of(self._status)
         self.spans: list[Span] = []  # of a journal's containers
+        self.tail: Span = (0, 0)
+        self.log: list[Span] = []
         container.read_header(self.head, origin)  # what is no snapshot may be of any size, so this comes first
         if not self.head.startswith(_JOURNAL, container.HEADER.size):
             self.first += file.read()
             return
-        container.verified_version(self.head, origin)
-        with container.decoding(self.read(_POINTER.unpack(self.head[-_POINTER.size :])[1:]), origin) as index:
+        version = container.verified_version(self.head, origin)
+        self.tail = _POINTER.unpack(self.head[-_POINTER.size :])[1:]
+        listed, *self.log = self._frames() if version >= 3 else [self.tail]
+        with container.decoding(self.read(listed), origin) as index:
             self.spans = [(offset, length) for offset, length in index["spans"]]
             self.first = self.read(self.spans[0])
+
+    def _frames(self) -> Iterator[Span]:
+        offset, end = self.tail[0], sum(self.tail)
+        while offset < end:
+            (length,) = _LENGTH.unpack(self.read((offset, _LENGTH.size)))
+            offset += _LENGTH.size + length
+            if offset > end:
+                raise container.damage(self._origin, "an entry runs past the end of its log")
+            yield offset - length, length
 
     def read(self, span: Span) -> bytes:
         offset, length = span
@@ -70,7 +89,7 @@ class SnapshotFile:
 
     def verify(self) -> None:
         container.verified_version(self.first, self._origin)
-        for part in self.rest():
+        for part in map(self.read, self.spans[1:] + self.log):
             container.verified_version(part, self._origin)
 
 
