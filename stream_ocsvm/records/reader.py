@@ -107,7 +107,8 @@ class RecordReader:
             start += table.consumed
             self._sweep(need.is_crowded)
         if len(records) == 1:
-            self._single = SingleRecordTabulator.like(records[0], self.schema, self.clock if self._is_timed else None)
+            clock = self.clock if self._is_timed or self.schema.time_field else None
+            self._single = SingleRecordTabulator.like(records[0], self.schema, clock)
 
     def _as_stored(self, sample: Sample) -> Sample:
         """With a key for each series, a series keeps the name by which stored models know it."""
@@ -123,7 +124,7 @@ class RecordReader:
         table.has_series_keys = self.schema.has_samples and not table.key_field
         if not self._has_met_time:
             self._meet_time(table)
-        if self.clock.cycle and table.seconds is None:  # each is placed by the one before, so all must be read
+        if table.seconds is None and self.schema.time_field:  # no setting needs them, so a bad one is no problem
             table.seconds, table.offsets = self.clock.read_many(table.times, {})
         if self._has_counters or self.schema.has_samples:
             self.rated = self.rates.apply(table, records, self.count)

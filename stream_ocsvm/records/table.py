@@ -30,7 +30,7 @@ class Table:
     rows: Array
     keys: list[Key] | None
     times: Sequence[Any]  # as the records gave them
-    seconds: Array | None  # None if nothing counts in time
+    seconds: Array | None  # None if the records have no time, and no setting needs one
     rejected: list[Problem]
     flawed: list[Problem]  # used, but with a value that had to count as missing
     offsets: Array | None = None  # seconds by which each row's local time is ahead of UTC; None if all are 0

@@ -227,3 +227,10 @@ def test_times_that_are_parsed_already_are_read_as_their_text_is(zone, offset):
         np.testing.assert_array_equal(table.seconds, expected.seconds)
         is_there = ~np.isnan(table.seconds)
         assert table.offsets is expected.offsets or (table.offsets == expected.offsets)[is_there].all()
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_times_that_no_setting_needs_are_read_but_cost_no_record(size):
+    records, monitor = [{"time": time, "cpu": 1} for time in (10, 20, "soon", 40)], Monitor(adapt_after=100)
+    tables = [monitor.process(records[at : at + size]).table for at in range(0, 4, size)]
+    np.testing.assert_array_equal(np.concatenate([table.seconds for table in tables]), [10, 20, np.nan, 40])
