@@ -71,11 +71,21 @@ def _opened(file: Path | None, settings: Settings, is_live: bool) -> AbstractCon
 
 
 def _for_history(file: Path | None, flags: Any) -> Settings:
-    """A configuration that is shared with watch may name targets to scrape, or queries that a file stands in for."""
-    unused: dict[str, Any] = {"scrape": ()}
+    """A configuration that is shared with watch may name a state, targets, or queries that a file stands in for."""
+    unused: dict[str, Any] = {"scrape": (), "state": None}
     if file and not (flags and (flags.prometheus or flags.query or flags.backfill)):
         unused |= {"prometheus": None, "query": {}, "backfill": None}
     return settings_from(flags).model_copy(update=unused)
+
+
+def _with_something_to_freeze(settings: Settings) -> Settings:
+    has_state = settings.state and settings.state.is_file() and settings.state.stat().st_size
+    if settings.frozen and not (settings.model or has_state):
+        raise SettingsError(
+            "--frozen learns nothing, so without a model nothing could alert. "
+            "Give a --model that fit has made, or a --state that has learned."
+        )
+    return settings
 
 
 @app.command(sort_key=1)
@@ -89,7 +99,7 @@ def demo() -> None:
 @app.command(sort_key=2)
 def watch(file: Records = None, /, *, flags: WatchFlags = None) -> int:
     """Judge each record of stdin, a file, exporters or Prometheus as it arrives, and write the alerts to stdout."""
-    settings = settings_from(flags)
+    settings = _with_something_to_freeze(settings_from(flags))
     with _opened(file, settings, is_live=True) as source, stopping.on_signals() as stop:
         from .watch import run
 
@@ -129,7 +139,7 @@ def backtest(
     flags: BacktestFlags = None,
 ) -> None:
     """Replay history, and tell what would have alerted."""
-    settings = _for_history(file, flags)
+    settings = _with_something_to_freeze(_for_history(file, flags))
     with _opened(file, settings, is_live=False) as source:
         from ..backtest.command import run
 
@@ -139,6 +149,9 @@ def backtest(
 @app.command(sort_key=5)
 def inspect(
     model: Annotated[Path, Parameter(help="A file that fit, --state or the library has saved.")],
+    key: Annotated[
+        str | None, Parameter(help="Show only this key, with what is expected of each field; * stands for any text.")
+    ] = None,
     /,
     *,
     style: Annotated[Literal["text", "json"], Parameter(help="Readable text, or one JSON object.")] = "text",
@@ -146,31 +159,36 @@ def inspect(
     """Show what a saved model holds."""
     from .inspection import run
 
-    run(model, style)
+    run(model, key, style)
 
 
 @app.command(sort_key=6)
 def control(
     action: Annotated[
-        Literal["accept", "reset"],
-        Parameter(help="accept makes the key's open or latest incident normal; reset warms the key up again."),
+        Literal["accept", "reset", "pause", "resume"],
+        Parameter(
+            help="accept makes the key's open or latest incident normal; reset warms the key up again; "
+            "pause stops its learning and paging, and resume ends a pause early."
+        ),
     ],
     key: Annotated[
-        str | None, Parameter(help="As the output's lines give it. Leave it out if there are no keys.")
+        str | None,
+        Parameter(help="As the output's lines give it; * stands for any text. Leave it out if there are no keys."),
     ] = None,
     /,
     *,
+    length: Annotated[str | None, Parameter(name="--for", help="How long a pause lasts, such as 1h.")] = None,
     timeout: Annotated[
         float, Parameter(help="Most seconds to wait for an answer.", validator=Number(gt=0, lte=86_400))
     ] = 60,
     flags: ControlFlags = None,
 ) -> None:
-    """Answer an incident: tell the watch with this --state, or the Kafka daemons with this --config."""
+    """Answer an incident or pause a key: tell the watch with this --state, or the Kafka daemons with this --config."""
     settings = settings_from(flags)
     is_for_kafka = bool(settings.kafka) and not (flags and flags.state)
-    from .control import run
+    from .control import command_of, run
 
-    run(action, key, settings, is_for_kafka, timeout)
+    run(command_of(action, key, length), settings, is_for_kafka, timeout)
 
 
 @app.command(sort_key=7)

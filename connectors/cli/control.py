@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stream_ocsvm import InputError, SettingsError, SnapshotError, StreamOcsvmError
+from stream_ocsvm.config import durations
 
 from ..control.commands import Action, Command, CommandLog, Reply, apply
 from ..control.sockets import ask, socket_path
@@ -18,8 +19,16 @@ log = logging.getLogger(__name__)
 SECONDS_BETWEEN_TRIES = 0.1
 
 
-def run(action: Action, key: str | None, settings: Settings, is_for_kafka: bool, timeout: float) -> None:
-    command = Command(action, key)
+def command_of(action: Action, key: str | None, length: str | None) -> Command:
+    if (action == "pause") != (length is not None):
+        raise SettingsError("--for goes only with pause." if length else "Say how long the pause is, as in --for 1h.")
+    try:
+        return Command(action, key, seconds=durations.seconds(length) if length is not None else 0.0)
+    except ValueError as error:
+        raise SettingsError(f"--for cannot be {length!r:.40}: {error}.") from None
+
+
+def run(command: Command, settings: Settings, is_for_kafka: bool, timeout: float) -> None:
     if is_for_kafka:
         from ..kafka import deliver
 

@@ -21,6 +21,7 @@ from ..pipeline.checkpoints import Checkpoints
 from ..pipeline.feed import Feed
 from ..pipeline.settings import Settings
 from ..pipeline.stopping import Stop
+from ..pipeline.unwatched import drop_unwatched
 from ..sinks.outbox import Outbox
 from ..sinks.output import CannotWrite, Output
 from ..sinks.pager import Pager
@@ -95,12 +96,12 @@ class _Watch:
 
     def run(self, listener: "Listener | None", status: "WatchStatus | None") -> None:
         has_leftovers = self._outbox.pending or _UNREAD in self._monitor.position
+        targets = self._source.polling.targets if self._source.polling else None
         try:
             self._write_leftovers()
-            if self._source.polling:
-                self._announce(self._forget_other_targets(self._source.polling))
+            self._announce(dropped := drop_unwatched(self._monitor, self._settings, targets))
             self._read_all(listener, status)
-            self._feed.finish(self._source, may_be_empty=bool(has_leftovers))
+            self._feed.finish(self._source, may_be_empty=bool(has_leftovers or dropped))
         except StreamOcsvmError as error:  # all before a fault of the input was written, so that is worth keeping
             self._wind_up(may_save=isinstance(error, InputError))
             raise
@@ -156,7 +157,9 @@ class _Watch:
         polling = self._source.polling
         if self._source.is_table:
             _restore_numbers(outcome.events, self._monitor.fields)
-        self._has_new_pages |= self._outbox.take(outcome.incidents, is_past=bool(polling and polling.is_backfilling))
+        if polling and polling.is_backfilling:
+            self._outbox.note_backfill(outcome)
+        self._has_new_pages |= self._outbox.take(outcome.incidents)
         self._write(outcome.events)
         if len(outcome.score):
             self._note_change()
@@ -187,11 +190,6 @@ class _Watch:
         if scrape.failure is None:
             return self._monitor.target_up(scrape.target, scrape.time)
         return self._monitor.target_down(scrape.target, scrape.failure, scrape.time) if scrape.is_down else []
-
-    def _forget_other_targets(self, polling: Polling) -> list[Event]:
-        """An address that has since been corrected would stay down for ever."""
-        down = {line["key"] for line in self._monitor.open_incidents() if line["cause"] == "target_down"}
-        return [line for target in sorted(down - set(polling.targets)) for line in self._monitor.reset(target)]
 
     def _announce(self, lines: list[Event]) -> None:
         """Pass on incident lines that no record caused."""

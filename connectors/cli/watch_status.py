@@ -16,7 +16,7 @@ from ..sinks.pager import Pager
 # Publishing walks over every key, so with many of them it is done less often.
 MOST_TIME_PUBLISHING = 0.02
 
-_SCRAPES = {"scrapes": "Polls of the --scrape target.", "scrape_failures": "Polls that gave nothing."}
+_SCRAPES = {"scrapes": "Polls of the --scrape targets.", "scrape_failures": "Polls that gave nothing."}
 
 
 class WatchStatus:
@@ -41,16 +41,18 @@ class WatchStatus:
             scrapes=self._totals["scrapes"] + bool(batch.scrape),
             scrape_failures=self._totals["scrape_failures"] + bool(batch.scrape and batch.scrape.failure),
         )
+        share_done = self._polling.share_done if self._polling else None
         if (started := time.monotonic()) >= self._publish_at:
-            self.metrics.publish(feed.monitor, checkpoints.latest if checkpoints else self._started)
+            saved_at = checkpoints.latest if checkpoints else self._started
+            self.metrics.publish(feed.monitor, saved_at, is_past=share_done is not None)
             self._publish_at = started + (time.monotonic() - started) / MOST_TIME_PUBLISHING
         self.metrics.count(totals - self._totals)
         self._totals = totals
         if batch.records:
             self.metrics.batch_seconds.observe(took)
-        if self._polling and self._polling.share_done is not None:
-            obstacles = [*obstacles, f"Reading history: {self._polling.share_done:.0%}"]
-        self.health.report(obstacles + self._pager.obstacles())
+        if share_done is not None:
+            obstacles = [*obstacles, f"Reading history: {share_done:.0%}"]
+        self.health.report(obstacles + self.metrics.obstacles() + self._pager.obstacles())
 
     def stopping(self) -> None:
         self.health.report(["Stopping"])

@@ -1,6 +1,6 @@
 """The published copy of how the process is doing. The main loop writes it, and the HTTP thread reads nothing else.
 
-No label names a key, since keys are unbounded.
+No label of /metrics names a key, since keys are unbounded.
 """
 
 import time
@@ -11,6 +11,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from .series import PublishedSeries
+
 if TYPE_CHECKING:
     from stream_ocsvm import Monitor
     from stream_ocsvm.monitoring import Event
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 PREFIX = "stream_ocsvm_"
 UNREADY_AFTER_SECONDS = 10
 DEAD_AFTER_SECONDS = 600  # longer than any wait for a broker, so that an outage is no reason to restart
+REFUSAL_LASTS_SECONDS = 300  # longer than most keys take to come again
 
 _COUNTERS = {
     "records": "Records or messages taken in, usable or not.",
@@ -34,6 +37,10 @@ _GAUGES = {
     "open_incidents": "Incidents that are open.",
     "support_vectors": "Support vectors over all keys and views.",
     "snapshot_age_seconds": "Time since the last snapshot. It grows while the input is idle.",
+}
+_LEFT_OUT = {
+    "refused_records": "Records left out, because max_keys left no room for their key.",
+    "late_records": "Records left out, because their window had closed.",
 }
 _DELIVERIES = {
     "delivered": (CounterMetricFamily, "pages_delivered", "Pages that arrived. An open alert counts at each sending."),
@@ -84,6 +91,21 @@ class _Deliveries(Collector):
             yield family
 
 
+class _LeftOut(Collector):
+    """Each monitor counts these itself."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self.totals: dict[Place, tuple[int, int]] = {}  # never changed under a reader
+        self._labels = labels
+
+    def collect(self) -> Iterator[Metric]:
+        for number, (name, text) in enumerate(_LEFT_OUT.items()):
+            family = CounterMetricFamily(PREFIX + name, text, labels=self._labels)
+            for place, totals in self.totals.items():
+                family.add_metric(list(map(str, place)), totals[number])
+            yield family
+
+
 class Metrics:
     """`labels` tell several monitors apart. `counters` and `gauges` are a command's own, with their help texts."""
 
@@ -96,7 +118,9 @@ class Metrics:
     ) -> None:
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        self.series, self._labels, self._left_out = PublishedSeries(), labels, _LeftOut(labels)
         registry.register(_Deliveries(pager))
+        registry.register(self._left_out)
         self._counters = {
             name: Counter(PREFIX + name, text, labels, registry=registry)
             for name, text in {**_COUNTERS, **(counters or {})}.items()
@@ -112,6 +136,7 @@ class Metrics:
             registry=registry,
         )
         self._incidents: dict[Place, list[Event]] = {}
+        self._refused_at: dict[Place, float] = {}
 
     def count(self, amounts: Mapping[str, int], place: Place = ()) -> None:
         """Add to the counters, by name."""
@@ -121,8 +146,18 @@ class Metrics:
     def gauge(self, name: str, place: Place = ()) -> Gauge:
         return self._gauges[name].labels(*place) if place else self._gauges[name]
 
-    def publish(self, monitor: "Monitor", snapshot_time: float, place: Place = ()) -> None:
+    def publish(self, monitor: "Monitor", snapshot_time: float, place: Place = (), is_past: bool = False) -> None:
+        """With `is_past` the monitor is reading history, whose figures must not pass for those of the present."""
         status = monitor.status()
+        if is_past:
+            self.series.forget(place)
+        else:
+            labels = dict(zip(self._labels, map(str, place), strict=True))
+            self.series.publish(monitor, status.open_incidents, place, labels)
+        refused_before = self._left_out.totals.get(place, (0, 0))[0]
+        if monitor.refused > refused_before and len(monitor.keys) >= monitor.settings.max_keys:
+            self._refused_at[place] = time.monotonic()
+        self._left_out.totals = self._left_out.totals | {place: (monitor.refused, monitor.late_records)}
         self._incidents = self._incidents | {place: status.open_incidents}  # never changed under a reader
         self.gauge("keys", place).set(status.warm_keys + status.warming_keys)
         self.gauge("warm_keys", place).set(status.warm_keys)
@@ -134,9 +169,17 @@ class Metrics:
     def forget(self, place: Place) -> None:
         """The monitor has gone to another process."""
         self._incidents = {other: lines for other, lines in self._incidents.items() if other != place}
+        self._left_out.totals = {other: totals for other, totals in self._left_out.totals.items() if other != place}
+        self._refused_at.pop(place, None)
+        self.series.forget(place)
         for gauge in self._gauges.values():
             gauge.labels(*place)  # older releases of the library refuse to remove what is not there
             gauge.remove(*place)
+
+    def obstacles(self) -> list[str]:
+        """For the readiness probe."""
+        is_refusing = any(time.monotonic() - when < REFUSAL_LASTS_SECONDS for when in self._refused_at.values())
+        return ["Some keys are not watched, since max_keys leaves no room for them"] * is_refusing
 
     def incidents(self) -> list["Event"]:
         return [line for lines in self._incidents.values() for line in lines]

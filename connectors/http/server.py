@@ -3,7 +3,7 @@
 import logging
 import socket
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _TEXT = ("Content-Type", "text/plain; charset=utf-8")
 _JSON = ("Content-Type", "application/json")
+_PROMETHEUS = ("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 _NO_SNIFFING = ("X-Content-Type-Options", "nosniff")  # keys are users' text, which no browser should take for a page
 
 
@@ -33,19 +34,24 @@ class _QuietHandler(WSGIRequestHandler):
 def _routes(health: Health, metrics: Metrics) -> WSGIApplication:
     exposition = make_wsgi_app(metrics.registry)
     probes = {"/healthz": health.against_liveness, "/readyz": health.against_readiness}
+    pages: dict[str, tuple[tuple[str, str], Callable[[], bytes]]] = {
+        "/incidents": (_JSON, lambda: msgspec.json.encode(metrics.incidents()) + b"\n"),
+        "/series": (_PROMETHEUS, metrics.series.text),
+    }
 
     def routes(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         path = request["PATH_INFO"]
         if path == "/metrics":
             return exposition(request, respond)
-        if path == "/incidents":
+        if path in pages:
             if request["REQUEST_METHOD"] not in ("GET", "HEAD"):
                 respond("405 Method Not Allowed", [_TEXT, ("Allow", "GET, HEAD")])
                 return [b"This is read-only. See stream-ocsvm control.\n"]
-            respond("200 OK", [_JSON, _NO_SNIFFING])
-            return [msgspec.json.encode(metrics.incidents()) + b"\n"]
+            kind, body = pages[path]
+            respond("200 OK", [kind, _NO_SNIFFING])
+            return [body()]
         if path not in probes:
-            status, lines = "404 Not Found", ["Try /metrics, /healthz, /readyz or /incidents"]
+            status, lines = "404 Not Found", ["Try /metrics, /series, /healthz, /readyz or /incidents"]
         elif lines := probes[path]():
             status = "503 Service Unavailable"
         else:
@@ -72,7 +78,7 @@ def serving(host: str, port: int, health: Health, metrics: Metrics, settings: st
         raise StreamOcsvmError(f"Cannot serve metrics on {host}:{port}: {error.strerror}. Change {settings}.") from None
     with server:
         threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
-        log.info("Serving /metrics, /healthz and /readyz on %s:%d.", host, server.server_port)
+        log.info("Serving /metrics, /series, /incidents, /healthz and /readyz on %s:%d.", host, server.server_port)
         try:
             yield
         finally:

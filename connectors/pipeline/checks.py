@@ -1,13 +1,15 @@
-"""What is wrong with an input, and where: records that cannot be used, and fields that it lacks."""
+"""What is wrong with an input, and where: records that cannot be used, and fields or keys that it lacks."""
 
 import logging
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from stream_ocsvm import InputError, Monitor, Outcome, SettingsError
+from stream_ocsvm.records import Sample, listed
 
 from ..text.wording import counted
 
@@ -16,6 +18,7 @@ log = logging.getLogger(__name__)
 REPORTED_AT_ONCE = 10  # bad records
 SECONDS_BETWEEN_REPORTS = 10.0
 PATIENCE = 100  # records in which a field may yet appear, since JSON records of several kinds may take turns
+MOST_COMPARED = 20_000  # series or keys, of a stream and of a saved model
 
 _ALWAYS_NEEDED = ("key", "time")
 _NEVER_NEEDED = ("ignore", "views")
@@ -152,3 +155,71 @@ class NameCheck:
                 f"{', '.join(others):.200}. Use the same names, or start without the saved model."
             )
         return None
+
+
+_Labels = frozenset[tuple[str, str]]
+
+
+class SeedCheck:
+    """Warns if a saved model knows none of the stream's keys or series, as when /federate has added a label."""
+
+    def __init__(self, monitor: Monitor, origin: Origin = LINES) -> None:
+        self._monitor, self._origin = monitor, origin
+        seed = monitor.seed
+        # A model without keys is the start for any.
+        self._known = set(_labels_in(seed)) if seed and not monitor.count and None not in seed.keys else set()
+        self._seen: dict[str | None, _Labels] = {}
+        self._repeats = 0
+
+    def see(self, records: Sequence[Any], outcome: Outcome) -> None:
+        """It judges once the stream has come round to its first series or keys again."""
+        if not self._known:
+            return
+        heard: list[tuple[str | None, dict[str, str]]]
+        if records and isinstance(records[0], Sample) and not self._monitor.settings.key:
+            heard = [(one.key, one.labels) for one in records[:MOST_COMPARED] if isinstance(one, Sample)]
+        else:
+            keys = (outcome.table.keys or ())[:MOST_COMPARED]
+            labels_of = {key: self._monitor.expectations(key).labels for key in set(keys) & set(self._monitor.keys)}
+            heard = [(key, labels_of[key]) for key in keys if key in labels_of]
+        for key, labels in heard:
+            self._repeats += key in self._seen
+            self._seen[key] = _without_name(labels)
+        if self._known.intersection(self._seen.values()):
+            self._known = set()
+        elif self._repeats > len(self._seen) or len(self._seen) >= MOST_COMPARED:
+            self.finish()
+
+    def finish(self) -> None:
+        if self._known and self._seen:
+            ours = next(iter(self._seen.values()))
+            theirs = min(self._known, key=lambda labels: (len(labels ^ ours), sorted(labels)))
+            message = (
+                f"The saved model knows none of the keys or series so far, so they warm up anew. {_how(ours, theirs)}"
+            )
+            log.warning("%s", self._origin.about(message))
+        self._known = set()
+
+
+def _without_name(labels: dict[str, str]) -> _Labels:
+    """A series has its metric's name among its labels."""
+    return frozenset(pair for pair in labels.items() if pair[0] not in ("name", "__name__"))
+
+
+def _labels_in(seed: Monitor) -> Iterator[_Labels]:
+    for key in seed.keys:
+        latest = seed.expectations(key)
+        yield from (_without_name(latest.labels | own) for own in [field.labels for field in latest.fields] or [{}])
+
+
+def _how(of_stream: _Labels, of_model: _Labels) -> str:
+    ours, theirs = dict(of_stream), dict(of_model)
+    if added := sorted(ours.keys() - theirs.keys()):
+        return (
+            f"They have the label {listed(added, 3)}, which the model's lack, as when /federate adds external labels. "
+            "Fit the model from the same source."
+        )
+    if missing := sorted(theirs.keys() - ours.keys()):
+        return f"They lack the label {listed(missing, 3)}, which the model's have. Fit the model from the same source."
+    name = min(name for name in ours if ours[name] != theirs[name])
+    return f"Their {name!r:.80} is {ours[name]!r:.80}, where the model has {theirs[name]!r:.80}."

@@ -11,7 +11,7 @@ from stream_ocsvm.config import Emit
 from ..formats.batch import Batch
 from ..formats.inputs import Input
 from ..text.wording import counted
-from .checks import LINES, BadRecord, BadRecords, NameCheck, Origin
+from .checks import LINES, BadRecord, BadRecords, NameCheck, Origin, SeedCheck
 from .notices import NoiseEstimate, WarmUp
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ class Feed:
         self.bad_records = BadRecords(is_strict, origin, fate)
         self.records = self.alerts = 0
         self._emit, self._origin = emit, origin
+        self._seed_check = SeedCheck(monitor, origin)
         self._warm_up = WarmUp(monitor, origin)
         self._noise = NoiseEstimate(monitor, origin)
         self._started = self._heard_at = time.monotonic()
@@ -56,6 +57,7 @@ class Feed:
             keys = keys and keys[: len(batch.records)]
         outcome = self._process(batch, keys=keys, identify=identify, strict=is_strict, **options)
         self.names.see(len(batch.records), outcome, is_table)
+        self._seed_check.see(batch.records, outcome)
         if is_strict and outcome.rejected:
             index, cause = outcome.rejected[0]
             batch = _ending_at(batch, batch.lines[index], cause)
@@ -117,6 +119,7 @@ class Feed:
         """Raise if the run, now over, was of no use."""
         if self.names.records:
             self.names.settle(has_all_fields=source.has_ended)
+        self._seed_check.finish()
         is_wrongly_empty = source.has_ended and not (may_be_empty or source.may_be_empty)
         if not self.records and (self.bad_records.skipped or is_wrongly_empty):
             raise self.bad_records.nothing_usable(source.name)

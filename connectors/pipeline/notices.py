@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from stream_ocsvm import Monitor, Outcome
 from stream_ocsvm.config import false_incidents_per_day
+from stream_ocsvm.monitoring import duration
 from stream_ocsvm.records import Key, Table
 
 from ..text.dates import calendar_seconds
-from ..text.wording import counted, duration
+from ..text.wording import counted
 from .checks import Origin
 
 log = logging.getLogger(__name__)
@@ -17,6 +18,12 @@ log = logging.getLogger(__name__)
 ROWS_OF_ONE_KEY = 4  # three steps, so one is usual even after a pause and its catching up
 MOST_ROWS = 100_000
 MANY_A_DAY = 10
+# For records that are at least so many seconds apart.
+_PRESET_HINTS = {
+    10.0: "--preset metrics, which learns each field's trend, day and week",
+    0.1: "--preset sensors for a machine, or --preset metrics for a service",
+    0.0: "--preset waveforms for a signal, or --window 10s for a log of events",
+}
 
 
 class WarmUp:
@@ -57,13 +64,17 @@ class WarmUp:
 
 
 class NoiseEstimate:
-    """Says how many false incidents the settings imply, since the small rates of many keys add up."""
+    """Says how many false incidents the settings imply, since the small rates of many keys add up.
+
+    Like the choice of a preset, that follows from the time between records.
+    """
 
     def __init__(self, monitor: Monitor, origin: Origin) -> None:
         self._monitor, self._origin = monitor, origin
         self._times: dict[Key, list[object]] | None = {}  # until the step is known
         self._rows = self._keys_told = 0
         self._step: float | None = None
+        self._is_new = not (monitor.count or monitor.seed)
 
     def follow(self, outcome: Outcome) -> None:
         """Speak once the time between a key's rows is known, and again whenever the keys have grown tenfold."""
@@ -86,6 +97,17 @@ class NoiseEstimate:
             # Without times there is no step, and no telling how many records make a day.
             steps = [step for times in seen.values() if (step := self._usual_step(times))]
             self._step, self._times = statistics.harmonic_mean(steps) if steps else None, None
+            if self._step:
+                self._hint_at_a_preset(self._step)
+
+    def _hint_at_a_preset(self, step: float) -> None:
+        settings = self._monitor.settings
+        if self._is_new and not (settings.preset or settings.window) and settings.views == ("value",):
+            hint = next(hint for shortest, hint in _PRESET_HINTS.items() if step >= shortest)
+            message = (
+                f"Records come every {duration(step)}, but each is judged by itself. For a time series, try {hint}."
+            )
+            log.info("%s", self._origin.about(message))
 
     def _usual_step(self, times: list[object]) -> float | None:
         """The middle one of three stretches, since the first may hold a pause, as while the engine compiles."""

@@ -7,9 +7,7 @@ It notifies only of what is still firing when a group's timer runs out: `group_w
 then once in each `group_interval`. So the end of a short incident is held back until that must have happened.
 """
 
-import hashlib
 import math
-import re
 import time
 from datetime import UTC, datetime
 from itertools import islice
@@ -19,10 +17,11 @@ import orjson
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_ocsvm.monitoring import Event
+from stream_ocsvm.monitoring import Event, explanation
 
+from ..text.labels import Labels, joined, metric_of
 from ..text.messages import printable
-from ..text.wording import ending, explanation, headline
+from ..text.wording import ending, headline
 from .delivery import Next, Receiver, Request
 
 RESEND_SECONDS = 10.0  # Alertmanager keeps alerts in memory only, so it has none after a restart
@@ -31,10 +30,8 @@ GROUP_WAIT, GROUP_INTERVAL = 30.0, 300.0  # Alertmanager's defaults
 MARGIN_SECONDS = 15.0
 SETTLE_SECONDS = 0.5  # for a timer that an alert has set off to read that alert
 ALERTS_IN_A_REQUEST = 256
-LONGEST_VALUE = 512
 ALERTS_PATH = "/api/v2/alerts"
 
-Labels = dict[str, str]
 Identity = tuple[tuple[str, str], ...]
 
 
@@ -56,37 +53,24 @@ def alerts_url(url: str) -> str:
     return parts._replace(path=parts.path.rstrip("/").removesuffix(ALERTS_PATH) + ALERTS_PATH).geturl()
 
 
-def _value(text: str) -> str:
-    """A value that is too long ends in a hash of the whole, so that two keys never become one alert."""
-    data = text.encode(errors="backslashreplace")
-    if len(data) <= LONGEST_VALUE:
-        return data.decode()
-    return f"{data[: LONGEST_VALUE - 20].decode(errors='ignore')}…{hashlib.blake2b(data, digest_size=8).hexdigest()}"
-
-
 def _leading_metric(line: Event) -> str:
     """Without its labels, so that the same fault has the same value on every host."""
     lead = line["because"][0] if line["because"] else {}
     if line["cause"] == "target_down" or lead.get("feature") == "silence":
         return ""
-    return str(lead.get("metric") or line["labels"].get("__name__") or lead.get("feature", ""))
+    return lead.get("metric") or metric_of(lead.get("feature", ""), line["labels"])
 
 
 def labels_of(line: Event, stream: str, added: Labels) -> Labels:
-    """All but the severity. As in Prometheus, a label of the data gives way to one of ours with `exported_`."""
+    """All but the severity."""
     ours = {
         "alertname": f"StreamOcsvm{line['cause'].title().replace('_', '')}",
         "ocsvm_stream": stream,
         "ocsvm_key": line["key"] or "",
         "ocsvm_metric": _leading_metric(line),
     }
-    labels = ours | ({"hostname": line["hostname"]} if "hostname" in line else {}) | added
-    for name, value in line["labels"].items():
-        name = re.sub(r"\W|^(?=\d)|^$", "_", name[:LONGEST_VALUE], flags=re.ASCII)
-        while name == "severity" or labels.get(name, value) != value:
-            name = f"exported_{name}"
-        labels[name] = value
-    return {name: _value(value) for name, value in labels.items() if value}
+    ours |= ({"hostname": line["hostname"]} if "hostname" in line else {}) | added
+    return joined(ours, line["labels"], reserved="severity")
 
 
 def annotations_of(line: Event) -> dict[str, str]:

@@ -14,8 +14,9 @@ from stream_ocsvm import Monitor, Outcome
 from stream_ocsvm.config import durations
 from stream_ocsvm.monitoring import Event
 
-from ..text.dates import calendar_seconds
-from .alertmanager import Alert, AlertQueue, Labels, annotations_of, labels_of
+from ..text.dates import age, calendar_seconds
+from ..text.labels import Labels
+from .alertmanager import Alert, AlertQueue, annotations_of, labels_of
 from .delivery import Queue, Receiver
 from .settings import PagingSettings
 from .webhook import MOST_LINES, Post, WebhookQueue, post_of
@@ -61,6 +62,7 @@ class Paged(Struct):
 class Stored(Struct):
     paged: dict[str, Paged] = {}
     held: dict[str, list[dict[str, Any]]] = {}
+    past_through: float | None = None  # the time that a backfill has reached
     resolved: list[Alert] = []  # that some Alertmanager has not heard of
     posts: list[Post] = []  # that some webhook has not had
     # By its digest, the ids of the posts that each webhook lacks. Format 2 gives how many of the last posts.
@@ -77,30 +79,34 @@ class Backlog:
     """Keeps old history from paging anyone.
 
     An incident that is older than `page_max_age` is held while the input races through the past. If it closes there,
-    nobody hears of it. If it is still open once the input has caught up, it is paged.
+    nobody hears of it. If it is still open once the input has caught up, it is paged. One from a backfill is held
+    however young it is, until it alerts in the present.
     """
 
-    def __init__(self, max_age: str | None, monitor: Monitor, held: dict[str, list[Event]]) -> None:
-        self.held = held  # by incident, its first line and its latest
+    def __init__(self, max_age: str | None, monitor: Monitor, stored: Stored) -> None:
+        self.held = stored.held  # by incident, its first line and its latest
+        self.past_through = stored.past_through
         self._max_age, self._monitor = max_age, monitor
         self._oldest = durations.seconds(max_age) if max_age else math.inf
         self._latest_time: Any = None
         self._mark: tuple[float, float] | None = None  # our clock and the stream's
         self._has_dropped = False
+        self._looked_at = -1  # the monitor's count of records
 
-    def _age(self, when: Any) -> float | None:
-        seconds = calendar_seconds(when, self._monitor)
-        return None if seconds is None else time.time() - seconds
+    def _is_backfilled(self, when: Any) -> bool:
+        return (calendar_seconds(when, self._monitor) or math.inf) <= (self.past_through or 0.0) + 1e-3
 
-    def admit(self, line: Event, is_past: bool) -> list[Event]:
+    def admit(self, line: Event) -> list[Event]:
         """Take a line of an incident that has not been paged, and return the lines to page now."""
         lines = [*self.held.pop(line["incident"], [])[:1], line]
         is_closed = line["type"] == "incident_closed"
-        if not is_past and (self._age(line["ended" if is_closed else "started"]) or 0) <= self._oldest:
+        when = line["ended" if is_closed else "started"]
+        is_backfilled = self._is_backfilled(when)
+        if not is_backfilled and age(when, self._monitor) <= self._oldest:
             return lines
         if not is_closed:
             self.held[line["incident"]] = lines
-        elif not (is_past or self._has_dropped):
+        elif not (is_backfilled or self._has_dropped):
             self._has_dropped = True
             log.info("Incidents that ended over %s ago are not paged. See --page-max-age.", self._max_age)
         return []
@@ -112,9 +118,9 @@ class Backlog:
         if not self.held:
             self._mark = None
             return False
-        seconds = calendar_seconds(self._latest_time, self._monitor) or 0.0
-        if time.time() - seconds <= self._oldest:
+        if self._latest_time is not None and age(self._latest_time, self._monitor) <= self._oldest:
             return True
+        seconds = calendar_seconds(self._latest_time, self._monitor) or 0.0
         now = time.monotonic()
         then, seconds_then = self._mark = self._mark or (now, seconds)
         if now - then < PACE_SECONDS:
@@ -123,8 +129,15 @@ class Backlog:
         return abs(seconds - seconds_then) <= FASTEST_LIVE_PACE * (now - then)
 
     def release(self) -> list[Event]:
-        held, self.held = self.held, {}
-        return [line for lines in held.values() for line in lines]
+        due = list(self.held)
+        if self.past_through:  # a fault that ended in the backfill leaves its incident open for a while
+            count, self._looked_at = self._looked_at, self._monitor.count
+            lines = self._monitor.open_incidents() if count != self._looked_at else ()
+            current = {
+                each["incident"] for each in lines if not (each["alerts"] and self._is_backfilled(each["ended"]))
+            }
+            due = [incident for incident in due if incident in current]
+        return [line for incident in due for line in self.held.pop(incident)]
 
 
 class Outbox:
@@ -142,7 +155,7 @@ class Outbox:
         self._monitor, self._source, self._labels, self._lock = monitor, source, settings.labels, lock
         self._stored = stored = msgspec.convert(monitor.position.get(_STORED, {}), Stored)
         self._paged = stored.paged
-        self._backlog = Backlog(settings.page_max_age, monitor, stored.held)
+        self._backlog = Backlog(settings.page_max_age, monitor, stored)
         timeout, is_chat = durations.seconds(settings.resolve_timeout), settings.webhook_style == "chat"
         min_firing = durations.seconds(settings.min_firing) if settings.min_firing else None
         self._alerts = {receiver: AlertQueue(receiver, timeout, min_firing) for receiver in alertmanagers}
@@ -154,15 +167,20 @@ class Outbox:
         self._is_sending = self._has_overflowed = self._is_changed = False
         self._stored_pending = self.pending
 
-    def take(self, lines: Iterable[Event], is_past: bool = False) -> bool:
-        """Return whether there is anything new to send. With `is_past`, even a young incident counts as history."""
+    def note_backfill(self, outcome: Outcome) -> None:
+        """Before its lines are taken: these rows are history, however young."""
+        if (seconds := outcome.table.seconds) is not None and len(seconds):
+            self._backlog.past_through = max(self._backlog.past_through or 0.0, float(seconds.max()))
+
+    def take(self, lines: Iterable[Event]) -> bool:
+        """Return whether there is anything new to send."""
         has_news = False
         for line in lines if self._queues else ():
             incident = line["incident"]
             if incident in self._paged:
                 has_news |= self._page([line])
             elif incident in self._backlog.held or line["type"] == "incident_opened":
-                has_news |= self._page(self._backlog.admit(line, is_past))
+                has_news |= self._page(self._backlog.admit(line))
         return has_news
 
     def reconcile(self) -> None:
@@ -223,7 +241,7 @@ class Outbox:
 
     def _seconds(self, when: Any) -> float:
         now = time.time()
-        return min(calendar_seconds(when, self._monitor) or now, now)
+        return now if self._monitor.time_cycle else min(calendar_seconds(when, self._monitor) or now, now)
 
     def mark_delivered(self) -> None:
         """Before the first `send`: an earlier run is known to have delivered all that has been taken so far."""
@@ -275,7 +293,7 @@ class Outbox:
             return
         stored = self._stored
         with self._lock:
-            stored.held = self._backlog.held
+            stored.held, stored.past_through = self._backlog.held, self._backlog.past_through
             for paged in self._paged.values():
                 paged.unnotified = self._unnotified(paged)
             if self._alerts:

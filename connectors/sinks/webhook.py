@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 import orjson
 
-from stream_ocsvm.monitoring import Event
+from stream_ocsvm.monitoring import Event, explanation
 
 from ..formats.json_lines import encode_event
 from ..text.dates import moment
 from ..text.messages import printable
-from ..text.wording import LONGEST_KEY, ending, explanation
+from ..text.wording import LONGEST_KEY, ending
 from .delivery import Next, Request
 
 MOST_LINES, MOST_BYTES = 10_000, 16 << 20

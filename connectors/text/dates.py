@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stream_ocsvm import Monitor
 
 CALENDAR = (1e8, 1e10)  # 1973 to 2286
+UNCERTAIN_SECONDS = 3 * 86_400  # by which leap days and zones may shift a date that has no year
 
 
 def calendar_seconds(time: Any, monitor: "Monitor | None" = None) -> float | None:
@@ -19,6 +20,16 @@ def calendar_seconds(time: Any, monitor: "Monitor | None" = None) -> float | Non
         if CALENDAR[0] < (seconds := monitor.seconds_of(time) if monitor else epoch_seconds(time)) < CALENDAR[1]:
             return seconds
     return None
+
+
+def age(time: Any, monitor: "Monitor") -> float:
+    """How many seconds ago a record's time was, at the least. Without a year it is the latest that fits."""
+    if (seconds := calendar_seconds(time, monitor)) is None:
+        return 0.0
+    since = datetime.now(UTC).timestamp() - seconds
+    if cycle := monitor.time_cycle:
+        since = (since + UNCERTAIN_SECONDS) % cycle - 2 * UNCERTAIN_SECONDS
+    return max(since, 0.0)
 
 
 def moment(time: Any) -> str:

@@ -1,14 +1,16 @@
 """Alerts and incidents in words, for terminals, pages and reports."""
 
-import re
 from typing import Any
 
-from stream_ocsvm.monitoring import Event
+from stream_ocsvm.monitoring import Event, explanation
+from stream_ocsvm.monitoring import duration as duration
+from stream_ocsvm.monitoring import figure as figure
+from stream_ocsvm.monitoring import reasons as reasons
 
 from .dates import moment
 from .messages import printable
 
-LONGEST_KEY = LONGEST_FEATURE = 200
+LONGEST_KEY = 200
 OUTCOMES = {
     "recovered": "recovered",
     "new_normal": "became the new normal",
@@ -18,83 +20,16 @@ OUTCOMES = {
     "expired": "ended when its key expired",
     "paused": "ended when its key was paused",
     "dropped": "ended because it is no longer watched",
+    "gone": "ended because its series have gone",
+    "superseded": "gave way to a new fault",
     "open": "still open",
 }
+_RECOVERIES = {"silence": "heard again", "drift": "back at its fit", "target_down": "answers again"}
 _CHANGES = {"lead": "another field leads", "worse": "worse"}
-
-# A metric's name ends in its unit, before what says how it was summed up. Each unit has steps, from the smallest.
-_UNIT = re.compile(r"[._:]([a-z]+?)(_per_second)?(?:[._](?:total|sum|mean))?$", re.IGNORECASE)
-_SIZES = [(1024.0**power, f" {name}") for power, name in enumerate(("B", "KiB", "MiB", "GiB", "TiB", "PiB"))]
-_TIMES = [(1e-9, " ns"), (1e-6, " µs"), (1e-3, " ms"), (1.0, " s"), (60.0, " min"), (3600.0, " h"), (86400.0, " d")]
-_STEPS = {
-    "bytes": _SIZES,
-    "seconds": _TIMES,
-    "milliseconds": [(size * 1e3, name) for size, name in _TIMES],
-    "microseconds": [(size * 1e6, name) for size, name in _TIMES],
-    "hertz": [(1.0, " Hz"), (1e3, " kHz"), (1e6, " MHz"), (1e9, " GHz")],
-    "ratio": [(0.01, "%")],
-    "percent": [(1.0, "%")],
-    "celsius": [(1.0, " °C")],
-}
-_EPOCHS = 1e9  # seconds from here on are a date, and no length of time
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def figure(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def duration(seconds: float) -> str:
-    unit, length = next((pair for pair in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= 2 * pair[1]), ("s", 1))
-    return f"{figure(round(seconds / length, 1 if length > 1 else 3))} {unit}"
-
-
-def quantity(value: float | None, metric: str, is_rate: bool = False) -> str:
-    """A value in the unit that its metric's name gives, such as 3.4 GiB."""
-    unit = _UNIT.search(metric[-LONGEST_FEATURE:])
-    steps = _STEPS.get(unit[1].lower()) if unit else None
-    per_second = "/s" if is_rate or (unit and unit[2]) else ""
-    if value is None:
-        return figure(value)
-    if steps is _TIMES and per_second:  # as CPU time: 1 s/s is one core
-        steps = [(1.0, " s")]
-    if not steps or (steps is _TIMES and abs(value) >= _EPOCHS):
-        return figure(value) + per_second
-    size, name = max((step for step in steps if step[0] <= (abs(value) or 1)), default=steps[0])
-    return f"{figure(float(f'{value / size:.3g}'))}{name}{per_second}"
-
-
-def _cause(cause: dict[str, Any]) -> str:
-    if cause.get("text"):
-        return cause["text"]
-    aspect, feature = cause["aspect"].removeprefix("value "), _cut(cause["feature"], LONGEST_FEATURE)
-    subject = feature if aspect == "value" else f"{feature} ({aspect})"
-    numbers = [cause["value"], cause["expected"], cause.get("low"), cause.get("high")]
-    value, expected, low, high = (quantity(each, cause.get("metric", ""), cause.get("rate", False)) for each in numbers)
-    if value == expected:  # a small move on a large offset
-        value, expected, low, high = ("unknown" if number is None else f"{number:.12g}" for number in numbers)
-    usually = f" (usually {low} to {high})" if None not in numbers[2:] and low != high else ""
-    return f"{subject} is {value}, expected {expected}{usually}"
-
-
-def _cut(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
-
-
-def reasons(event: Event) -> list[str]:
-    return [_cause(cause) for cause in event["because"]]
-
-
-def explanation(event: Event) -> str:
-    """All the reasons, and how many more series have moved."""
-    told = reasons(event)
-    more = event["because"][0].get("moved", 0) - len(told) if told else 0
-    return "; ".join(told + [f"and {more:,} more series"] * (more > 0))
 
 
 def headline(incident: Event) -> str:
@@ -117,6 +52,8 @@ def extent(event: Event) -> str:
 
 def ending(incident: Event) -> str:
     outcome = OUTCOMES.get(incident["outcome"]) or str(incident["outcome"])
+    if outcome == "recovered":
+        outcome = _RECOVERIES.get(incident["cause"], outcome)
     if incident["alerts"]:
         outcome += f" after {extent(incident)} and {counted(incident['alerts'], 'alert')}"
     elif incident["duration"]:

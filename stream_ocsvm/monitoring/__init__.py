@@ -8,8 +8,20 @@ if TYPE_CHECKING:
     from .checkpoints import CheckpointedMonitor
     from .incidents import SCHEMA_VERSION, Event
     from .outcome import Expectations, ModelWarning, Status
+    from .wording import duration, explanation, figure, reasons
 
-__all__ = ["SCHEMA_VERSION", "CheckpointedMonitor", "Event", "Expectations", "ModelWarning", "Status"]
+__all__ = [
+    "SCHEMA_VERSION",
+    "CheckpointedMonitor",
+    "Event",
+    "Expectations",
+    "ModelWarning",
+    "Status",
+    "duration",
+    "explanation",
+    "figure",
+    "reasons",
+]
 _HOMES = {
     "SCHEMA_VERSION": "incidents",
     "CheckpointedMonitor": "checkpoints",
@@ -17,6 +29,7 @@ _HOMES = {
     "Expectations": "outcome",
     "ModelWarning": "outcome",
     "Status": "outcome",
+    **dict.fromkeys(("duration", "explanation", "figure", "reasons"), "wording"),
 }
 
 

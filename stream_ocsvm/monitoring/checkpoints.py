@@ -158,8 +158,8 @@ class CheckpointedMonitor(Monitor):
     def pause(self, key: Key, seconds: float) -> list[Event]:
         return self._logged(super().pause, key=key, seconds=seconds)
 
-    def drop(self, key: Key) -> list[Event]:
-        return self._logged(super().drop, key=key)
+    def drop(self, key: Key, keeps_models: bool = False) -> list[Event]:
+        return self._logged(super().drop, key=key, keeps_models=keeps_models)
 
     def target_down(self, target: str, reason: str, time: str) -> list[Event]:
         return self._logged(super().target_down, target=target, reason=reason, time=time)

@@ -33,6 +33,11 @@ class Alert(NamedTuple):
     because: list[dict[str, Any]]
     excess: float = 1.0
     evidence: Any = None  # by detector, what it needs to accept it
+    seconds: float | None = None  # as the stream placed its time, which by itself may lack a date
+
+
+def known(seconds: float) -> float | None:
+    return None if math.isnan(seconds) else seconds
 
 
 @dataclass
@@ -168,13 +173,16 @@ class Incident:
     def closed(self, read_time: ReadTime, outcome: str | None = None) -> Event:
         duration = math.nan
         with suppress(InputError):  # times are not checked unless a setting depends on them
-            duration = read_time(self.last.time) - read_time(self.first.time)
+            start, end = self.first.seconds, self.last.seconds
+            if start is None or end is None:
+                start, end = read_time(self.first.time), read_time(self.last.time)
+            duration = end - start
         return self.opened() | {
             "type": "incident_closed",
             "id": f"{self.id}.closed",
             "ended": self.last.time,
             "last_source": self.last.source,
-            "duration": None if math.isnan(duration) else max(duration, 0.0),
+            "duration": known(max(duration, 0.0)),
             "records": self.last.position - self.first.position + 1 if self.alerts else 0,
             "outcome": outcome or self.outcome,
         }

@@ -17,7 +17,7 @@ from stream_ocsvm.gathering.clock import KeyClock, StreamClock
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.records import Key, Table, plain
 
-from .incidents import Alert, Event, ReadTime
+from .incidents import Alert, Event, ReadTime, known
 from .lines import Batch
 from .tracker import SILENCE, Rules, Tracker
 
@@ -232,10 +232,13 @@ class KeyStore:
                 state.key, self.progress.evictions, self._max_keys,
             )  # fmt: skip
 
-    def _expire(self, state: KeyState) -> None:
+    def make_idle(self, state: KeyState) -> None:
         self.remove(state)
         state.is_idle, self._idle[state.key] = True, state
         self.changed.add(state.key)
+
+    def _expire(self, state: KeyState) -> None:
+        self.make_idle(state)
         self.progress.expirations += 1
         if _is_worth_logging(self.progress.expirations):
             log.info(
@@ -264,6 +267,10 @@ class KeyStore:
             horizon = marks.pop(0)[1]
         return horizon
 
+    def _own_time(self, state: KeyState) -> float:
+        """Only then is the time of each of its records heard."""
+        return state.clock.latest_time if self._is_silence_timed else math.nan
+
     def _listen(self, state: KeyState, table: Table, batch: Batch, first: int) -> Iterator[Notice]:
         """Note that a key is heard, and open an incident for each that has now been silent for too long."""
         progress, awaited, row = self.progress, self._awaited, state.last_seen - first
@@ -274,7 +281,9 @@ class KeyStore:
         state.heard_at, awaited[state] = progress.silence_clock, None
         awaited.move_to_end(state)
         if SILENCE in state.tracker.conditions:
-            lines = state.tracker.end(self._rules, SILENCE, *self._whereabouts(table, batch, row))
+            lines = state.tracker.end(
+                self._rules, SILENCE, *self._whereabouts(table, batch, row), self._own_time(state)
+            )
             yield from (Notice(index, line) for line in lines)
         count = 0
         while (unheard := progress.silence_clock - (oldest := next(iter(awaited))).heard_at) > self._silence_after:
@@ -287,7 +296,8 @@ class KeyStore:
             time, source = self._whereabouts(table, batch, oldest.last_seen - first) if is_recent else oldest.last_heard
             unit = "seconds" if self._is_silence_timed else "records of other keys"
             reason = {"feature": "silence", "aspect": f"{unit} since its last record", "value": unheard}
-            sign = Alert(0, time, source, 0.0, [reason | {"expected": self._silence_after, "share": 1.0}])
+            because = [reason | {"expected": self._silence_after, "share": 1.0}]
+            sign = Alert(0, time, source, 0.0, because, seconds=known(self._own_time(oldest)))
             count += 1
             for line in oldest.tracker.begin(SILENCE, f"{batch.identify(index)}.silence{count}", sign):
                 yield Notice(index, line)

@@ -1,6 +1,7 @@
 """Turns the verdicts on a table's rows into output lines, following each key's incidents on the way."""
 
 import hashlib
+import math
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.records import plain
 
-from .incidents import SCHEMA_VERSION, Alert, Event
+from .incidents import SCHEMA_VERSION, Alert, Event, known
 from .tracker import Rules, Tracker
 
 RowEvent = tuple[int, Event]  # an event and the row that caused it
@@ -119,10 +120,11 @@ class Lines:
     def _note(self, tracker: Tracker, condition: Condition) -> list[Event]:
         table, (row, cause, about, because) = self.rows.table, condition
         time, source = plain(table.times[row]), self.batch.source(table.used.item(row))
+        seconds = math.nan if table.seconds is None else table.seconds.item(row)
         if because is None:
-            return tracker.end(self.rules, (cause, about), time, source)
+            return tracker.end(self.rules, (cause, about), time, source, seconds)
         name = f"{self._id(row)}.{cause}-{fingerprint(about)}"
-        return tracker.begin((cause, about), name, Alert(0, time, source, 0.0, because))
+        return tracker.begin((cause, about), name, Alert(0, time, source, 0.0, because, seconds=known(seconds)))
 
     def _follow(
         self, tracker: Tracker, rows: Array, lines: dict[int, Event], conditions: dict[int, list[Condition]]

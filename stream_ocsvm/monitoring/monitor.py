@@ -166,9 +166,9 @@ class Monitor:
         """Neither judge nor learn a key for so long. Return the lines of the incidents that close. 0 ends a pause."""
         return self._answer(key, "paused", partial(self._pipeline.pause, seconds=seconds))
 
-    def drop(self, key: Key) -> list[Event]:
-        """Remove a key that is no longer watched. Return the lines of the incidents that close."""
-        return self._answer(key, "dropped", self._pipeline.drop)
+    def drop(self, key: Key, keeps_models: bool = False) -> list[Event]:
+        """Remove a key that is no longer watched, or make it idle. Return the lines of the incidents that close."""
+        return self._answer(key, "dropped", partial(self._pipeline.drop, keeps_models=keeps_models))
 
     def _answer(self, key: Key, outcome: str, apply: Callable[[KeyState], list[Event]]) -> list[Event]:
         with self._lock:
@@ -258,6 +258,16 @@ class Monitor:
     def columns(self) -> list[str]:
         """The field of each column of `Outcome.table.rows`: `fields`, and those that have expired or are ignored."""
         return list(self._pipeline.gatherer.fields)
+
+    @property
+    def seed(self) -> "Monitor | None":
+        """What new keys start from."""
+        return self._seed
+
+    @property
+    def time_cycle(self) -> float:
+        """The seconds after which the records' times repeat, if they lack a year or a date. Otherwise 0."""
+        return self._pipeline.reader.clock.cycle
 
     @property
     def time_field(self) -> str | None:

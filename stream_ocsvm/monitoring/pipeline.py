@@ -277,9 +277,9 @@ class Pipeline:
         state.tracker.forget()
         return lines
 
-    def drop(self, state: KeyState) -> list[Event]:
-        self.store.remove(state)
-        return self.let_go(state, "dropped", is_kept=False)
+    def drop(self, state: KeyState, keeps_models: bool) -> list[Event]:
+        (self.store.make_idle if keeps_models else self.store.remove)(state)
+        return self.let_go(state, "dropped", is_kept=keeps_models)
 
     def target_down(self, target: str, reason: str, when: str) -> list[Event]:
         if self._is_paused(target, epoch_seconds(when)):
@@ -315,7 +315,9 @@ class Pipeline:
         return state.was_warm
 
     def expectations(self, state: KeyState) -> list[Expectation]:
-        """Of each field, those of the first detector that has any."""
+        """Of each field, those of the first detector that has any. An idle key has none."""
+        if state.is_idle:
+            return []
         pairs = zip(self.detectors, state.learned, strict=True)
         return next(filter(None, (detector.expectations(learned) for detector, learned in pairs)), [])
 

@@ -10,7 +10,7 @@ from stream_ocsvm.engine.runtime.clock import advance
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.records import Key
 
-from .incidents import Alert, Event, Incident, ReadTime
+from .incidents import Alert, Event, Incident, ReadTime, known
 
 LARGEST_EXCESS = 1e300  # JSON has no infinity
 SILENCE = ("silence", "")
@@ -57,7 +57,8 @@ class Tracker:
         self.position += 1
         self.quiet = 0.0
         excess = min(excess, LARGEST_EXCESS) if excess > 1 else 1.0
-        alert = Alert(self.position, line["time"], line["source"], line["score"], line["because"], excess, evidence)
+        told = (line[name] for name in ("time", "source", "score", "because"))
+        alert = Alert._make((self.position, *told, excess, evidence, known(seconds)))
         if self.anomaly is not None:
             line["incident"] = self.anomaly.id
             return self.anomaly.go_on(alert)
@@ -98,10 +99,12 @@ class Tracker:
         self.conditions[subject] = incident = Incident(name, self.key, self.labels, subject[0], sign, sign, sign)
         return [incident.opened()]
 
-    def end(self, rules: Rules, subject: Subject, time: Any, source: dict[str, Any]) -> list[Event]:
+    def end(
+        self, rules: Rules, subject: Subject, time: Any, source: dict[str, Any], seconds: float = math.nan
+    ) -> list[Event]:
         if (incident := self.conditions.pop(subject, None)) is None:
             return []
-        incident.last = incident.last._replace(time=time, source=source)
+        incident.last = incident.last._replace(time=time, source=source, seconds=known(seconds))
         return [incident.closed(rules.read_time)]
 
     def close_anomaly(self, rules: Rules, outcome: str) -> list[Event]:

@@ -30,6 +30,11 @@ def figure(value: float | None) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def duration(seconds: float) -> str:
+    unit, length = next((pair for pair in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{figure(round(seconds / length, 1 if length > 1 else 3))} {unit}"
+
+
 def quantity(value: float | None, metric: str, is_rate: bool = False) -> str:
     """A value in the unit that its metric's name gives, such as 3.4 GiB."""
     unit = _UNIT.search(metric[-LONGEST_FEATURE:])
@@ -48,6 +53,10 @@ def quantity(value: float | None, metric: str, is_rate: bool = False) -> str:
 def _cause(cause: dict[str, Any]) -> str:
     if cause.get("text"):
         return cause["text"]
+    if cause["feature"] == "silence" and cause["aspect"].endswith("since its last record"):
+        is_timed = cause["aspect"].startswith("seconds")
+        length = duration(cause["value"]) if is_timed else f"{figure(cause['value'])} records of other keys"
+        return f"nothing heard for {length}"
     aspect, feature = cause["aspect"].removeprefix("value "), _cut(cause["feature"], LONGEST_FEATURE)
     subject = feature if aspect == "value" else f"{feature} ({aspect})"
     numbers = [cause["value"], cause["expected"], cause.get("low"), cause.get("high")]

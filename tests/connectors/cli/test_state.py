@@ -116,3 +116,8 @@ def test_a_state_that_could_not_be_saved_is_refused_before_any_record(run, path)
     result = run("watch", "--emit", "all", "--state", path, stdin=json_lines(readings()), code=1)
     assert f"Cannot save to {path}" in result.err
     assert result.out == ""
+
+
+@pytest.mark.parametrize("command", [("watch",), ("watch", "--state", "new"), ("backtest", "-")])
+def test_frozen_needs_something_that_has_learned(run, command):
+    assert "--model" in run(*command, "--frozen", stdin=json_lines(readings()), code=2).err

@@ -1,4 +1,4 @@
-"""accept and reset, on a running watch and on stored state."""
+"""accept, reset and pause, on a running watch and on stored state."""
 
 import socket
 import stat
@@ -13,7 +13,7 @@ from stream_ocsvm_connectors.pipeline import storage
 
 from stream_ocsvm import Monitor
 from tests.connectors.commands import PATIENCE, Result, wait_until
-from tests.connectors.samples import Host, written
+from tests.connectors.samples import Host, json_lines, written
 
 KEPT = (*Host.FLAGS, "--emit", "incidents", "--state", "state")
 
@@ -167,3 +167,54 @@ def test_a_key_that_would_turn_the_line_around_is_spelt_out(run, style):
     result = run("control", "accept", "web\u202e", "--state", "state", "--style", style)
     assert "\u202e" not in result.out + result.err
     assert r"web\u202e" in result.out
+
+
+def fleet(hosts, count, **levels):
+    return "".join(json_lines(host.records(count, **levels)) for host in hosts)
+
+
+def test_a_pause_closes_and_spares_the_keys_that_match_and_teaches_them_nothing(run):
+    hosts = [Host(name) for name in ("web-1", "web-2", "db")]
+    run("watch", *KEPT, stdin=fleet(hosts, 400) + hosts[0].faulty())
+    paused = run("control", "pause", "web-*", "--for", "1h", "--state", "state")
+    assert [(line["key"], line["outcome"]) for line in paused.events] == [("web-1", "paused")]
+    assert "'web-*' (2 keys) for 60 min" in paused.err
+    before = Monitor.load("state").estimator("web-2").n_records_
+    during = run("watch", *KEPT, stdin=fleet(hosts, 30, cpu=400)).events
+    assert [line["key"] for line in during if line["type"] == "incident_opened"] == ["db"]
+    assert Monitor.load("state").estimator("web-2").n_records_ == before
+    run("control", "resume", "*", "--state", "state")
+    assert [line["key"] for line in run("watch", *KEPT, stdin=fleet(hosts, 5, cpu=400)).events] == ["web-1", "web-2"]
+
+
+def test_a_pause_of_a_running_watch_ends_by_the_records_own_time(start, run):
+    host, process = Host(), start("watch", *Host.FLAGS, "--emit", "all", "--state", "state")
+    records = [
+        {"time": 1714521600 + 60 * minute} | record
+        for minute, record in enumerate(host.records(400) + host.records(20, cpu=400))
+    ]
+    process.send(json_lines(records[:400]))
+    process.out.until('"line":400}')
+    run("control", "pause", "web", "--for", "10m", "--state", "state")
+    process.send(json_lines(records[400:]))
+    process.stdin.close()
+    assert [line["source"]["line"] for line in process.result().events[400:] if line["alert"]] == [*range(410, 421)]
+
+
+def test_a_pattern_accepts_only_open_incidents_and_resets_all_its_keys(run):
+    hosts = [Host(name) for name in ("web-1", "web-2", "db")]
+    run("watch", *KEPT, stdin=fleet(hosts, 400) + fleet(hosts, 30, cpu=400) + hosts[1].normal(20))
+    assert [line["key"] for line in run("control", "accept", "web*", "--state", "state").events] == ["web-1"]
+    assert "no open incident" in run("control", "accept", "web*", "--state", "state", code=1).err
+    opened = run("watch", *KEPT, stdin=fleet(hosts[:2], 30, cpu=400)).events[1:]
+    assert [line["key"] for line in opened] == ["web-2"]
+    run("control", "reset", "web*", "--state", "state")
+    assert [Monitor.load("state").is_warm(name) for name in ("web-1", "web-2", "db")] == [False, False, True]
+    assert "no key 'mail*'" in run("control", "reset", "mail*", "--state", "state", code=1).err
+
+
+@pytest.mark.parametrize(
+    "words", [("pause", "web"), ("pause", "web", "--for", "soon"), ("reset", "web", "--for", "1h")]
+)
+def test_only_a_pause_has_a_length(run, words):
+    assert "--for" in run("control", *words, "--state", "state", code=2).err

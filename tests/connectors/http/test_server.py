@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.connectors.commands import wait_until
 from tests.connectors.receivers import get
-from tests.connectors.samples import Host
+from tests.connectors.samples import Host, json_lines, readings
 
 
 def figures(url):
@@ -46,3 +46,36 @@ def test_metrics_probes_and_incidents_follow_the_run(start, hook):
 def test_a_port_that_is_taken_names_the_flag(run):
     with socket.create_server(("127.0.0.1", 0)) as holder:
         assert "--http-port" in run("watch", "--http-port", holder.getsockname()[1], stdin="1\n", code=1).err
+
+
+def served(process):
+    return "http://" + re.search(r"127\.0\.0\.1:\d+", process.err.until("readyz on 127.0.0.1:"))[0]
+
+
+def test_refused_keys_make_it_unready_and_are_counted_like_late_records(start):
+    process = start("watch", "--key", "host", "--max-keys", 2, "--window", "10s", "--http-port", 0)
+    url = served(process)
+    wait_until(lambda: get(f"{url}/readyz").status == 200)
+    places = [(second, host) for second in range(100) for host in "abc"] + [(50, "b")]
+    process.send(json_lines({"time": 1714521600 + second, "host": host} for second, host in places))
+    wait_until(lambda: {"refused_records_total": 100, "late_records_total": 1}.items() <= figures(url).items())
+    wait_until(lambda: b"max_keys" in get(f"{url}/readyz").data)
+    process.err.until("of the key 'b' that came after its window had closed")
+
+
+def test_series_shows_each_fields_latest_value_in_its_band(start):
+    process, name = start("watch", "--key", "host", "--preset", "metrics", "--http-port", 0), 'a"\\\n}'
+    url, records = served(process), readings(spikes=(400,), host=name)
+    process.send(json_lines(records))
+
+    def shown():
+        families = text_string_to_metric_families(get(f"{url}/series").data.decode())
+        samples = [sample for family in families for sample in family.samples]
+        assert all(sample.labels["host"] == sample.labels["ocsvm_key"] == name for sample in samples)
+        return {(each.labels.get("ocsvm_metric"), each.name.rpartition("_")[2]): each.value for each in samples}
+
+    wait_until(lambda: shown().get(("cpu", "value")) == records[-1]["cpu"])
+    now = shown()
+    assert 25 < now["cpu", "low"] < now["cpu", "expected"] < now["cpu", "high"] < 55
+    assert now["load", "low"] < now["load", "value"] < now["load", "high"]
+    assert now[None, "excess"] > 1

@@ -1,10 +1,10 @@
-"""The false incidents that the settings imply are told at the start."""
+"""What a run says at the start of its settings and its input."""
 
 import re
 
 import pytest
 
-from tests.connectors.samples import json_lines, readings
+from tests.connectors.samples import json_lines, readings, table
 
 
 def fleet(hosts, rounds, first=0):
@@ -52,3 +52,15 @@ def test_catching_up_after_a_pause_is_not_taken_for_the_step(run):
 
 def test_nothing_is_claimed_without_times(run):
     assert "a day" not in run("watch", stdin=json_lines([{"cpu": each["cpu"]} for each in readings()])).err
+
+
+@pytest.mark.parametrize(("step", "preset"), [(300, "metrics"), (1, "sensors"), (0.01, "waveforms")])
+def test_a_time_series_with_no_preset_gets_one_line_that_names_the_one_to_try(run, step, preset):
+    text = table([record | {"time": 1714521600 + step * at} for at, record in enumerate(readings(50))])
+    (hint,) = (line for line in run("watch", stdin=text).err.splitlines() if "--preset" in line)
+    assert f"try --preset {preset}" in hint
+    assert "--preset" not in run("watch", "--preset", "metrics", stdin=text).err
+
+
+def test_a_file_with_its_newest_row_first_is_named_for_what_it_is(run):
+    assert "newest record comes first" in run("watch", stdin=table(readings()[::-1])).err

@@ -65,3 +65,38 @@ def test_an_old_incident_waits_while_the_stream_races_and_pages_once_it_slows(ho
         outbox.send()
         assert pager.drain(PATIENCE) == 0
     assert (hook.taken[0]["type"], hook.taken[-1]["type"]) == ("incident_opened", "incident_closed")
+
+
+@pytest.mark.parametrize("flags", [(), ("--window", "1m")], ids=["records", "windows"])
+@pytest.mark.parametrize(
+    ("time_format", "days_ago", "is_paged"),
+    [("%H:%M:%S", 0, True), ("%b %d %H:%M:%S", 0, True), ("%b %d %H:%M:%S", 30, False), ("%b %d %H:%M:%S", 330, False)],
+)
+def test_a_time_without_a_year_is_the_latest_that_fits(run, hook, flags, time_format, days_ago, is_paged):
+    host = Host()
+    records = timed(host.records(400) + host.records(10, cpu=400) + host.records(20), days_ago * DAY + 8 * 3600)
+    spelt = [record | {"time": time.strftime(time_format, time.gmtime(record["time"]))} for record in records]
+    result = run("watch", *Host.FLAGS, *flags, "--emit", "incidents", "--webhook", hook.url, stdin=json_lines(spelt))
+    assert result.events[-1]["type"] == "incident_closed"
+    assert bool(hook.taken) == is_paged
+
+
+def test_a_fault_that_ended_in_a_backfill_pages_nobody_but_one_that_goes_on_does(hook):
+    monitor, hosts = Monitor(key="host", confirm="3/3", close_after=15), {"over": 40, "lasting": 400}
+    with Pager(PagingSettings(webhook=hook.url)) as pager:
+        outbox = pager.outbox(monitor)
+        for name in hosts:
+            host = Host(name)
+            outcome = monitor.process(timed(host.records(400) + host.records(5, cpu=400), 30, step=1))
+            outbox.note_backfill(outcome)
+            assert not outbox.take(outcome.incidents)
+        outbox.store()
+        outbox = pager.outbox(monitor)
+        assert (len(monitor.open_incidents()), outbox.follow_pace()) == (2, False)
+        for name, cpu in hosts.items():
+            for record in timed(Host(name).records(20, cpu), 0, step=1):
+                outbox.take((outcome := monitor.process([record])).incidents)
+                outbox.follow_pace(outcome)
+        outbox.send()
+        assert pager.drain(PATIENCE) == 0
+    assert {post["key"] for post in hook.taken} == {"lasting"}

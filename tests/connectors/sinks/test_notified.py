@@ -10,7 +10,7 @@ from tests.connectors.commands import Process, wait_until
 from tests.connectors.receivers import Alertmanager, Hook, get
 from tests.connectors.samples import Host, json_lines, written
 
-UNDATED = ()
+UNDATED = (("clock", "%H:%M:%S"), ("syslog", "%b %d %H:%M:%S"))
 
 
 def spike(name, ended_ago=0, time_format=None, step=1):

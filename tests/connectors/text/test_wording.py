@@ -1,8 +1,9 @@
 """Lines in words."""
 
 import pytest
-from stream_ocsvm_connectors.text.wording import explanation, quantity, reasons
+from stream_ocsvm_connectors.text.wording import headline, sentence
 
+from stream_ocsvm.monitoring.wording import explanation, quantity, reasons
 from tests.connectors.samples import Host, json_lines
 
 CAUSE = {"feature": "latency", "aspect": "value", "value": 95.0, "expected": 21.0, "share": 1.0}
@@ -65,3 +66,15 @@ def test_a_fault_of_thousands_of_series_with_long_labels_is_told_in_a_few_lines(
     told = explanation({"because": [series | {"moved": 2005}, *[series] * 4]})
     assert told.endswith("… is 1 GiB, expected 21 B; and 2,000 more series")
     assert len(told) < 1500
+
+
+def test_a_silence_is_told_as_a_length_of_time(run):
+    records = [
+        {"time": 1714521600 + 60 * minute, "host": host, "cpu": 1}
+        for minute in range(30)
+        for host in "ab"[: 2 - (5 < minute < 20)]
+    ]
+    flags = ("--key", "host", "--silence-after", "5m", "--emit", "incidents")
+    opened, closed = run("watch", *flags, stdin=json_lines(records)).events
+    assert headline(opened) == "b: nothing heard for 6 min"
+    assert "heard again after 15 min" in sentence(closed)

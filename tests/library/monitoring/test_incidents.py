@@ -178,3 +178,22 @@ def test_keys_that_go_silent_together_get_an_incident_each():
     lines = events_of(Monitor(key="host", silence_after="5m"), records, "incidents")
     assert [line["key"] for line in lines] == ["b", "c"]
     assert lines[0]["id"] != lines[1]["id"]
+
+
+@pytest.mark.parametrize("minutes", [4, 3000])
+def test_an_incident_that_crosses_midnight_has_its_duration_though_times_have_no_date(minutes, tmp_path):
+    monitor, records = warm(close_after=3), acted("." + "x" * minutes + "....")
+    timed = [
+        record | {"time": f"{(1436 + at) // 60 % 24}:{(1436 + at) % 60:02}:20"} for at, record in enumerate(records)
+    ]
+    monitor.process(timed[:3])
+    assert events_of(reloaded(monitor, tmp_path), timed[3:], "incidents")[-1]["duration"] == 60 * (minutes - 1)
+
+
+def test_so_has_a_silence():
+    times = [f"{second // 3600 % 24:02}:{second // 60 % 60:02}:00" for second in range(85_800, 87_600, 60)]
+    records = [
+        {"time": time, "host": host, "cpu": 1} for at, time in enumerate(times) for host in "ab"[: 2 - (5 < at < 20)]
+    ]
+    closed = events_of(Monitor(key="host", silence_after="5m"), records, "incidents")[-1]
+    assert (closed["started"], closed["ended"], closed["duration"]) == ("23:55:00", "00:10:00", 900)
