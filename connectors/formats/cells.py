@@ -14,6 +14,7 @@ SPACES = " "
 
 _GAP_IN_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:\d\d)")
 _GAP_IN_CLOCK = re.compile(r"(?<=^\d\d:\d\d:\d\d) (?=[AP]M )")
+_RULE = re.compile(r"(?=[-=+|:,;\s]++$).*(?:---|===)")  # under a header, as psql, sqlite3 and Markdown draw it
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", SPACES: "spaces"}
 
 
@@ -47,12 +48,12 @@ class Dialect:
         text = self.delimiter.join(lines)
         if self.delimiter == SPACES or set(map(str.count, lines, repeat(self.delimiter))) != {width - 1}:
             return None
-        if '"' in text or "#" in text or "\ufeff" in text or damage(text):
+        if any(odd in text for odd in ('"', "#", "\ufeff", "---", "===")) or damage(text):
             return None
         return list(map(str.strip, text.split(self.delimiter)))
 
     def split(self, lines: list[str], first: int, is_last: bool) -> tuple[list[Row], int]:
-        """Return the rows that are not empty, and how many lines they cover. An open quote waits for more lines."""
+        """Return the rows that hold anything, and how many lines they cover. An open quote waits for more lines."""
         rows, at, delimiter = [], 0, self.delimiter
         while at < len(lines):
             line, length, cells = self._prepared(lines[at]), 1, []
@@ -70,7 +71,7 @@ class Dialect:
                 except csv.Error as error:
                     fault = f"a quoted cell on it is malformed ({error}); close the quote, and double any inside it"
             cells = [] if fault else list(map(str.strip, cells))
-            if fault or any(cells):
+            if fault or (any(cells) and not _RULE.match(line)):
                 rows.append(Row(first + at, cells, fault))
             at += length
         return rows, at

@@ -44,8 +44,7 @@ class DetectingReader:
         label: str | None = None,
     ) -> None:
         self._source, self._settings, self._watching = source, settings, monitor.settings
-        # A model fitted on a bare array calls its columns 0, 1, 2.
-        self._counts_from_zero = monitor.fields[:1] == ["0"]
+        self._learned = monitor.fields
         named = (*monitor.fields, *monitor.settings.fields, *monitor.settings.ignore, monitor.settings.key or "")
         self._expects_table = bool(settings.delimiter) or any(name.startswith("column_") for name in named)
         self._selection = Selection(settings.series)
@@ -149,8 +148,7 @@ class DetectingReader:
         if not is_final and (is_doubtful or not shape.is_convincing):
             return None
         del self._head[: shape.first_line - self._before_head - 1]
-        settings, counts_from_zero = self._settings, self._counts_from_zero
-        return TableReader(shape, settings.decimal, self._watching, counts_from_zero, self._label, wants_names)
+        return TableReader(shape, self._settings.decimal, self._watching, self._learned, self._label, wants_names)
 
     def _no_numbers(self, sample: list[str]) -> InputError:
         for number, line in enumerate(sample, self._before_head + 1):

@@ -35,7 +35,7 @@ def damage(line: str) -> str | None:
     if _LONG_DOCUMENT in line:
         return f"it is longer than the limit of {MAX_DOCUMENT:,} characters; split it, or ask for less at a time"
     if "\0" in line or (not line.isascii() and UNDECODABLE.search(line)):
-        return "it is not text in the input's encoding (UTF-8 by default); name the right one with --encoding"
+        return "it is not text in the input's encoding (UTF-8 by default); unpack it, or set --encoding"
     return None
 
 

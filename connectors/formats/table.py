@@ -1,13 +1,14 @@
 """Reads CSV, TSV and columns between spaces, once the shape is known."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from stream_ocsvm import InputError, MonitorSettings
-from stream_ocsvm.records import MAX_FEATURES, MAX_NAMES, TIME_NAMES, UniformRecords, covers
+from stream_ocsvm.records import MAX_FEATURES, MAX_NAMES, TIME_NAMES, UniformRecords, covers, epoch_seconds
 
-from .batch import Batch
+from .batch import Batch, Record
 from .cells import SPACES, Row
 from .table_numbers import Decimals, LateNumbers, Units
 from .table_shape import TableShape, is_clock, is_words
@@ -19,6 +20,8 @@ _SUMMARY_WORDS = ("Total", "Totals", "Grand Total", "Grand total", "Sum", "Avera
 _SUMMARY_STARTS = frozenset(
     spell(word) + end for word in _SUMMARY_WORDS for spell in (str, str.lower, str.upper) for end in ("", ":")
 )
+_STARTS_WITH_CLOCK = re.compile(r"\d\d?:\d\d")
+_DAY_OR_MONTH_FIRST = re.compile(r"(?:(?:0?\d|1[0-2])[/-]){2}")
 
 
 def _names(shape: TableShape, counts_from_zero: bool) -> list[str]:
@@ -70,6 +73,35 @@ def _refuse_too_many(names: list[str], watching: MonitorSettings) -> None:
         )
 
 
+def _has_row_numbers(shape: TableShape) -> bool:
+    """As pandas and R write them."""
+    firsts = [row.cells[0] for row in shape.rows]
+    counts = (list(map(str, range(start, start + len(firsts)))) for start in (0, 1))
+    return bool(shape.header and not shape.header.cells[0] and firsts) and firsts in counts
+
+
+def _date_and_clock(names: list[str], rows: list[Row], watching: MonitorSettings) -> tuple[str, str] | None:
+    """The names of two columns that together make the time, as loggers and spreadsheets often have them."""
+    columns = {name.casefold(): at for at, name in enumerate(names)}
+    if not rows or not {"date", "time"} <= columns.keys() or (watching.time or "time").casefold() != "time":
+        return None
+    date, clock = (rows[0].cells[columns[name]] for name in ("date", "time"))
+    if ":" in date or not _STARTS_WITH_CLOCK.match(clock):
+        return None
+    if _DAY_OR_MONTH_FIRST.match(date) and not watching.time_format:
+        log.warning(
+            "In %r either the day or the month may come first, so only the time of day is read. "
+            "Say which with --time-format day-first or month-first.",
+            date,
+        )
+        return None
+    try:
+        epoch_seconds(f"{date} {clock}", watching.time_format, watching.zone())
+    except InputError:
+        return None
+    return names[columns["date"]], names[columns["time"]]
+
+
 def _announce(shape: TableShape) -> None:
     columns = "one column" if shape.width == 1 else f"{shape.width} columns between {shape.dialect.wording}"
     log.info("Reading %s, %s.", columns, f"named on line {shape.header.line}" if shape.header else "with no header")
@@ -116,7 +148,7 @@ class TableReader:
         shape: TableShape,
         decimal: str | None,
         watching: MonitorSettings,
-        counts_from_zero: bool,
+        learned: list[str],
         label: str | None,
         wants_names: bool,
     ) -> None:
@@ -125,7 +157,8 @@ class TableReader:
         self._other_tables.refuse(shape.above)
         _announce(shape)
         self._dialect, self._end = shape.dialect, shape.first_line - 1
-        self._names = _names(shape, counts_from_zero)
+        self._names = _names(shape, counts_from_zero=learned[:1] == ["0"])  # as a model of a bare array does
+        self._date_and_clock = _date_and_clock(self._names, shape.rows, watching)
         # Tools such as vmstat print these again, and so does cat on several files.
         self._repeats = {tuple(row.cells) for row in [*shape.above, shape.header] if row and row.cells}
         self._repeat_starts = {cells[0] for cells in self._repeats}
@@ -139,6 +172,11 @@ class TableReader:
         self._has_clock_in_header = shape.has_clock_in_header
         verbatim = [*watching.key_fields(), *watching.categories, *watching.ignore]
         columns = [at for at, name in enumerate(self._names) if not any(covers(other, name) for other in verbatim)]
+        asked_for = [*learned, *verbatim, *watching.fields, watching.time or "", label or ""]
+        self._has_row_numbers = _has_row_numbers(shape) and not any(covers("column_1", name) for name in asked_for)
+        if self._has_row_numbers:
+            log.info("Leaving out the first column, which has no name and numbers the rows.")
+            columns = [at for at in columns if at]
         measured = {at for at in columns if self._names[at] not in (watching.time, label)}
         _refuse_too_many([self._names[at] for at in shape.numeric_columns if at in measured], watching)
         self._units = Units(self._names, [at for at in shape.unit_columns if at in measured], shape.rows)
@@ -180,8 +218,20 @@ class TableReader:
 
     def read(self, lines: list[str], is_last: bool) -> Iterator[Batch]:
         batch = self._read_plain(lines) or self._read_with_care(lines, is_last)
-        batch.records = self._late_numbers.promoted(batch.records)
+        batch.records = self._late_numbers.promoted(self._reshaped(batch.records))
         yield batch
+
+    def _reshaped(self, records: Sequence[Record]) -> Sequence[Record]:
+        if not records or not (self._has_row_numbers or self._date_and_clock):
+            return records
+        cells = {
+            name: records.cells[name] if isinstance(records, UniformRecords) else [record[name] for record in records]
+            for name in self._names[self._has_row_numbers :]
+        }
+        if self._date_and_clock:
+            date, clock = self._date_and_clock
+            cells[clock] = list(map(str.strip, map("{} {}".format, cells[date], cells[clock])))
+        return UniformRecords(cells)
 
     def _read_with_care(self, lines: list[str], is_last: bool) -> Batch:
         lines = self._waiting + lines

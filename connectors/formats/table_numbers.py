@@ -44,6 +44,7 @@ _NOT_PLAIN = re.compile(rf"[,−]|[{_GAPS}]\d{{3}}")
 _JOINED_UNIT = (
     r"[%‰$€£¥]|°?[CFK]|°|[kKMGTP]?i?(?:B|bit|bps)(?:/s)?|[kKMGTP]i?|[nuµμm]?s|min|[mkMG]?(?:Hz|Wh?|V|A|Pa)|[hm]"
 )
+_MULTIPLIER = re.compile(r"[kKMGTP]i?|m")
 _QUANTITY = re.compile(
     rf"(?P<sign>-?)(?:(?P<currency>[$€£¥]) ?)?(?P<number>[-+−]?[\d.,][\d.,'’ \u00a0\u202f]{{0,30}}?)"
     rf"(?(currency)|(?:(?P<joined>{_JOINED_UNIT})|\s(?P<apart>[%‰$€£¥]|[°%]?[^\W\d_][\w/%]{{0,7}})))"
@@ -77,6 +78,11 @@ def quantity(cell: str) -> tuple[str, str] | None:
     if match is None or not marks_that_fit(number := match["sign"] + match["number"]):
         return None
     return number, match["currency"] or match["joined"] or match["apart"]
+
+
+def _lacks_multiplier(cell: str, unit: str) -> bool:
+    """A bare 900 among cells such as 1.5 K is in another unit. Among those such as 12 ms it is most likely not."""
+    return bool(_MULTIPLIER.fullmatch(unit) and marks_that_fit(cell)) and as_number(cell) != 0
 
 
 class Decimals:
@@ -164,7 +170,10 @@ class Units:
         self.by_column: dict[int, str] = {}
         self._mixed: set[int] = set()
         for column in columns:
-            units = list(dict.fromkeys(found[1] for row in first_rows if (found := quantity(row.cells[column]))))
+            cells = [row.cells[column] for row in first_rows]
+            units = list(dict.fromkeys(found[1] for found in map(quantity, cells) if found))
+            if len(units) == 1 and any(_lacks_multiplier(cell, units[0]) for cell in cells):
+                units.append("")
             if len(units) == 1:
                 self.by_column[column] = units[0]
             elif units:
@@ -174,8 +183,8 @@ class Units:
         if column not in self._mixed:
             self._mixed.add(column)
             log.warning(
-                "The column %.80r mixes the units %r and %r, so %s. Write all of it in one unit.",
-                self._names[column], unit, other, effect,
+                "The column %.80r mixes the units %r and %s, so %s. Write all of it in one unit.",
+                self._names[column], unit, repr(other) if other else "none", effect,
             )  # fmt: skip
 
     def remove(self, rows: list[Row]) -> None:
@@ -186,6 +195,9 @@ class Units:
                         row.cells[column] = found[0]
                     else:
                         self._warn(column, unit, found[1], f"only the cells in {unit!r} are read")
+                elif row.cells and _lacks_multiplier(row.cells[column], unit):
+                    self._warn(column, unit, "", f"only the cells in {unit!r} are read")
+                    row.cells[column] = ""
 
 
 class LateNumbers:

@@ -43,6 +43,9 @@ SAME = {
     "comments": "# exported 2024-05-02, by hand\n" + CSV + "# end\n",
     "a row of totals": CSV + "Total,16000,800\n",
     "an unnamed first column": CSV.removeprefix("time"),
+    "row numbers from pandas": f",{HEADER}\n" + "".join(f"{number},{row}" for number, row in enumerate(ROWS)),
+    "Markdown": re.sub(r"(?m)^.+", r"|\g<0>|", f"{HEADER}\n---,--:,--:\n{BODY}".replace(",", "|")),
+    "psql": f"{HEADER}\n------+-----+----\n{BODY}".replace(",", " | "),
     "trailing delimiters": CSV.replace("\n", ",\n"),
     "a separator hint": "sep=;\n" + table(RECORDS, ";"),
     "joined files": in_pages(f"\ufeff{HEADER}\n", ROWS),
@@ -161,6 +164,37 @@ def test_mixed_units_are_named_and_never_compared(run, row):
     result = run("watch", stdin=table(records))
     assert "'cpu' mixes the units 'MiB' and 'KiB'" in result.err
     assert row + 2 not in result.lines
+
+
+@pytest.mark.parametrize("row", [3, 300])
+def test_a_bare_number_is_not_compared_with_thousands(run, row):
+    records = [record | {"cpu": f"{record['cpu']} K"} for record in RECORDS]
+    records[row]["cpu"] = "900"
+    result = run("watch", stdin=table(records))
+    assert "'cpu' mixes the units 'K' and none" in result.err
+    assert row + 2 not in result.lines
+
+
+@pytest.mark.parametrize(
+    ("dates", "flags", "days"),
+    [
+        (["2024-05-01", "2024-05-03"], [], ["2024-05-01", "2024-05-03"]),
+        (["01.05.2024", "03.05.2024"], [], ["2024-05-01", "2024-05-03"]),
+        (["01/05/2024", "03/05/2024"], ["--time-format", "day-first"], ["2024-05-01", "2024-05-03"]),
+        (["01/05/2024", "03/05/2024"], [], ["2000-01-01"] * 2),
+        (["2024-05-01", "2024-05-03"], ["--time-format", "%H:%M:%S"], ["1900-01-01"] * 2),
+    ],
+)
+def test_a_date_and_a_clock_time_in_two_columns_are_one_time(run, dates, flags, days):
+    text = f"Date;Time;cpu\n{dates[0]};10:00:00;1,5\n{dates[1]};12:00:00;2,5\n"
+    result = run("watch", "--window", "1h", "--emit", "all", *flags, stdin=text)
+    times = [event["time"] for event in result.events if event["record"]["count"]]
+    assert times == [f"{days[0]}T10:00:00Z", f"{days[1]}T12:00:00Z"]
+    assert ("only the time of day is read" in result.err) == (days[0] == "2000-01-01")
+
+
+def test_row_numbers_are_watched_if_they_are_asked_for(run):
+    assert "Watching 'column_1'" in run("watch", "--fields", "column_1", stdin=SAME["row numbers from pandas"]).err
 
 
 def test_names_and_ids_that_start_with_a_digit_are_not_quantities(run):
