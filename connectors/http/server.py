@@ -9,12 +9,12 @@ from wsgiref.simple_server import WSGIRequestHandler, make_server
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import msgspec
-from prometheus_client import make_wsgi_app
+from prometheus_client import Gauge, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from stream_ocsvm import StreamOcsvmError
 
-from .metrics import Health, Metrics
+from .metrics import PREFIX, Health, Metrics
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,8 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 def _routes(health: Health, metrics: Metrics) -> WSGIApplication:
+    ready = Gauge(f"{PREFIX}ready", "1 while /readyz is ok.", registry=metrics.registry)
+    ready.set_function(lambda: not health.against_readiness())
     exposition = make_wsgi_app(metrics.registry)
     probes = {"/healthz": health.against_liveness, "/readyz": health.against_readiness}
     pages: dict[str, tuple[tuple[str, str], Callable[[], bytes]]] = {

@@ -1,6 +1,7 @@
 """The pages on commands and paging say what the code does."""
 
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from stream_ocsvm_connectors.sinks.settings import PagingSettings
 from tests.connectors.samples import written
 
 ROOT = Path(__file__).parents[2]
-PAGING = (ROOT / "docs/paging.md").read_text(encoding="utf-8")
+PAGING = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("paging", "deploy"))
 
 
 def test_every_paging_setting_is_explained():
@@ -43,3 +44,15 @@ def test_the_example_settings_hold_with_every_line_switched_on(folder):
         9464,
         {"http.latency_ms": "up"},
     )
+
+
+def test_the_commands_for_a_file_and_their_answers_run_as_written(run):
+    pages = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("cli", "control"))
+    making, *blocks = re.findall("```sh\n(.*?)```", pages, re.DOTALL)
+    subprocess.run(making, shell=True, check=True)
+    shown = ""
+    for line in "".join(blocks).splitlines():
+        feeder, _, command = line.partition("stream-ocsvm ")
+        fed = subprocess.run(feeder.rstrip("| "), shell=True, capture_output=True, check=True).stdout
+        shown += run(*shlex.split(command, comments=True), *["--style", "text"] * ("fit" not in line), stdin=fed).out
+    assert re.search("```text\n(.*?), expected", pages)[1] in shown

@@ -56,6 +56,7 @@ def test_none_lists_and_switches_can_be_given_as_flags(run):
         (("watch", "--preset", "metric"), "'metrics'"),
         (("watch", "--confirm", "5/3"), "k/n"),
         (("watch", "--adapt-after", "2 parsecs"), "adapt_after"),
+        (("watch", "--expire-after", "1M"), "minutes or months"),
         (("watch", "--encoding", "klingon"), "cp1252"),
         (("watch", "--delimiter", "::"), "one character"),
         (("watch", "--config", "absent.toml"), "absent.toml"),
@@ -103,6 +104,12 @@ def test_the_same_command_line_resumes_after_its_preset_has_changed(run, folder,
     assert resumed.events == unbroken[300:]
     assert "budget" in resumed.err
     assert "budget=32" in run("watch", *flags, "--budget", 64, "--state", "state", stdin="", code=2).err
+
+
+@pytest.mark.parametrize("preset", ["metrics", "sensors"])
+def test_a_model_that_was_just_fitted_draws_no_advice_to_fit_again(run, preset):
+    run("fit", "-", "-o", "model", "--preset", preset, stdin=json_lines(readings(spikes=())))
+    assert "warning" not in run("watch", "--model", "model", stdin=json_lines(readings(5))).err
 
 
 def test_no_group_of_settings_hides_a_check_of_another():
