@@ -1,11 +1,13 @@
 """Works out the settings in force from those that were given and those that came with stored models."""
 
 import logging
+from collections.abc import Collection
 from typing import Any
 
 from stream_ocsvm.errors import SettingsError, SettingsMismatch
 
 from . import durations
+from .presets import PRESETS
 from .settings import PACE, PACED_SPANS, STRUCTURAL, MonitorSettings
 from .views import SURPRISE
 
@@ -14,6 +16,8 @@ log = logging.getLogger(__name__)
 _UNORDERED = ("fields", "counters", "categories")
 # A window stands for many records, so far fewer are needed. These outrank a preset, which is made for records.
 _FOR_WINDOWS = {"warmup": 30, "close_after": 6}
+_FOR_SCRAPES = {"max_keys": 100_000}  # a series that names no host is a key, and such a key is small
+_OF_A_MACHINE = ("algorithm", "nu", "kernel", "gamma", "degree", "coef0", "budget", "scale", "half_life", "tol")
 
 
 def afresh(given: MonitorSettings) -> MonitorSettings:
@@ -22,6 +26,25 @@ def afresh(given: MonitorSettings) -> MonitorSettings:
     if given.window:
         values |= {name: value for name, value in _FOR_WINDOWS.items() if name not in given.chosen()}
     return MonitorSettings.checked(**values)
+
+
+def for_telemetry(in_force: MonitorSettings, named: Collection[str]) -> MonitorSettings | None:
+    """Return the settings for new state whose records are samples, or nothing if other models were asked for.
+
+    `named` are those that were chosen, even if at their defaults.
+    """
+    chosen = in_force.model_dump(exclude_defaults=True) | in_force.model_dump(include=set(named))
+    if in_force.window or in_force.categories or chosen.get("preset", "metrics") != "metrics":
+        return None
+    if chosen.get("views", (SURPRISE,)) != (SURPRISE,):
+        return None
+    if "algorithm" not in named:
+        chosen.pop("algorithm", None)
+    if in_force.per_series:
+        return MonitorSettings.checked(**chosen | {"preset": "metrics"})
+    if idle := [name for name in _OF_A_MACHINE if name in named and chosen[name] != PRESETS["metrics"].get(name)]:
+        log.warning("Ignoring %s: no SVM judges a host's series. To give each one, use `per_series`.", ", ".join(idle))
+    return MonitorSettings.checked(**_FOR_SCRAPES | chosen | {"preset": "metrics"})
 
 
 def resumed(

@@ -79,7 +79,10 @@ class MonitorSettings(Parameters):
     fields: Names = Field(default=(), description="Fields to watch, nested ones by dotted name. Default: all numeric.")
     ignore: Names = Field(default=(), description="Fields to leave out.")
     key: Annotated[str | None, OrNone] = Field(
-        default=None, description="Field, or fields as a,b, whose every value gets its own model."
+        default=None, description="Field or label, or several as a,b, whose every value gets its own model."
+    )
+    per_series: bool = Field(
+        default=False, description="On telemetry, make each series a key, and not each host or target."
     )
     max_keys: int = Field(default=10_000, ge=1, description="Most keys kept; a new one then needs an idle one to go.")
     expire_after: Span = Field(

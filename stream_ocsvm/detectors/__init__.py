@@ -6,6 +6,7 @@ from .categories import Categories
 from .contract import Detector
 from .counts import Counts
 from .forecast import Forecast
+from .series import SeriesDetector
 from .tolerance import Tolerance
 from .views import Views
 
@@ -14,6 +15,7 @@ __all__ = ["DETECTORS", "Tolerance"]
 DETECTORS: list[type[Detector[Any]]] = [
     Views,
     Forecast,
+    SeriesDetector,
     Counts,
     Categories,
 ]

@@ -34,6 +34,14 @@ class Bands(NamedTuple):
     high: Array
 
 
+class SeriesBands(NamedTuple):
+    """The same for one scrape, by series."""
+
+    series: list[str]  # as reasons name them
+    bands: Bands
+    is_rate: Array
+
+
 class Expectation(NamedTuple):
     """A field's latest value, and what was expected of it."""
 
@@ -74,6 +82,7 @@ class Findings:
     ended: dict[int, str] = field(default_factory=dict)  # the outcome of an anomaly that is over just before a row
     withheld: dict[int, tuple[float, str]] = field(default_factory=dict)  # by row: its excess, and why it is no alert
     bands: Bands | None = None
+    series_bands: list[SeriesBands] | None = None  # by row, where rows are scrapes
     objections: dict[int, list[Objection]] = field(default_factory=dict)
     conditions: list[Condition] = field(default_factory=list)
 

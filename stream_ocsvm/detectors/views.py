@@ -70,7 +70,7 @@ class Views(Detector[ViewsState]):
 
     @classmethod
     def is_wanted(cls, settings: MonitorSettings, gatherer: Gatherer[Any]) -> bool:
-        return not settings.window and cls.has_views(settings) and not set(settings.views) <= set(WHOLE_VIEWS)
+        return type(gatherer) is Gatherer and cls.has_views(settings) and not set(settings.views) <= set(WHOLE_VIEWS)
 
     def start(self, key: Key) -> ViewsState:
         return ViewsState([model.copy() for model in self._untrained])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from stream_ocsvm.detectors.contract import Condition, Findings
+from stream_ocsvm.detectors.contract import Bands, Condition, Findings, SeriesBands
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.records import plain
@@ -32,6 +32,12 @@ def fingerprint(record: Any) -> str:
     except TypeError:  # not plain JSON
         content = _WHOLE.repr(record).encode(errors="replace")
     return hashlib.blake2b(content, digest_size=5).hexdigest()
+
+
+def _by_series(scrape: SeriesBands) -> dict[str, dict[str, float | None]]:
+    figures = np.array(scrape.bands).T
+    known = np.where(np.isfinite(figures), figures, np.array(None)).tolist()
+    return {name: dict(zip(Bands._fields, own, strict=True)) for name, own in zip(scrape.series, known, strict=True)}
 
 
 @dataclass(slots=True)
@@ -62,6 +68,8 @@ class Lines:
         if table.records is not None:
             for row, line in lines.items():
                 line["record"] = self._record(row)
+        for row, scrape in enumerate(self.verdicts.series_bands or ()) if with_quiet else ():
+            lines[row]["series"] = _by_series(scrape)
         return lines
 
     def of_incidents(self, lines: dict[int, Event]) -> list[RowEvent]:

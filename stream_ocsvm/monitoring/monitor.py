@@ -4,14 +4,15 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Self, get_args
 
 from stream_ocsvm.config import Emit, MonitorSettings, resuming, suggestion
 from stream_ocsvm.errors import InputError, SettingsError, SettingsMismatch, SnapshotError
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.model.estimators import Estimator, Parts, estimator_from, from_snapshot, parts_of
-from stream_ocsvm.records import READ_BATCH, Key, NameProblem, matches, name_problems
+from stream_ocsvm.records import Key, NameProblem, matches, name_problems
+from stream_ocsvm.records.samples import SampleColumns, are_samples, batches_of
 from stream_ocsvm.snapshots import container, files, journal
 
 from . import call_log, frames
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 MOST_LISTED = 5  # keys, in the message for a wrong one
 MOST_KEYS_IN_ONE_PIECE = 100  # a file with more is a journal, to which a save adds only what has changed
+LOOK_AHEAD = 8  # items of a history, to tell whether it is telemetry
 SEED, STORED = "The starting model", "The stored state"
 TO_MOVE = "start from new state: another state file, or another Kafka group"
 
@@ -52,25 +54,37 @@ class Monitor:
     """
 
     __module__ = "stream_ocsvm"  # what a pickle names
+    _named: set[str]
 
     def __init__(self, settings: MonitorSettings | None = None, seed: "Monitor | None" = None, **named: Any) -> None:
         given = (settings or MonitorSettings()).overridden(**named)
         if seed is None:
             self._hold(Pipeline(resuming.afresh(given)), given.preset_name())
+            self._named = set(given.chosen())
             return
         in_force = seed._lent_settings(given)
         resuming.tell_what_is_kept(given, in_force, SEED, "fit the model again")
-        self._hold(Pipeline(in_force, seed.columns), given.preset_name() or seed._preset)
+        self._hold(Pipeline(in_force, seed.columns, by_scrape=seed.by_scrape), given.preset_name() or seed._preset)
         self._start_from(seed)
 
     def _hold(self, pipeline: Pipeline, preset: str | None) -> None:
         self.position: dict[str, Any] = {}  # saved with the state, for whoever feeds the monitor
         self._pipeline, self._preset, self._lock = pipeline, preset, threading.RLock()
         self._seed: Monitor | None = None
+        self._named = set()  # the settings that this process chose
         self._journal: journal.Journal[Key] | None = None  # the file of many keys that was last saved or loaded
         # The keys that have changed since `take_changed_keys` was last called, and since the last `save`.
         self._untaken: set[Key] = set()
         self._unsaved: set[Key] = set()
+
+    def _suit(self, records: Iterable[Any]) -> None:
+        """Take up the models for telemetry, if that is what the first records are."""
+        blank = self._pipeline
+        if not blank.is_blank or self._seed or not are_samples(records):
+            return
+        if settings := resuming.for_telemetry(blank.settings, self._named):
+            self._pipeline = Pipeline(settings, (), blank.header(), by_scrape=not settings.per_series)
+            self._pipeline.wall_clock, self._preset = blank.wall_clock, settings.preset
 
     def process(
         self,
@@ -96,6 +110,7 @@ class Monitor:
         if keys is not None and len(keys) != len(records):
             raise InputError(f"Got {len(keys)} keys for {len(records)} records. Give one for each.")
         with self._lock:
+            self._suit(records)
             batch = self._numbered(records)
             batch.source, batch.identify = source or batch.source, identify or batch.identify
             return self._pipeline.process(batch, keys, strict, outcome)
@@ -120,13 +135,13 @@ class Monitor:
     def advance(
         self, seconds: float, emit: Emit = "alerts", source: dict[str, Any] | None = None, *, bands: bool = False
     ) -> Outcome:
-        """Judge the windows that end in these further `seconds` of the wall clock, in which no record came."""
+        """Judge the windows and scrapes that end in these further `seconds` of the wall clock without a record."""
         outcome = _builder(emit, bands)
         with self._lock:
             return self._judge(self._pipeline.gatherer.advance(seconds), source, outcome)
 
     def flush(self, emit: Emit = "alerts", source: dict[str, Any] | None = None, *, bands: bool = False) -> Outcome:
-        """Judge the windows that are still open, because the stream has ended."""
+        """Judge the windows and scrapes that are still open, because the stream or a poll has ended."""
         outcome = _builder(emit, bands)
         with self._lock:
             self._pipeline.reader.end()
@@ -149,8 +164,9 @@ class Monitor:
             if frames.is_frame(records):
                 frames.fit(self._pipeline, records, on_problem)
             else:
-                rest = iter(records)
-                self._pipeline.fit(iter(lambda: list(islice(rest, READ_BATCH)), []), on_problem)
+                rest = iter([records] if isinstance(records, SampleColumns) else records)
+                self._suit(first := list(islice(rest, LOOK_AHEAD)))
+                self._pipeline.fit(batches_of(chain(first, rest)), on_problem)
             self._seed, self._pipeline.lend = None, lambda _: None
         return self
 
@@ -216,6 +232,16 @@ class Monitor:
     @property
     def settings(self) -> MonitorSettings:
         return self._pipeline.settings
+
+    @property
+    def by_scrape(self) -> bool:
+        """Whether it judges telemetry, a key's scrape at a time. The first record settles that, and the preset."""
+        return self._pipeline.by_scrape
+
+    @property
+    def holds_records(self) -> bool:
+        """Whether records wait for their window or scrape to end, so that `advance` and `flush` may judge some."""
+        return self.by_scrape or self.settings.window is not None
 
     @property
     def count(self) -> int:
@@ -391,6 +417,8 @@ class Monitor:
         if seed is not None:
             try:
                 seed._lent_settings(self.settings)
+                if seed.by_scrape != self.by_scrape:
+                    raise SettingsMismatch(f"{SEED} has other keys than the saved state.")
                 if seed.columns != self.columns[: len(seed.columns)]:
                     raise SettingsMismatch(f"{SEED} has other fields than the saved state.")
             except SettingsMismatch as mismatch:
@@ -501,8 +529,10 @@ class Monitor:
         if given is not None:
             settings, preset = resuming.resumed(given, stored, preset, origin), given.preset_name() or preset
             resuming.tell_what_is_kept(given, settings, origin, TO_MOVE)
-        monitor, pipeline, states = cls.__new__(cls), Pipeline(settings, saved["features"], saved), []
+        pipeline = Pipeline(settings, saved["features"], saved, saved.get("by_scrape", False))
+        monitor, states = cls.__new__(cls), []
         monitor._hold(pipeline, preset)
+        monitor._named = set(given.chosen()) if given else set()
         monitor.position = saved["position"]
         for part in parts:
             with container.decoding(part, origin) as content:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_ocsvm.config import Emit
-from stream_ocsvm.detectors.contract import Bands, Expectation, Findings
+from stream_ocsvm.detectors.contract import Bands, Expectation, Findings, SeriesBands
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.records import Key, Problem, Table
 
@@ -19,7 +19,7 @@ from .lines import RowEvent
 
 @dataclass
 class Outcome:
-    """What came of a batch. The arrays have an entry for each row of `table`: a usable record, or a window."""
+    """What came of a batch. The arrays have an entry for each row of `table`: a record, a window or a scrape."""
 
     events: list[Event]
     causes: list[int]  # for each event, the index of the record that caused it
@@ -31,6 +31,7 @@ class Outcome:
     incidents: list[Event] = field(default_factory=list)  # every line about an incident, whatever is emitted
     incident_causes: list[int] = field(default_factory=list)
     bands: Bands | None = None
+    series_bands: list[SeriesBands] | None = None  # in their place, by row, where rows are scrapes
     withheld: dict[int, tuple[float, str]] = field(default_factory=dict)  # as in `Findings`
 
     @property
@@ -97,6 +98,8 @@ class OutcomeBuilder:
         outcome = Outcome([], [], alerts, verdicts.score, verdicts.decision, table, verdicts.excess, [], [])
         outcome.bands, emitted = verdicts.bands if self.wants_bands else None, self._records
         outcome.withheld = verdicts.withheld
+        if self.wants_bands and any(found.series_bands for _, found in judged):
+            outcome.series_bands = [own for _, found in judged for own in found.series_bands or ()]
         if self._incidents or self.emit in ("incidents", "updates"):
             incidents = [(record, line) for record, _, line in sorted(self._incidents, key=itemgetter(0, 1))]
             outcome.incident_causes, outcome.incidents = [at for at, _ in incidents], [line for _, line in incidents]

@@ -16,12 +16,15 @@ from stream_ocsvm.detectors import DETECTORS
 from stream_ocsvm.detectors.contract import Expectation, Findings, of_rate
 from stream_ocsvm.detectors.tolerance import Tolerance
 from stream_ocsvm.detectors.views import Views, ViewsState
-from stream_ocsvm.errors import InputError
+from stream_ocsvm.errors import InputError, SettingsMismatch
 from stream_ocsvm.gathering.clock import KeyClock
 from stream_ocsvm.gathering.gatherer import Gatherer, Rows
+from stream_ocsvm.gathering.scrapes import Scrapes
 from stream_ocsvm.gathering.windows import Windows
 from stream_ocsvm.model.model import Model
 from stream_ocsvm.records import History, HistoryBuilder, Key, RecordReader, Sample, Table, epoch_seconds
+from stream_ocsvm.records.rates import Readings
+from stream_ocsvm.records.scrapes import ScrapeReader
 
 from . import policy
 from .incidents import Alert, Event
@@ -40,22 +43,34 @@ OnProblem = Callable[[int, str, bool], None]
 
 
 class Pipeline:
-    """Holds all that a monitor knows. `fields` are those of stored or borrowed models, and `saved` is a `header`."""
+    """Holds all that a monitor knows. `fields` are those of stored or borrowed models, and `saved` is a `header`.
+
+    With `by_scrape` the records are samples, and a row is a scrape of a key's series.
+    """
 
     def __init__(
-        self, settings: MonitorSettings, fields: Iterable[str] = (), saved: Mapping[str, Any] | None = None
+        self,
+        settings: MonitorSettings,
+        fields: Iterable[str] = (),
+        saved: Mapping[str, Any] | None = None,
+        by_scrape: bool = False,
     ) -> None:
         saved = saved or {}
-        self.settings = settings
+        if by_scrape and settings.per_series:
+            raise SettingsMismatch(
+                "The stored models are of hosts or targets, which cannot change to a key for each series. "
+                "Leave out `per_series`, or start from new state."
+            )
+        self.settings, self.by_scrape = settings, by_scrape
         self.count: int = saved.get("count", 0)  # records given, usable or not
         self.identity: str = saved.get("identity", "")
         self.lend: Callable[[Key], list[Any] | None] = lambda _: None  # what a new key starts from
         self.wall_clock: Callable[[], float] = time.time
         self.forgotten: set[int] = set()  # columns that a lender's models must forget too
-        self.reader = RecordReader(
+        self.reader = (ScrapeReader if by_scrape else RecordReader)(
             settings, saved.get("record_fields", () if settings.window else fields), saved.get("reader")
         )
-        self.gatherer = (Windows if settings.window else Gatherer[None])(
+        self.gatherer = (Scrapes if by_scrape else Windows if settings.window else Gatherer[None])(
             settings, self.reader, fields, saved.get("gatherer", {})
         )
         self.detectors = [
@@ -68,6 +83,12 @@ class Pipeline:
         self._is_midway = False  # still True after a call that was interrupted
         self._unchecked: list[Key] = []
         self._rows_unchecked, self._warnings = 0, Counter[str]()
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has yet to learn what kind of records it gets."""
+        schema = self.reader.schema
+        return not (len(self.store) or schema.roles or schema.features or schema.has_samples)
 
     def _new_store(self, create: Create, progress: Progress) -> KeyStore:
         return KeyStore(self.settings, self.reader.clock.peek, create, progress)
@@ -119,9 +140,11 @@ class Pipeline:
         return outcome.finish(len(self.gatherer.fields))
 
     def _admit(self, store: KeyStore, table: Table, batch: Batch) -> Iterator[Rows | Notice]:
+        counts = {table.used.item(row): own for row, own in self.reader.rates.counts.items()}
         for step in store.admit(table, batch) if len(table.used) else ():
             if isinstance(step, Admitted):
                 if step.states:
+                    self.reader.rates.fill(step.records.table, counts)
                     yield from self.gatherer.add(step.records, [state.gathered for state in step.states])
             elif isinstance(step, Departure):
                 lines = self.let_go(step.state, step.outcome, is_kept=step.outcome == "expired")
@@ -132,7 +155,7 @@ class Pipeline:
     def let_go(self, state: KeyState, outcome: str, is_kept: bool) -> list[Event]:
         """Stop waiting for a key, and return the lines of the incidents that close."""
         self.gatherer.reset(state.key, state.gathered)
-        self.reader.rates.readings.drop(state.key)
+        self.reader.rates.readings.pop(state.key, None)
         if not is_kept:
             self.gatherer.drop(state.key)
         return state.tracker.close_all(self.rules, outcome)
@@ -149,9 +172,9 @@ class Pipeline:
             rows = self._unpaused(rows, states)
             if not (states := _states(self.store, rows)):
                 return
-        by_detector = {}
+        by_detector, wants_bands = {}, outcome.wants_bands or (self.by_scrape and outcome.emit == "all")
         for number, detector in enumerate(self.detectors):
-            if found := detector.judge(rows, [state.learned[number] for state in states], outcome.wants_bands):
+            if found := detector.judge(rows, [state.learned[number] for state in states], wants_bands):
                 by_detector[detector.name] = found
         if rows.table.records is None and (rated or self.reader.schema.has_samples):
             for found in by_detector.values():
@@ -215,8 +238,7 @@ class Pipeline:
             HistoryBuilder(),
         )
         list(self.gatherer.flush())
-        for key in list(self.reader.rates.readings.by_key):
-            self.reader.rates.readings.drop(key)
+        self.reader.rates.readings.clear()
         for rows in self._history(store, batches, on_problem, history):
             history.add(rows.table)
             states = _states(store, rows)
@@ -376,6 +398,7 @@ class Pipeline:
         return {
             "count": self.count,
             "identity": self.identity,
+            "by_scrape": self.by_scrape,
             "features": self.gatherer.fields,
             "record_fields": self.reader.schema.features,
             "reader": self.reader.export(),
@@ -391,7 +414,7 @@ class Pipeline:
             "labels": state.tracker.labels,
             "learned": {detector.name: detector.export(learned) for detector, learned in pairs},
             "gathered": state.gathered,
-            "readings": self.reader.rates.readings.export(state.key),
+            "readings": self.reader.rates.readings.get(state.key),
             "tracker": state.tracker.export(),
             **{name: getattr(state, name) for name in KeyState.STORED},
         }
@@ -400,7 +423,7 @@ class Pipeline:
         """A detector that the key had not when it was saved starts from nothing."""
         key, stored = saved["key"], saved["learned"]
         if saved["readings"]:
-            self.reader.rates.readings.restore(key, saved["readings"])
+            self.reader.rates.readings[key] = msgspec.convert(saved["readings"], Readings)
         return KeyState(
             key,
             Tracker.restore(key, saved["labels"] or self.reader.labels(key), saved["tracker"]),

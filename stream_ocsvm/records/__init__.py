@@ -7,7 +7,6 @@ from .allocation import ColumnAllocator
 from .columns import Columns, Record, as_record
 from .names import MAX_NAMES, any_covers, covers, flatten, folded, listed, matches, setting_for
 from .numbers import NOT_PLAIN, as_number, values_getter
-from .per_key import PerKey
 from .reader import RecordReader
 from .samples import Sample, SampleColumns, Series
 from .schema import TIME_NAMES, Schema
@@ -29,7 +28,6 @@ __all__ = [
     "Key",
     "NameProblem",
     "ParsedTimes",
-    "PerKey",
     "Problem",
     "Record",
     "RecordReader",

@@ -1,13 +1,16 @@
 """Records from telemetry formats, which say themselves what series they belong to."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby, islice
 from typing import Any, overload
 
 from stream_ocsvm.engine.runtime.structs import Array
 
 from .keys import series_key, series_labels
+from .numbers import as_number
+from .table import READ_BATCH
 
 HISTOGRAM = {"count": "rate", "sum": "mean"}  # its fields, and what is watched of each
 
@@ -98,3 +101,23 @@ class SampleColumns(Sequence[Sample]):
                 fields | {"count": value, "sum": math.nan if self.sums is None else self.sums.item(index)}
             )
         return series.sample(fields | {"value": value})
+
+
+def are_samples(records: Iterable[Any]) -> bool:
+    """Whether the first record that holds a number is a sample."""
+    for record in records:
+        if isinstance(record, Sample | SampleColumns):
+            return True
+        if isinstance(record, Mapping) and any(as_number(cell) is not None for cell in record.values()):
+            return False
+    return False
+
+
+def batches_of(history: Iterable[Any]) -> Iterator[Sequence[Any]]:
+    """Cut a history into batches. It may hold `SampleColumns` in the place of their samples."""
+    for is_by_column, items in groupby(history, lambda item: isinstance(item, SampleColumns)):
+        if is_by_column:
+            yield from items
+        else:
+            while batch := list(islice(items, READ_BATCH)):
+                yield batch

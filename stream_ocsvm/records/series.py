@@ -1,7 +1,7 @@
 """Makes samples into plain records and keys, choosing among series by their names."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stream_ocsvm.config.parameters import suggestion
@@ -17,13 +17,40 @@ from .table import Key
 
 log = logging.getLogger(__name__)
 
-ROUNDS = 3  # of the first series, by when every other has most likely come too
+ROUNDS = 3  # of all the series so far, by when every other has most likely come too
 
 
 class Opened(NamedTuple):
     records: Sequence[Any]
     keys: Sequence[Key] | None
     skipped: list[int]  # the records that the settings leave out whole
+
+
+class NameCheck:
+    """Warns, once, of the names in the settings that no series or field has."""
+
+    def __init__(self, settings: MonitorSettings) -> None:
+        self._settings = settings
+        self.is_due = any(getattr(settings, setting) for setting in OF_SERIES)
+        self._names: set[str] = set()
+        self._series: set[str] = set()
+        self._samples = 0
+
+    def note(self, series: str, names: Iterable[str]) -> None:
+        if self.is_due and len(self._names) < 4 * MAX_NAMES:
+            self._series.add(series)
+            self._names.update(names)
+
+    def see(self, samples: int) -> None:
+        self._samples += samples
+        if not self.is_due or not self._series or self._samples < ROUNDS * len(self._series):
+            return
+        for setting in OF_SERIES:
+            for pattern in getattr(self._settings, setting):
+                if not any(covers(pattern.removeprefix("!"), name) for name in self._names):
+                    hint = suggestion(pattern, self._names)
+                    log.warning("So far no series or field is called %.80r, named in `%s`.%s", pattern, setting, hint)
+        self.is_due, self._names, self._series = False, set(), set()
 
 
 class Series:
@@ -33,9 +60,7 @@ class Series:
         self._settings = settings
         self._of_labels = (*settings.key_fields(), *settings.categories)
         self._not_watched = (*self._of_labels, *filter(None, [settings.time]), *TIME_NAMES)
-        self._names: set[str] = set()  # of series and fields, until the settings are checked against them
-        self._first: str | None = None
-        self._rounds = 0 if any(getattr(settings, setting) for setting in OF_SERIES) else ROUNDS
+        self._names = NameCheck(settings)
 
     def open(self, records: Sequence[Any], keys: Sequence[Key] | None) -> Opened:
         own_keys = list(keys or [None] * len(records))
@@ -54,8 +79,10 @@ class Series:
         fields = {HISTOGRAM.get(name, name): sample[name] for name in sample} if sample.is_histogram else dict(sample)
         if isinstance(fields.get("tags"), dict):  # Telegraf's, which are the labels again
             del fields["tags"]
-        if self._rounds < ROUNDS:
-            self._note(sample, fields)
+        if self._names.is_due:
+            inner = (f"{name}.{part}" for name, value in fields.items() if isinstance(value, dict) for part in value)
+            self._names.note(sample.key, (sample.name, *fields, *inner))
+            self._names.see(1)
         if self._of_labels:
             return {name: value for name, value in sample.labels.items() if any_covers(self._of_labels, name)} | fields
         return fields
@@ -77,22 +104,3 @@ class Series:
         }
         watched = (value for name, value in chosen.items() if not any_covers(self._settings.ignore, name))
         return others | chosen if any(as_number(value) is not None for value in watched) else {}
-
-    def _note(self, sample: Sample, fields: dict[str, Any]) -> None:
-        if len(self._names) < 4 * MAX_NAMES:
-            self._names.add(sample.name)
-            for name, value in fields.items():
-                self._names.update([f"{name}.{inner}" for inner in value] if isinstance(value, dict) else [name])
-        self._first = self._first or sample.key
-        if sample.key == self._first:
-            self._rounds += 1
-            if self._rounds == ROUNDS:
-                self._check_names()
-
-    def _check_names(self) -> None:
-        for setting in OF_SERIES:
-            for pattern in getattr(self._settings, setting):
-                if not any(covers(pattern, name) for name in self._names):
-                    hint = suggestion(pattern, self._names)
-                    log.warning("So far no series or field is called %.80r, named in `%s`.%s", pattern, setting, hint)
-        self._names.clear()

@@ -194,7 +194,7 @@ def _key_2_to_3(key: Content) -> Content:
         "labels": None,  # they are read from the key's text
         "learned": learned,
         "gathered": intake.get("windows") and _track_2_to_3(intake["windows"], usual.get("windows", 0)),
-        "readings": intake.get("readings"),
+        "readings": intake["readings"][1] if intake.get("readings") else None,
         "tracker": _tracker_2_to_3(key.get("tracker"), key.get("latest"), conditions, name),
         "last_seen": key.get("last_seen", 0),
         "last_heard": key.get("last_heard", [None, {}]),

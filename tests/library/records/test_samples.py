@@ -1,4 +1,6 @@
-"""Samples: their keys, their rates, and settings that name their series."""
+"""Samples with a key for each series: their rates, and settings that name them."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from stream_ocsvm.records import Sample
 from tests.library.samples import NEW_YEAR, events_of, reloaded
 
 NAN = float("nan")
+PerSeries = partial(Monitor, per_series=True)
 
 
 def gauge(name, value, second=0, **labels):
@@ -32,7 +35,7 @@ def assert_rows(outcome, expected):
 
 
 def test_a_series_is_its_own_key_and_its_labels_reach_the_line():
-    lines = events_of(Monitor(), [gauge("load", 1, host="a", dc="x"), gauge("up", 1)], "all")
+    lines = events_of(PerSeries(), [gauge("load", 1, host="a", dc="x"), gauge("up", 1)], "all")
     assert [(line["key"], line["labels"]) for line in lines] == [
         ('load{dc="x",host="a"}', {"name": "load", "dc": "x", "host": "a"}),
         ("up", {"name": "up"}),
@@ -42,17 +45,17 @@ def test_a_series_is_its_own_key_and_its_labels_reach_the_line():
 
 def test_a_counter_becomes_its_rate_through_gaps_repeats_and_resets():
     readings = [(100, 0), (130, 10), (135, 10), (530, 110), (7, 120), (27, 130)]
-    outcome = Monitor().process([counter("sent_total", *reading) for reading in readings])
+    outcome = PerSeries().process([counter("sent_total", *reading) for reading in readings])
     assert_rows(outcome, [NAN, 3, NAN, 4, NAN, 2])
 
 
 def test_without_times_a_counter_becomes_its_rise():
-    assert_rows(Monitor().process([Sample({"value": n}, "c", {}, ["value"]) for n in (1, 4, 9)]), [NAN, 3, 5])
+    assert_rows(PerSeries().process([Sample({"value": n}, "c", {}, ["value"]) for n in (1, 4, 9)]), [NAN, 3, 5])
 
 
 def test_a_histogram_becomes_its_rate_and_mean():
     totals = [(10, 5.0), (30, 15.0), (30, 15.0), (2, 1.0), (12, 21.0)]
-    monitor = Monitor()
+    monitor = PerSeries()
     samples = [
         Sample({"time": NEW_YEAR + 10 * step, "count": count, "sum": total}, "latency", {}, is_histogram=True)
         for step, (count, total) in enumerate(totals)
@@ -67,7 +70,7 @@ def test_a_key_of_labels_keeps_each_series_counter_apart():
         for step in range(2)
         for nic, pace in (("eth0", 3), ("eth1", 700))
     ]
-    monitor = Monitor(key="host")
+    monitor = PerSeries(key="host")
     assert_rows(monitor.process(samples), [NAN, NAN, 3, 700])
     assert monitor.keys == ["a"]
 
@@ -75,8 +78,8 @@ def test_a_key_of_labels_keeps_each_series_counter_apart():
 def test_verdicts_survive_any_batching_and_a_restart(tmp_path):
     records = scrapes(400)
     records[-1]["value"] += 5000
-    whole = events_of(Monitor(), records, "all")
-    monitor = Monitor()
+    whole = events_of(PerSeries(), records, "all")
+    monitor = PerSeries()
     assert (
         events_of(monitor, records[:601], "all", 1) + events_of(reloaded(monitor, tmp_path), records[601:], "all")
         == whole
@@ -86,7 +89,7 @@ def test_verdicts_survive_any_batching_and_a_restart(tmp_path):
 
 @pytest.mark.parametrize("chosen", [{"fields": "lo*"}, {"ignore": "*_total"}], ids=str)
 def test_settings_choose_series_by_name(chosen, tmp_path, caplog):
-    monitor = Monitor(**chosen)
+    monitor = PerSeries(**chosen)
     outcome = monitor.process(scrapes(5), strict=True)
     assert (monitor.keys, monitor.count, outcome.rejected, monitor.name_problems()) == (["load"], 10, [], [])
     assert len(reloaded(monitor, tmp_path).process(scrapes(5)).score) == 5
@@ -95,7 +98,7 @@ def test_settings_choose_series_by_name(chosen, tmp_path, caplog):
 
 def test_counters_may_name_a_series_or_a_key():
     samples = [gauge(name, 10 * step, step) for step in range(2) for name in ("vm_faults", "load")]
-    assert_rows(Monitor(counters="vm_*").process(samples), [NAN, 0, 10, 10])
+    assert_rows(PerSeries(counters="vm_*").process(samples), [NAN, 0, 10, 10])
     monitor = Monitor(key="series", counters="vm_*")
     assert_rows(monitor.process([{"series": sample.name, **sample} for sample in samples]), [NAN, 0, 10, 10])
     assert not monitor.name_problems()
@@ -105,15 +108,15 @@ def test_counters_may_name_a_series_or_a_key():
     ("chosen", "alerts"), [({"tolerance": "load=1"}, 1), ({"tolerance": "load=5"}, 0), ({"direction": "load=down"}, 0)]
 )
 def test_tolerance_and_direction_may_name_a_series(chosen, alerts):
-    assert Monitor(**chosen).fit(scrapes(400)).process([gauge("load", 4, 6000)]).alerts == alerts
+    assert PerSeries(**chosen).fit(scrapes(400)).process([gauge("load", 4, 6000)]).alerts == alerts
 
 
 def test_undeclared_counters_share_one_warning(caplog):
-    Monitor().process([gauge(name, step, step, cpu=cpu) for step in range(60) for name in "ab" for cpu in "01"])
+    PerSeries().process([gauge(name, step, step, cpu=cpu) for step in range(60) for name in "ab" for cpu in "01"])
     [warning] = [message for message in caplog.messages if "upward" in message]
     assert "`counters=a,b`" in warning
 
 
 def test_a_name_that_no_series_has_draws_a_warning(caplog):
-    Monitor(fields="laod").process(scrapes(5))
+    PerSeries(fields="laod").process(scrapes(5))
     assert "no series or field is called 'laod', named in `fields`. Did you mean 'load'?" in caplog.text

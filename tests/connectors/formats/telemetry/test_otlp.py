@@ -10,8 +10,7 @@ from opentelemetry.sdk.resources import Resource
 from stream_ocsvm_connectors.formats.messages import MessageReader
 from stream_ocsvm_connectors.formats.settings import InputSettings
 
-from stream_ocsvm.config import MonitorSettings
-from stream_ocsvm.records import RecordReader
+from stream_ocsvm import Monitor
 
 START, STEP = 1_714_521_600, 15
 
@@ -39,7 +38,7 @@ def samples(exports):
 
 def per_series(exports):
     """Each series' watched numbers, after its first reading."""
-    [table] = RecordReader(MonitorSettings()).read(samples(exports))
+    table = Monitor(per_series=True).process(samples(exports)).table
     rows = {}
     for key, row in zip(table.keys, table.rows.tolist(), strict=True):
         rows.setdefault(key, []).append([number for number in row if number == number])

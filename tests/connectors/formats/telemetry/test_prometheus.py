@@ -127,6 +127,7 @@ def test_state_of_format_2_goes_on_taking_an_undeclared_counter_for_a_gauge():
     def latest(saved):
         reader = RecordReader(MonitorSettings(), saved=saved)
         [table] = reader.read(samples)
+        reader.rates.fill(table, reader.rates.counts)
         return table.rows[-1].item(), reader.export()["keeps_former_types"]
 
     assert latest(None) == (2, False)

@@ -1,4 +1,4 @@
-"""Each series is a key, counters are rates and histograms are a rate and a mean, whatever the format."""
+"""Counters are rates and histograms are a rate and a mean, whatever the format."""
 
 import json
 from functools import partial
@@ -39,7 +39,7 @@ def keys(result):
 def test_a_fault_is_found_in_its_series_with_its_true_rate_or_mean(run, monkeypatch, form):
     spell, expected = FORMS[form]
     text = spell()
-    result = run("watch", "--strict", "--emit", "all", stdin=text)
+    result = run("watch", "--per-series", "--strict", "--emit", "all", stdin=text)
     assert keys(result) == {f'{name}{{host="{host}"}}' for name in expected for host in "ab"}
     times = [epoch_seconds(event["time"]) for event in result.events]
     assert times == sorted(times)
@@ -54,7 +54,7 @@ def test_a_fault_is_found_in_its_series_with_its_true_rate_or_mean(run, monkeypa
     assert "warning" not in result.err
 
     monkeypatch.setattr(source, "BLOCK", 9973)  # parts counts from their sums
-    assert run("watch", "--emit", "all", stdin=text).events == result.events
+    assert run("watch", "--per-series", "--emit", "all", stdin=text).events == result.events
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,8 @@ def test_a_fault_is_found_in_its_series_with_its_true_rate_or_mean(run, monkeypa
 )
 def test_the_format_may_be_named(run, name, form):
     text = FORMS[form][0]()
-    assert run("watch", "--format", name, stdin=text).verdicts == run("watch", stdin=text).verdicts
+    named, recognised = (run("watch", "--emit", "all", *flags, stdin=text) for flags in (("--format", name), ()))
+    assert named.verdicts == recognised.verdicts
     assert "Line 1: " in run("watch", "--format", name, stdin="a,b\n1,2\n", code=1).err
 
 
@@ -71,10 +72,10 @@ def test_the_format_may_be_named(run, name, form):
 def test_fit_and_backtest_read_series_too(run, form):
     spell, expected = FORMS[form]
     history = written("history", spell())
-    run("fit", history, "-o", "model")
+    run("fit", history, "--per-series", "-o", "model")
     assert len(Monitor.load("model").keys) == 2 * len(expected)
     assert {f'{name}{{host="b"}}' for name in expected} <= {
-        event.get("key") for event in run("backtest", history).events
+        event.get("key") for event in run("backtest", history, "--per-series").events
     }
 
 
@@ -84,7 +85,7 @@ def test_a_growing_file_resumes_with_its_counters(run, form):
     flags = ("--emit", "all", "--state", "state")
     before = run("watch", written("in", "".join(lines[: len(lines) * 3 // 4])), *flags)
     after = run("watch", written("in", "".join(lines)), *flags)
-    assert before.verdicts + after.verdicts == run("watch", "in", "--emit", "all").verdicts
+    assert before.verdicts + after.verdicts == run("watch", "in", "--emit", "all").verdicts[:-2]  # the last may go on
 
 
 def test_scrapes_with_no_times_give_differences(run):
@@ -103,7 +104,8 @@ def test_scrapes_with_no_times_give_differences(run):
 )
 def test_series_are_chosen_by_name(run, patterns, names):
     result = run("watch", "--emit", "all", "--series", patterns, stdin="".join(map(spellings.page, ROWS[:3])))
-    assert {event["labels"]["name"] for event in result.events} == set(names.split())
+    watched = {name.partition(".")[0] for event in result.events for name in event["series"]}
+    assert watched == set(names.split())
 
 
 def test_a_misspelt_series_gets_a_suggestion(run):
@@ -134,7 +136,12 @@ odd{path="C:\\\\a \\"b\\" {c},#",name="x",} \t-2.5
 
 def test_what_is_skipped_is_said_and_odd_names_survive(run):
     result = run(
-        "watch", "--strict", "--emit", "all", stdin=ODD_PAGE.replace("STEP", "5") + ODD_PAGE.replace("STEP", "8")
+        "watch",
+        "--per-series",
+        "--strict",
+        "--emit",
+        "all",
+        stdin=ODD_PAGE.replace("STEP", "5") + ODD_PAGE.replace("STEP", "8"),
     )
     labels = [event["labels"] for event in result.events]
     assert {"__name__": "odd", "name": "x", "path": 'C:\\a "b" {c},#'} in labels

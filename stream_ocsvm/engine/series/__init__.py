@@ -1,0 +1,1 @@
+"""Judges the many series of one key together."""

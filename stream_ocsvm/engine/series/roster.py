@@ -1,0 +1,101 @@
+"""What a key remembers of its series beside their forecasters, and the batch of scrapes that it judges."""
+
+from stream_ocsvm.engine.runtime.lowering import opener
+from stream_ocsvm.engine.runtime.structs import Array, Struct, array, integer, number
+
+GAUGE, COUNTER, MEAN = range(3)  # how a number is watched: as it is, by its rise a second, or by its rise a count
+VALUE, KIND, COUNT, START, TIME, READING = range(6)  # the parts of a reading, and how many they are
+BLAMELESS, BLAMED, BLAMED_BEFORE = range(3)  # the last for a fault that still holds, but that a newer one has replaced
+GOES_ON, GONE, SUPERSEDED = range(3)  # what becomes of an open incident just before a scrape
+
+
+class Roster(Struct):
+    """Each series has a slot in every array. Times are on the key's clock, except those of readings."""
+
+    room: int = integer()
+    forecasters: int = integer()
+    is_warm: int = integer()
+    latest_time: float = number()
+    late_run: int = integer()
+    clock: float = number()  # seconds, and it only moves forward
+    caution: float = number()  # the logarithm of the factor by which frequent alerts have raised the threshold
+
+    # The fault under way.
+    has_fault: int = integer()
+    leader: int = integer()  # the slot that led the latest alert
+    quiet: float = number()  # seconds since that alert,
+    quiet_scrapes: int = integer()  # and scrapes
+    spread_at: float = number()  # when it last took in series that were enough for an alert by themselves
+    lasted: float = number()  # seconds for which it has alerted without a break,
+    lasted_scrapes: int = integer()  # and scrapes
+
+    reading: Array = array("f8", "room", READING)  # the latest
+    born_at: Array = array("f8", "room")
+    heard_at: Array = array("f8", "room")
+    gap: Array = array("f8", "room")  # between its last two readings
+    seen: Array = array("i8", "room")
+
+    # A series has no forecaster until its value first changes.
+    forecaster: Array = array("i8", "room")  # its place among the key's, or -1
+    constant: Array = array("f8", "room")
+    constant_count: Array = array("i8", "room")
+    constant_times: Array = array("f8", "room", 2)  # its first and last
+
+    latest: Array = array("f8", "room", 4)  # its value, the value expected, and the ends of the usual range
+    liveliness: Array = array("f8", "room")  # the share of its values that are no repeat
+    has_fallen: Array = array("i8", "room")
+    trial: Array = array("i8", "room")  # values for which an heir may yet differ from its kin, plus one; or 0
+
+    # A move is a run of values outside the usual range.
+    run: Array = array("i8", "room")
+    calm: Array = array("i8", "room")  # values since the last of those
+    moved_at: Array = array("f8", "room")
+    peak: Array = array("f8", "room")  # the move's greatest weight
+    habit: Array = array("f8", "room")  # the weight that its moves have lately reached
+    habit_at: Array = array("f8", "room")
+    blame: Array = array("i8", "room")
+
+    # From the settings. A tolerance is NaN where they give none.
+    tolerance: Array = array("f8", "room", saved=False)
+    tolerated_share: Array = array("f8", "room", saved=False)
+    harmless_sign: Array = array("f8", "room", saved=False)
+
+
+class ScrapeJob(Struct):
+    room: int = integer()
+    scrape_room: int = integer()
+    count: int = integer()  # of scrapes
+    is_frozen: int = integer()
+    warmup: int = integer()
+    pace: float = number()  # seconds between scrapes that have no time
+    close_seconds: float = number()  # a fault is over after so many without an alert,
+    close_scrapes: float = number()  # or so many
+    alerts_a_scrape: float = number()  # the alert rate is one of these two
+    alerts_a_second: float = number()
+    heaviest: Array = array("f8", 2, 8)
+
+    # By scrape.
+    rosters: Array = array("i8", "scrape_room")  # addresses
+    ends: Array = array("i8", "scrape_room")  # of its samples
+    times: Array = array("f8", "scrape_room")
+    score: Array = array("f8", "scrape_room")
+    threshold: Array = array("f8", "scrape_room")
+    excess: Array = array("f8", "scrape_room")  # NaN while no series is warm
+    ending: Array = array("i8", "scrape_room")
+    has_adapted: Array = array("i8", "scrape_room")
+
+    # By sample.
+    slots: Array = array("i8", "room")
+    readings: Array = array("f8", "room", READING)
+    forecaster: Array = array("i8", "room")  # -1 if it needs none
+    is_first_change: Array = array("i8", "room")
+    bands: Array = array("f8", "room", 4)  # as `Roster.latest`
+    surprise: Array = array("f8", "room")
+    oddness: Array = array("f8", "room")
+    error: Array = array("f8", "room")  # in its own units: of its value, or of its movement if that is what is odd
+    is_movement: Array = array("i8", "room")
+    has_adopted: Array = array("i8", "room")
+    weight: Array = array("f8", "room")  # its part in the scrape's verdict
+
+
+open_roster, open_job = opener(Roster), opener(ScrapeJob)
