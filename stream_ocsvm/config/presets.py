@@ -16,13 +16,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "adapt_after": "4h",
         "close_after": "30m",
     },
-    # Noisy physical sensors, read about once a second.
+    # A machine's sensors, read every second to every few minutes.
     "sensors": {
-        "views": (
-            "settled:8",  # each sensor's smoothed level, net of the drift that is usual for it
-            "spread:16",  # a stuck or rattling sensor
-        ),
-        "alert_rate": 0.002,  # shared by the views
-        "kernel": "rbf",  # squared distances let one faulty sensor stand out among healthy ones
+        "views": ("modes",),
+        "adapt_after": 5000,  # a fault of a machine does not become normal overnight
     },
 }

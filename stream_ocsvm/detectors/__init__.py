@@ -5,7 +5,10 @@ from typing import Any
 from .categories import Categories
 from .contract import Detector
 from .counts import Counts
+from .dropouts import Dropouts
 from .forecast import Forecast
+from .reference import Reference
+from .sensors import Sensors
 from .series import SeriesDetector
 from .tolerance import Tolerance
 from .views import Views
@@ -18,4 +21,7 @@ DETECTORS: list[type[Detector[Any]]] = [
     SeriesDetector,
     Counts,
     Categories,
+    Sensors,
+    Reference,
+    Dropouts,
 ]

@@ -96,7 +96,8 @@ def test_confirmation_gates_incidents_but_not_alerts():
 
 
 def test_a_lasting_shift_closes_as_the_new_normal():
-    _, closed = events_of(warm(adapt_after=100), acted("x" * 400), "incidents")
+    _, closed, drift = events_of(warm(adapt_after=100), acted("x" * 400), "incidents")
+    assert drift["cause"] == "drift"  # it was fitted, and has not come back
     assert (closed["outcome"], closed["duration"]) == ("new_normal", None)
     assert 100 <= closed["alerts"] <= 200
 
