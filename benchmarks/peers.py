@@ -51,7 +51,7 @@ def alerting(peer: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scores, scores > threshold.to_numpy()
 
 
-def _thresholded_forest(rows: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def thresholded_forest(rows: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scores, alerts = _cached(FOREST, forest.thresholded, _filled(rows), seconds)
     return scores, alerts > 0
 
@@ -59,5 +59,5 @@ def _thresholded_forest(rows: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarr
 # From a series' rows and times to each row's score, and whether it pages.
 FOR_SERIES: dict[str, Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]] = {
     TREES: lambda rows, seconds: alerting(TREES, rows),
-    f"{FOREST}, thresholded": _thresholded_forest,
+    f"{FOREST}, thresholded": thresholded_forest,
 }
