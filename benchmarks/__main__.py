@@ -15,7 +15,7 @@ def main(
     series_dir: Path | None = None,
     nab_dir: Path | None = None,
     skab_dir: Path | None = None,
-    release: str | None = None,
+    plant_dir: Path | None = None,
     only: str = "",
 ) -> None:
     """Run it on an idle machine. A section whose input is not given is left as it is.
@@ -30,8 +30,8 @@ def main(
         A clone of NAB.
     skab_dir
         SKAB's data folder.
-    release
-        The Python of an environment that has the first release installed.
+    plant_dir
+        The folder of the Tennessee Eastman runs.
     only
         The sections to run, such as "speed,latency".
     """
@@ -44,7 +44,8 @@ def main(
         "calibration": ("calibration:section", []),
         "series": ("series:section", [series_dir]),
         "nab": ("nab:section", [nab_dir]),
-        "skab": ("skab:section", [skab_dir]),
+        "skab": ("machines:skab_section", [skab_dir]),
+        "plant": ("machines:plant_section", [plant_dir]),
         "presets": ("scaling:presets_section", []),
         "cost": ("presets:cost_section", []),
         "speed": ("speed:section", []),
@@ -52,7 +53,6 @@ def main(
         "scaling": ("scaling:section", []),
         "windows": ("windows:section", []),
         "checkpoints": ("checkpoints:section", []),
-        "release": ("release:section", [release]),
         "endurance": ("endurance:section", []),
         "kafka": ("kafka_tables:section", []),
     }
