@@ -26,6 +26,7 @@ from stream_ocsvm.records import (
     covers,
     folded,
     listed,
+    looks_like_time,
     matches,
     name_problems,
     taken,
@@ -87,6 +88,8 @@ class Frame:
 
     def __init__(self, native: Any, schema: Schema) -> None:
         self._frame, self._schema, settings = _eager(native), schema, schema.settings
+        if schema.has_samples:
+            raise InputError("This monitor watches telemetry, which comes as samples. Use a new one for a frame.")
         self._index = nw.maybe_get_index(self._frame)  # polars has none
         self._named = {"key": settings.key_fields(), "fields": settings.fields, "categories": settings.categories}
         self._cells = {_name(label): _cells(self._frame.get_column(label)) for label in self._frame.columns}
@@ -114,7 +117,8 @@ class Frame:
         if not found:
             return []
         times = (levels | self._cells)[found[0]]
-        self._cells = {name: cells for name, cells in self._cells.items() if name not in (*found, *dated, *by_name)}
+        rivals = {*found, *by_name, *(name for name, cells in fields.items() if any(map(looks_like_time, cells[:1])))}
+        self._cells = {name: cells for name, cells in self._cells.items() if name not in rivals.union(dated)}
         self._cells[known or found[0] or chosen or ("timestamp" if "time" in self._cells else "time")] = times
         return times
 

@@ -12,7 +12,7 @@ from .samples import Sample, SampleColumns, Series
 from .schema import TIME_NAMES, Schema
 from .table import NO_RECORD, READ_BATCH, History, HistoryBuilder, Key, Problem, Table, taken
 from .tabulation import UniformRecords
-from .times import ParsedTimes, TimeReader, as_iso, epoch_seconds, plain, uniform_seconds
+from .times import ParsedTimes, TimeReader, as_iso, epoch_seconds, looks_like_time, plain, uniform_seconds
 
 __all__ = [
     "MAX_FEATURES",
@@ -47,6 +47,7 @@ __all__ = [
     "flatten",
     "folded",
     "listed",
+    "looks_like_time",
     "matches",
     "name_problems",
     "plain",

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from stream_ocsvm import InputError, Monitor
-from stream_ocsvm.records import ParsedTimes, UniformRecords
+from stream_ocsvm.records import ParsedTimes, Sample, UniformRecords
 
 COLUMNS = ["score", "decision", "alert", "incident", "because"]
 FAULT = slice(700, 706)
@@ -131,16 +131,23 @@ def test_what_cannot_be_read_is_refused_with_its_remedy(settings, frame, message
         Monitor(**settings).detect(frame)
 
 
+def test_a_monitor_of_telemetry_takes_no_frame():
+    monitor = Monitor()
+    monitor.process([Sample({"value": 1}, "load", {"host": "a"})])
+    with pytest.raises(InputError, match="watches telemetry"):
+        monitor.detect(readings())
+
+
 def test_a_frame_that_ends_in_the_warm_up_gets_a_warning(caplog):
     assert not Monitor().detect(readings()[:20]).alert.any()
     assert "still warming up" in caplog.text
 
 
 def test_the_index_gives_the_times_whatever_else_looks_like_one():
-    frame = readings().rename_axis(None)
-    crowded = frame.assign(timestamp=0, built=pd.Timestamp("2001-01-01"))
+    frame = readings()
+    crowded = frame.assign(timestamp=0, agreed="2002-02-02", built=pd.Timestamp("2001-01-01"))
     expected = Monitor(preset="metrics").detect(frame).score
-    for own in (crowded, frame.to_period()):
+    for own in (crowded, crowded.rename_axis(None), frame.to_period()):
         np.testing.assert_array_equal(Monitor(preset="metrics").detect(own).score, expected)
 
 
@@ -201,4 +208,4 @@ def test_a_silence_is_on_the_last_row_of_its_key():
     frame = pd.concat({"a": readings()[:300], "b": readings()[:600]}, names=["host"])
     verdicts = Monitor(key="host", silence_after="1h").detect(frame)
     last = verdicts.loc["a"].iloc[-1]
-    assert ".silence" in last.incident and "silence" in last.because
+    assert ".silence" in last.incident and "nothing heard" in last.because
