@@ -388,8 +388,7 @@ class Pipeline:
 
     def read_like(self, seed: "Pipeline") -> None:
         """Read records as a seed does, so that the rows fit its models."""
-        self.reader.schema.has_samples |= seed.reader.schema.has_samples
-        self.reader.clock.order = self.reader.clock.order or seed.reader.clock.order
+        self.reader.start_from(seed.reader)
         self.gatherer.start_from(seed.gatherer)
         self.forgotten = {*self.ignored_columns(), *self.gatherer.free_columns}
 

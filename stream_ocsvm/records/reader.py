@@ -37,7 +37,7 @@ class RecordReader:
         self.rates = Rates(schema)
         self.rated: dict[int, Collection[str]] = {}  # the fields of the latest table that are rates, by row
         self._settings = settings
-        # Models stored in format 2 go on with the guesses, of counter or gauge, that they were taught under.
+        # Models stored in format 2 go on with the names and the types, counter or gauge, that they learned.
         self._keeps_former_types: bool = saved.get("keeps_former_types", schema.has_samples)
         self._is_timed = bool(settings.timed() or settings.counters)
         self._has_counters = bool(settings.counters)
@@ -90,8 +90,8 @@ class RecordReader:
 
     def _read_in_parts(self, records: Sequence[Any], keys: Sequence[Key] | None, strict: bool) -> Iterator[Table]:
         self._single, self.start, start = None, self.count, 0
-        if _has_sample(records):
-            records = [self._as_stored(record) if isinstance(record, Sample) else record for record in records]
+        if self._keeps_former_types and _has_sample(records):
+            records = [_as_stored(record) if isinstance(record, Sample) else record for record in records]
         swept_at = self._swept_at
         while True:
             rest = records[start:] if start else records
@@ -109,15 +109,6 @@ class RecordReader:
         if len(records) == 1:
             clock = self.clock if self._is_timed or self.schema.time_field else None
             self._single = SingleRecordTabulator.like(records[0], self.schema, clock)
-
-    def _as_stored(self, sample: Sample) -> Sample:
-        """With a key for each series, a series keeps the name by which stored models know it."""
-        former = sample.former
-        if former is None or (former.key == sample.key and not self._keeps_former_types):
-            return sample
-        stored = former.sample(sample)
-        stored.start = sample.start
-        return stored
 
     def _finished(self, table: Table, records: Sequence[Any]) -> Table:
         table.clock, table.key_field = self.clock, self._settings.key
@@ -178,6 +169,14 @@ class RecordReader:
             names = listed((schema.features[column] for column in self._freed), 3)
             log.info("Dropping %s, which no record has had for long.", names)
             schema.release(self._freed)
+
+
+def _as_stored(sample: Sample) -> Sample:
+    if sample.former is None:
+        return sample
+    stored = sample.former.sample(sample)
+    stored.start = sample.start
+    return stored
 
 
 def _has_sample(records: Sequence[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from stream_ocsvm_connectors.formats.messages import MessageReader
 from stream_ocsvm_connectors.formats.settings import InputSettings
@@ -34,6 +35,27 @@ def test_counters_are_told_from_gauges(name, counters, gauges):
     [metric] = records(json.dumps({"name": name, "fields": fields}))
     assert list(point.counters) == counters.split()
     assert list(metric.counters) == [f"fields.{field}" for field in counters.split()]
+
+
+def late_incidents(run, line, values, *flags):
+    text = "".join(f"{line}={value}i {(1_714_521_600 + 10 * step) * 10**9}\n" for step, value in enumerate(values))
+    events = run("watch", "--emit", "incidents", *flags, stdin=text).events
+    return [event for event in events if event["type"] == "incident_opened" and event["source"]["line"] > 300]
+
+
+@pytest.mark.parametrize(
+    ("line", "flags"), [("mem,host=a swap_total", []), ("hall,host=a seats_total", ["--counters", "!seats_total"])]
+)
+def test_a_capacity_that_falls_to_nothing_is_an_incident(run, line, flags):
+    [incident] = late_incidents(run, line, [2**31] * 300 + [0] * 20, *flags)
+    assert (incident["because"][0]["value"], incident["because"][0]["expected"]) == (0, 2**31)
+
+
+@pytest.mark.parametrize(("line", "flags"), [("net,host=a drop_in", []), ("door,host=a in", ["--counters", "in"])])
+def test_an_undeclared_counter_is_watched_as_its_rate(run, line, flags):
+    rises = np.random.default_rng(0).poisson([1000] * 320 + [20_000] * 20)
+    [incident] = late_incidents(run, line, rises.cumsum(), *flags)
+    assert incident["because"][0]["expected"] == pytest.approx(100, rel=0.1)
 
 
 def test_housekeeping_is_left_out():
