@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 import tomllib
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 
 from stream_ocsvm import Monitor
-from tests.connectors.commands import PATIENCE, Result, Tap
+from tests.connectors.commands import Result, Tap
 from tests.connectors.formats.telemetry import servers
 from tests.connectors.formats.web_log import FAULT_TIME, log_with_errors
 from tests.connectors.kafka.brokers import StandIn
@@ -55,7 +54,7 @@ def follow(folder):
 
 
 def test_every_recipe_has_a_test():
-    assert len(RECIPES) == 4
+    assert len(RECIPES) == 3
 
 
 def test_an_exporter(follow, program):
@@ -64,32 +63,13 @@ def test_an_exporter(follow, program):
         shell.err.until("Watching")
         told = shell.stop().err
     assert re.search(r"\b0 of \d+ scrapes? failed", told)
-    names = {key.partition("{")[0] for key in Monitor.load("node.state").keys}
-    assert {"node_load1", "node_memory_MemAvailable_bytes"} <= names
-    assert not any(name.startswith("go_") for name in names)
-
-
-def test_a_backtest(follow, program, folder):
-    program("curl")
-    minutes = int(time.time()) - 60 * np.arange(600)[::-1]
-    received = np.random.default_rng(0).normal(60_000, 1000, 600) * np.where(np.arange(600) == 500, 20, 1)
-    history = "".join(
-        f'node_network_receive_bytes_total{{device="eth0"}} {total:.0f} {minute}\n'
-        for total, minute in zip(received.cumsum(), minutes, strict=True)
-    )
-    with servers.prometheus_with_history(program, folder, history) as address:
-        shell = follow("Backtest on Prometheus's history", address)
-        *incidents, _ = Result(shell.out.all(), shell.err.all()).events
-        assert shell.wait(PATIENCE) == 0
-    (burst,) = [incident for incident in incidents if 0 <= incident["started"] - minutes[500] < 60]
-    assert burst["labels"] == {"name": "node_network_receive_bytes_total", "device": "eth0"}
-    assert "eth0" in Path("report.html").read_text(encoding="utf-8")
+    assert Monitor.load("node.state").keys == [f"instance={address}"]
 
 
 def test_telegraf_through_kafka(follow, folder):
     (output,) = tomllib.loads(block("Telegraf through Kafka", "toml"))["outputs"]["kafka"]
     assert output["data_format"] == "influx"
-    received = np.random.default_rng(0).normal(10_000, 100, 400) * np.where(np.arange(400) == 350, 20, 1)
+    received = np.random.default_rng(0).normal(10_000, 100, 400) * np.where(np.arange(400) // 10 == 35, 20, 1)
     times = (1_714_521_600 + 10 * np.arange(400)) * 10**9
     with closing(StandIn(folder / "broker")) as broker:
         with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
@@ -98,9 +78,10 @@ def test_telegraf_through_kafka(follow, folder):
             for total, at in zip(received.cumsum(), times, strict=True):
                 producer.send(output["topic"], f"net,host=a bytes_recv={total:.0f}i {at}\n".encode(), b"a")
         shell = follow("Telegraf through Kafka", broker.address)
-        shell.out.until(f'"started":{times[350]}')
-        burst = next(event for event in shell.stop().events if event["started"] == times[350])
-    assert (burst["labels"], burst["because"][0]["feature"]) == ({"name": "net", "host": "a"}, "bytes_recv")
+        shell.out.until("incident_opened")
+        burst = shell.stop().events[0]
+    assert times[350] <= burst["started"] <= times[355]
+    assert (burst["labels"], burst["because"][0]["feature"]) == ({"host": "a"}, "net.bytes_recv")
 
 
 def test_an_access_log(follow):
