@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS_WHEN_STOPPED = 2.0  # with a state to keep the rest; a supervisor that has sent SIGTERM will not wait long
+SECONDS_AFTER_A_SCRAPE = 1.0  # of quiet, in which one that has all its series is judged
 _UNREAD = "stdout"  # in `Monitor.position`: the bytes of the lines that the last run could not write
 
 
@@ -105,8 +106,10 @@ class _Watch:
         except StreamOcsvmError as error:  # all before a fault of the input was written, so that is worth keeping
             self._wind_up(may_save=isinstance(error, InputError))
             raise
-        if self._source.has_ended and not self._checkpoints:  # with a state, the next run goes on with open windows
+        if self._source.has_ended and not self._checkpoints:
             self._pass_on(self._feed.flush())
+        elif self._source.has_ended and self._monitor.by_scrape:  # the next run goes on with what is not yet whole
+            self._pass_on(self._feed.advance(at_least=SECONDS_AFTER_A_SCRAPE))
         if self._source.has_ended and not self._stop.by:  # Ctrl-C ends a pipe too, in the middle of its history
             self._outbox.catch_up()
         if status:
@@ -141,12 +144,13 @@ class _Watch:
         self._pass_on(outcome)
         polling = self._source.polling
         is_poll_over = polling and polling.is_between_polls and (batch.records or batch.scrape)
-        if is_poll_over and not self._monitor.settings.window:
+        if is_poll_over and self._monitor.by_scrape:
             self._pass_on(self._feed.flush())  # the last samples need not wait for the next poll to be judged
         if batch.scrape:
             self._announce(self._outage_lines(batch.scrape))
         if self._source.size is None and not (polling and polling.is_behind):  # the wall clock has a meaning
-            if not batch.records and self._monitor.settings.window:
+            is_waiting = self._monitor.settings.window if polling else self._monitor.holds_records
+            if is_waiting and not batch.records:
                 self._pass_on(self._feed.advance())
             self._has_new_pages |= self._outbox.follow_pace(outcome)
         if self._source.advance(batch.end) or batch.records:

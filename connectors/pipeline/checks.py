@@ -176,7 +176,7 @@ class SeedCheck:
         if not self._known:
             return
         heard: list[tuple[str | None, dict[str, str]]]
-        if records and isinstance(records[0], Sample) and not self._monitor.settings.key:
+        if self._monitor.by_scrape:
             heard = [(one.key, one.labels) for one in records[:MOST_COMPARED] if isinstance(one, Sample)]
         else:
             keys = (outcome.table.keys or ())[:MOST_COMPARED]

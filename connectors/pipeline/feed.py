@@ -66,14 +66,14 @@ class Feed:
             self.records += len(batch.records) - len(outcome.rejected)
         return batch, self._counted(outcome, batch.lines)
 
-    def advance(self) -> Outcome:
-        """For each turn of a live stream that brought no record: let the wall clock close windows."""
+    def advance(self, at_least: float = 0.0) -> Outcome:
+        """For each turn of a live stream that brought no record: let the wall clock close windows and scrapes."""
         now = time.monotonic()
-        seconds, self._heard_at = now - self._heard_at, now
+        seconds, self._heard_at = max(now - self._heard_at, at_least), now
         return self._counted(self.monitor.advance(seconds, self._emit, self._origin.source(self._latest_place)))
 
     def flush(self, bands: bool = False) -> Outcome:
-        """Close the open windows, at the end of an input that nothing will resume."""
+        """Close the open windows and scrapes, at the end of a poll, or of an input that nothing will resume."""
         return self._counted(self.monitor.flush(self._emit, self._origin.source(self._latest_place), bands=bands))
 
     def _counted(self, outcome: Outcome, places: Sequence[int] = ()) -> Outcome:

@@ -37,7 +37,10 @@ class WarmUp:
         return self._monitor.keys not in ([], [None])
 
     def _length(self) -> str:
-        return counted(self._monitor.settings.warmup, "window" if self._monitor.settings.window else "record")
+        settings = self._monitor.settings
+        if self._monitor.by_scrape:  # its forecasts take a few more to begin
+            return f"{counted(settings.warmup, 'scrape')} or so"
+        return counted(settings.warmup, "window" if settings.window else "record")
 
     def follow(self, outcome: Outcome, places: Sequence[int]) -> None:
         if not self._has_begun:
@@ -78,6 +81,8 @@ class NoiseEstimate:
 
     def follow(self, outcome: Outcome) -> None:
         """Speak once the time between a key's rows is known, and again whenever the keys have grown tenfold."""
+        if self._monitor.by_scrape:  # it alerts by a rule of its own, and not at the alert rate
+            return
         self._rows += len(outcome.score)
         if self._times is not None:
             self._learn_step(outcome.table, self._times)

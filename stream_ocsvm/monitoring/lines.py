@@ -3,7 +3,7 @@
 import hashlib
 import math
 import reprlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from stream_ocsvm.detectors.contract import Bands, Condition, Findings, SeriesBands
+from stream_ocsvm.detectors.contract import Bands, Condition, Findings
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.records import plain
@@ -34,10 +34,10 @@ def fingerprint(record: Any) -> str:
     return hashlib.blake2b(content, digest_size=5).hexdigest()
 
 
-def _by_series(scrape: SeriesBands) -> dict[str, dict[str, float | None]]:
-    figures = np.array(scrape.bands).T
-    known = np.where(np.isfinite(figures), figures, np.array(None)).tolist()
-    return {name: dict(zip(Bands._fields, own, strict=True)) for name, own in zip(scrape.series, known, strict=True)}
+def _by_series(names: Sequence[str], bands: Iterable[Array]) -> dict[str, dict[str, float | None]]:
+    figures = np.array(bands).T
+    numbers = np.where(np.isfinite(figures), figures, np.array(None)).tolist()
+    return {name: dict(zip(Bands._fields, own, strict=True)) for name, own in zip(names, numbers, strict=False)}
 
 
 @dataclass(slots=True)
@@ -68,9 +68,15 @@ class Lines:
         if table.records is not None:
             for row, line in lines.items():
                 line["record"] = self._record(row)
-        for row, scrape in enumerate(self.verdicts.series_bands or ()) if with_quiet else ():
-            lines[row]["series"] = _by_series(scrape)
         return lines
+
+    def add_bands(self, lines: dict[int, Event], fields: Sequence[str]) -> None:
+        """Give the line of every row what was expected of each field or series that it has."""
+        for row, scrape in enumerate(self.verdicts.series_bands or ()):
+            lines[row]["series"] = _by_series(scrape.series, scrape.bands)
+        for row, bands in enumerate(np.stack(self.verdicts.bands, axis=1) if self.verdicts.bands else ()):
+            by_field = _by_series(fields, bands)
+            lines[row]["series"] = {name: band for name, band in by_field.items() if band["value"] is not None}
 
     def of_incidents(self, lines: dict[int, Event]) -> list[RowEvent]:
         """Return them in order, and enter each alert's incident in its line."""

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from stream_ocsvm.config import MonitorSettings
+from stream_ocsvm.config.views import SURPRISE
 from stream_ocsvm.detectors import DETECTORS
 from stream_ocsvm.detectors.contract import Expectation, Findings, of_rate
 from stream_ocsvm.detectors.tolerance import Tolerance
@@ -172,7 +173,8 @@ class Pipeline:
             rows = self._unpaused(rows, states)
             if not (states := _states(self.store, rows)):
                 return
-        by_detector, wants_bands = {}, outcome.wants_bands or (self.by_scrape and outcome.emit == "all")
+        shows_bands = outcome.emit == "all" and SURPRISE in self.settings.views  # only a forecast has one for each row
+        by_detector, wants_bands = {}, outcome.wants_bands or shows_bands
         for number, detector in enumerate(self.detectors):
             if found := detector.judge(rows, [state.learned[number] for state in states], wants_bands):
                 by_detector[detector.name] = found
@@ -188,6 +190,8 @@ class Pipeline:
         if is_of_note or any(tracker.is_following for tracker in trackers):
             lines = Lines(batch, self.identity, rows, trackers, verdicts, self.rules)
             records = lines.of_records(with_quiet=outcome.emit == "all")
+            if shows_bands:
+                lines.add_bands(records, self.gatherer.fields)
             incidents = lines.of_incidents(records)
         outcome.add(rows.table, verdicts, records, incidents)
 

@@ -180,3 +180,14 @@ def test_a_new_field_is_logged_once_and_floods_nothing(run):
     result = run("watch", stdin=json_lines(records))
     assert result.err.count("'disk'") == 1
     assert len(result.events) < 20
+
+
+def test_with_a_forecast_every_line_shows_what_was_expected_of_each_field_that_it_has(run):
+    records = readings()
+    del records[-1]["load"]
+    lines = run("watch", "--preset", "metrics", "--emit", "all", stdin=json_lines(records)).events
+    assert lines[0]["series"]["cpu"] == {"value": records[0]["cpu"], "expected": None, "low": None, "high": None}
+    cpu = lines[SPIKE - 1]["series"]["cpu"]
+    assert 25 < cpu["low"] < cpu["expected"] < cpu["high"] < 55 < cpu["value"]
+    assert cpu["expected"] == lines[SPIKE - 1]["because"][0]["expected"]
+    assert list(lines[-1]["series"]) == ["cpu"]

@@ -18,7 +18,7 @@ def scrapes(first, last, faulty="", labels='instance="a"'):
     )
 
 
-@pytest.mark.parametrize("keys", [(), ("--per-series",)][:1], ids=["hosts", "series"][:1])
+@pytest.mark.parametrize("keys", [(), ("--per-series",)], ids=["hosts", "series"])
 @pytest.mark.parametrize("narrower", [("--series", "memory"), ("--series", "!load"), ("--ignore", "load")])
 def test_what_is_no_longer_watched_closes_at_once_and_keeps_its_model(run, hook, keys, narrower):
     flags = (*KEPT, "--webhook", hook.url, "--page-max-age", "none", "--preset", "metrics", *keys)
