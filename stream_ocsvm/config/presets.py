@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-Preset = Literal["metrics", "sensors"]
+Preset = Literal["metrics", "sensors", "waveforms"]
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Service and host metrics, sampled every second to every hour.
@@ -20,5 +20,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     "sensors": {
         "views": ("modes",),
         "adapt_after": 5000,  # a fault of a machine does not become normal overnight
+    },
+    # Signals that repeat within seconds or hundreds of records: machine cycles, vibration, heartbeats.
+    "waveforms": {
+        "views": ("cycle", "spectrum"),
+        "budget": 256,
+        "alert_rate": 1e-5,  # at most: the chance that a normal record starts a run of alerts
+        "half_life": 1_000_000,
+        "adapt_after": 20_000,
+        "close_after": 500,  # a fault may alert in only a part of each cycle
     },
 }

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, Validati
 from . import durations, zones
 from .parameters import OF_ONE_MACHINE, OrNone, Parameters, SmoothedParameters, Span, require_ensemble
 from .presets import PRESETS, Preset
-from .views import SURPRISE, aspects_of, is_smoothed, own_parameters
+from .views import SURPRISE, aspects_of, checked_period, is_smoothed, own_parameters
 
 Emit = Literal["alerts", "incidents", "updates", "all"]
 
@@ -62,8 +62,15 @@ def _amount_or_percentage(value: Any) -> float | str:
     return f"{number:g}%" if is_percentage else number
 
 
+def _periods(value: Any) -> Any:
+    """A period that names no field is that of all."""
+    is_table = isinstance(value, dict) or (isinstance(value, str) and ("=" in value or not value.strip()))
+    return pairs(value) if is_table else {"*": value}
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Tolerance = Annotated[float | str, BeforeValidator(_amount_or_percentage)]
+Period = Annotated[float | str, BeforeValidator(checked_period)]
 
 
 class MonitorSettings(Parameters):
@@ -113,6 +120,10 @@ class MonitorSettings(Parameters):
         min_length=1,
         max_length=16,
         description="One model for each view of the fields, such as value, mean:8, spread:1h or daily.",
+    )
+    period: Annotated[dict[str, Period], BeforeValidator(_periods)] = Field(
+        default={},
+        description="A waveform's cycle, in records or as a duration, or field=length for each. Default: found.",
     )
     counters: Names = Field(default=(), description="Fields that count upward and are watched as a rate.")
     tolerance: Annotated[dict[str, Tolerance], BeforeValidator(pairs)] = Field(

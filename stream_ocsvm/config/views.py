@@ -8,6 +8,7 @@ from . import durations
 from .parameters import suggestion
 
 MAX_LAG = 1024
+MAX_PERIOD = 65_536  # records
 
 # The kinds of aspect, in the engine's order, and how an explanation words each.
 WORDING = {
@@ -25,7 +26,8 @@ WORDING = {
 SEASONAL = ("daily", "weekly")  # these may be smoothed, and so take a horizon or none
 SURPRISE = "surprise"
 MODES = "modes"
-WHOLE_VIEWS = (MODES,)  # these are no aspects of single fields: each has a detector of its own
+CYCLE, SPECTRUM = WAVEFORM_VIEWS = ("cycle", "spectrum")  # a stretch of one field, as one point
+WHOLE_VIEWS = (MODES, *WAVEFORM_VIEWS)  # these are no aspects of single fields, and have detectors of their own
 
 # Surprises come in their own units, and it is the forecaster that accepts a new normal.
 SURPRISE_PARAMETERS = {"scale": False, "gamma": 0.01, "adapt_after": None}
@@ -94,3 +96,15 @@ def is_smoothed(view: str) -> bool:
 def own_parameters(view: str) -> dict[str, Any]:
     """The parameters that a view's model has whatever the settings say."""
     return dict(SURPRISE_PARAMETERS) if view == SURPRISE else {}
+
+
+def checked_period(period: Any) -> float | str:
+    """Return a number of records or a duration."""
+    try:
+        records = float(period)
+    except (TypeError, ValueError):
+        durations.seconds(str(period))
+        return str(period).strip()
+    if not 2 <= records <= MAX_PERIOD:
+        raise ValueError(f"a period is 2 to {MAX_PERIOD:,} records, or a duration such as '1.5s'")
+    return records

@@ -12,6 +12,7 @@ from .sensors import Sensors
 from .series import SeriesDetector
 from .tolerance import Tolerance
 from .views import Views
+from .waveforms import Waveforms
 
 __all__ = ["DETECTORS", "Tolerance"]
 
@@ -22,6 +23,7 @@ DETECTORS: list[type[Detector[Any]]] = [
     Counts,
     Categories,
     Sensors,
+    Waveforms,
     Reference,
     Dropouts,
 ]

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any, Self, get_args
 
 from stream_ocsvm.config import Emit, MonitorSettings, resuming, suggestion
+from stream_ocsvm.detectors.waveforms import Waveforms
 from stream_ocsvm.errors import InputError, SettingsError, SettingsMismatch, SnapshotError
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.model.estimators import Estimator, Parts, estimator_from, from_snapshot, parts_of
@@ -361,6 +362,14 @@ class Monitor:
             if (state := self._pipeline.store.get(key)) is None:
                 raise self._unknown(key)
             return Expectations(dict(state.tracker.labels), state.excess, self._pipeline.expectations(state))
+
+    def periods(self, key: Key = None) -> dict[str, float | None]:
+        """In records, of each of a key's waveforms that has finished its warm-up. None for one that does not repeat."""
+        with self._lock:
+            if (state := self._pipeline.store.get(key)) is None:
+                raise self._unknown(key)
+            pairs = zip(self._pipeline.detectors, state.learned, strict=True)
+            return next((one.periods(learned) for one, learned in pairs if isinstance(one, Waveforms)), {})
 
     def open_incidents(self) -> list[Event]:
         """Each open incident as its closing line would be now, with the outcome "open"."""
