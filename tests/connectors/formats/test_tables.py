@@ -158,20 +158,12 @@ def test_nvidia_smi_needs_no_preparation(run):
 
 
 @pytest.mark.parametrize("row", [3, 300])
-def test_mixed_units_are_named_and_never_compared(run, row):
-    records = [record | {"cpu": f"{record['cpu']} MiB"} for record in RECORDS]
-    records[row]["cpu"] = "9000 KiB"
+@pytest.mark.parametrize(("unit", "odd", "other"), [("MiB", "9000 KiB", "'KiB'"), ("K", "900", "none")])
+def test_mixed_units_are_named_and_never_compared(run, row, unit, odd, other):
+    records = [record | {"cpu": f"{record['cpu']} {unit}"} for record in RECORDS]
+    records[row]["cpu"] = odd
     result = run("watch", stdin=table(records))
-    assert "'cpu' mixes the units 'MiB' and 'KiB'" in result.err
-    assert row + 2 not in result.lines
-
-
-@pytest.mark.parametrize("row", [3, 300])
-def test_a_bare_number_is_not_compared_with_thousands(run, row):
-    records = [record | {"cpu": f"{record['cpu']} K"} for record in RECORDS]
-    records[row]["cpu"] = "900"
-    result = run("watch", stdin=table(records))
-    assert "'cpu' mixes the units 'K' and none" in result.err
+    assert f"'cpu' mixes the units {unit!r} and {other}" in result.err
     assert row + 2 not in result.lines
 
 
