@@ -67,6 +67,7 @@ class Condition(NamedTuple):
     cause: str  # "drift" or "silence"
     subject: str  # tells it from the key's other conditions of that cause
     because: list[Reason] | None  # None where it ends
+    outcome: str = "recovered"
 
 
 @dataclass(slots=True)

@@ -89,7 +89,7 @@ class Dropouts(Detector[Attendance]):
             state.silent[subject] = fields & ~state.came
             if not state.silent[subject]:
                 del state.silent[subject]
-                yield Condition(row, "silence", subject, None)
+                yield Condition(row, "silence", subject, None, "recovered" if fields else "expired")
         if len(state.blocks) < STEADY_BLOCKS + SILENT_BLOCKS or not state.blocks[STEADY_BLOCKS - 1][0] & ~state.came:
             return
         came, stayed = zip(*state.blocks, strict=True)

@@ -15,6 +15,7 @@ MOST_QUANTILES = 256
 OUTLYING = 8.0  # robust deviations
 MEDIAN_DISTANCE = 0.675  # from the median, in deviations of Gaussian noise
 TRIMMINGS = 4
+MOST_LONE_STAYS = 4
 APART = 4.0  # deviations of each, by which two modes must differ in some field
 CONSTANT_SHARE, CONSTANT_DEVIATION = 1e-3, 1e-9  # a field that never changes is given the larger
 LARGEST_VALUE = 1e100  # so that squares stay finite
@@ -63,6 +64,11 @@ def find_modes(history: Array) -> list[Mode]:
         cells[first] = np.union1d(cells[first], cells.pop(second))
         modes[first] = _core(history, cells[first], resolution)
         del modes[second]
+    # If many were visited just once, others will keep coming: they are points of one range, such as that of a speed.
+    once = [number for number, mode in enumerate(modes) if np.diff(mode.rows).max(initial=0) < SHORTEST_STAY]
+    if len(once) > MOST_LONE_STAYS:
+        whole = _core(history, np.sort(np.concatenate([cells[number] for number in once])), resolution)
+        modes = [whole, *(mode for number, mode in enumerate(modes) if number not in once)]
     return sorted(modes, key=lambda mode: -len(mode.rows))
 
 

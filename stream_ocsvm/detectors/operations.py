@@ -14,7 +14,7 @@ from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.engine.sensors import gauges
 from stream_ocsvm.engine.sensors.gauges import MOVEMENT, OFFSET, RELATIONS, GaugeJob, Operation
 
-from .modes import FEWEST_ROWS, MOST_MODES, Mode, filled, find_modes
+from .modes import APART, FEWEST_ROWS, MOST_MODES, Mode, filled, find_modes
 
 GROUP = 128  # fields that are whitened together
 HELD_ROOM, MOST_ROOM = 1024, 1 << 20  # rows that can wait to be learned: alerts, and a warm-up
@@ -68,7 +68,7 @@ def _reshaped(old: Operation, width: int, modes: list[int], more_modes: int) -> 
     """Keep these modes, and make room for more."""
     count, group = len(modes) + more_modes, group_size(width)
     new = old.resized(width=width, group=group, modes=count, factors=count * width)
-    new.whitening[:] = 0.0
+    new.whitening[:] = new.movement[:] = 0.0
     factors = old.whitening.reshape(old.modes, old.width, old.group)[modes]
     new.whitening.reshape(count, width, group)[: len(modes), : old.width, : old.group] = factors
     for name in ("centre", "deviation", "movement"):
@@ -96,7 +96,7 @@ def with_fields(old: Operation, rows: Array) -> Operation:
         new.spread[OFFSET, field] = max(np.sqrt(np.mean(offsets**2)), WIDE_SPREAD)
         new.spread[MOVEMENT, field] = WIDE_SPREAD
         if _wander(kept[:, None] - centre).item():
-            new.roam[field], new.wander[field] = ROAM * deviation, kept[-1] - centre
+            new.roam[field], new.wander[field], new.path_unit[field] = ROAM * deviation, kept[-1] - centre, 0.0
     return new
 
 
@@ -127,10 +127,9 @@ def extended(old: Operation, rows: Array) -> Operation:
     new, mode_of = _reshaped(old, old.width, stays, len(modes)), np.full(len(history), -1)
     for number, mode in enumerate(modes, len(stays)):
         mode_of[mode.rows] = number
-        new.centre[number], new.last_used[number] = mode.centre - old.wander, old.rows
+        new.centre[number], new.last_used[number] = mode.centre, old.rows
         if len(lacking):
             mode.deviation[lacking] = old.deviation[old.mode, lacking]
-    history -= old.wander
     inside = np.flatnonzero(mode_of >= 0)
     centres, relations = new.centre[mode_of[inside]], np.zeros(len(inside))
     errors = np.nan_to_num(history[inside] - centres)
@@ -138,11 +137,10 @@ def extended(old: Operation, rows: Array) -> Operation:
         if is_first or len(rows) >= FEWEST_ON_THE_MOVE:
             # A field that was on the move through a whole new normal is followed, however noisy it is.
             _find_wanderers(new, errors, SMOOTH if is_first else 1.0)
-        followed = _followed(new, errors)
-        new.wander += followed[-1]
-        # From here on the rows are as the gauges see them: less how far each field had wandered before.
-        errors -= followed[:-1]
-        history -= followed[inside.searchsorted(np.arange(len(history)))]
+        for stay in np.split(errors, np.flatnonzero(np.diff(mode_of[inside])) + 1):
+            followed = _followed(new, stay)
+            stay -= followed[:-1]  # as the gauges see it
+        new.mode, new.wander = mode_of[inside[-1]], followed[-1]
     for number, mode in enumerate(modes, len(stays)):
         own = mode_of[inside] == number
         relations[own] = _shape(new, number, mode, errors[own], rows)
@@ -236,20 +234,22 @@ def _shape(operation: Operation, number: int, mode: Mode, errors: Array, rows: A
 
     That comes from relations fitted without the row's own stretch, since they fit their own rows too well.
     """
-    around_path = np.sqrt((errors**2).mean(axis=0))
-    deviation = np.where((operation.roam > 0) & (around_path > 0), around_path, mode.deviation)
-    known, folds = np.flatnonzero(deviation), np.array_split(np.arange(len(errors)), FOLDS)
+    deviation, known = mode.deviation.copy(), np.flatnonzero(mode.deviation)
+    for field in known:
+        values = rows[mode.rows, field]
+        moves = abs(np.diff(values[np.isfinite(values)]))
+        # The movement of a field that seldom moves says nothing, and one step of a coarse one is no jump.
+        if np.count_nonzero(moves) * gauges.MOVEMENT_ROWS > len(moves):
+            operation.movement[number, field] = moves.mean()
+        if operation.roam[field] and moves.any():
+            deviation[field] = max(np.sqrt(np.mean(errors[:, field] ** 2)), moves[moves > 0].min() / 2)
+    folds = np.array_split(np.arange(len(errors)), FOLDS)
     squares = [_squares(errors[fold], _whitening(np.delete(errors, fold, axis=0), deviation)) for fold in folds]
     per_field = np.concatenate(squares) / max(len(known), 1)
     misfit = max(float(np.median(per_field)), 1.0)
     factors = _whitening(errors, deviation) / math.sqrt(misfit)
     operation.deviation[number] = deviation
     operation.whitening[number * operation.width : (number + 1) * operation.width] = factors
-    operation.volume[number] = -2 * np.log(abs(factors[known, known % GROUP])).sum()
-    for field in known:
-        values = rows[mode.rows, field]
-        moves = abs(np.diff(values[np.isfinite(values)]))
-        operation.movement[number, field] = moves.sum() / max(len(moves), 1)
     return np.log(per_field / misfit + gauges.LEAST_SQUARE)
 
 
@@ -278,7 +278,13 @@ def _paths(history: Array, mode_of: Array, centres: Array, unit: Array, keeps_gl
 
 
 def _with_paths(operation: Operation, history: Array, mode_of: Array, keeps_glitches: bool) -> Operation:
-    operation.path_unit = operation.deviation.max(axis=0)
+    """Also set what tells the modes apart."""
+    wanders, wide = operation.roam > 0, operation.roam / ROAM
+    is_telling = np.ptp(operation.centre, axis=0) > 2 * APART * wide
+    operation.path_unit = np.where(wanders, wide * is_telling, operation.deviation.max(axis=0))
+    steady = np.flatnonzero(operation.deviation.all(axis=0) & ~wanders)
+    factors = operation.whitening.reshape(operation.modes, operation.width, operation.group)
+    operation.volume = -2 * np.log(abs(factors[:, steady, steady % GROUP])).sum(axis=1)
     known = zip(operation.path_start, operation.path_end, operation.patience, strict=True)
     paths = [*known, *_paths(history, mode_of, operation.centre, operation.path_unit, keeps_glitches)][-MOST_PATHS:]
     new = operation.resized(paths=len(paths))

@@ -55,9 +55,13 @@ class Reference(Detector[Fit]):
 
     def fit(self, state: Fit, history: History) -> None:
         if len(history.rows) >= FEWEST_ROWS and history.rows.shape[1]:
-            is_watched = [not any_covers(self.settings.counters, name) for name in self.fields]
-            for mode in find_modes(filled(history.rows[:: -(-len(history.rows) // MOST_FITTED)])):
-                state.places.append(Place(mode.centre.tolist(), (mode.deviation * is_watched).tolist()))
+            rows = filled(history.rows[:: -(-len(history.rows) // MOST_FITTED)])
+            steps = np.diff(rows, axis=0)
+            # A counter, such as of the hours run, is sure to leave its fit.
+            is_counter = (steps >= 0).all(axis=0) & ((steps > 0).sum(axis=0) > 2)
+            is_counter |= [any_covers(self.settings.counters, name) for name in self.fields]
+            for mode in find_modes(rows):
+                state.places.append(Place(mode.centre.tolist(), (mode.deviation * ~is_counter).tolist()))
 
     def judge(self, rows: Rows, states: Sequence[Fit], wants_bands: bool) -> Findings | None:
         if not any(state.places for state in states):

@@ -132,11 +132,11 @@ class Lines:
         ]
 
     def _note(self, tracker: Tracker, condition: Condition) -> list[Event]:
-        table, (row, cause, about, because) = self.rows.table, condition
+        table, (row, cause, about, because, outcome) = self.rows.table, condition
         time, source = plain(table.times[row]), self.batch.source(table.used.item(row))
         seconds = math.nan if table.seconds is None else table.seconds.item(row)
         if because is None:
-            return tracker.end(self.rules, (cause, about), time, source, seconds)
+            return tracker.end(self.rules, (cause, about), time, source, seconds, outcome)
         name = f"{self._id(row)}.{cause}-{fingerprint(about)}"
         return tracker.begin((cause, about), name, Alert(0, time, source, 0.0, because, seconds=known(seconds)))
 

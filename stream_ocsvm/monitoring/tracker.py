@@ -100,12 +100,18 @@ class Tracker:
         return [incident.opened()]
 
     def end(
-        self, rules: Rules, subject: Subject, time: Any, source: dict[str, Any], seconds: float = math.nan
+        self,
+        rules: Rules,
+        subject: Subject,
+        time: Any,
+        source: dict[str, Any],
+        seconds: float = math.nan,
+        outcome: str | None = None,
     ) -> list[Event]:
         if (incident := self.conditions.pop(subject, None)) is None:
             return []
         incident.last = incident.last._replace(time=time, source=source, seconds=known(seconds))
-        return [incident.closed(rules.read_time)]
+        return [incident.closed(rules.read_time, outcome)]
 
     def close_anomaly(self, rules: Rules, outcome: str) -> list[Event]:
         incident, self.anomaly, self.unconfirmed = self.anomaly, None, []

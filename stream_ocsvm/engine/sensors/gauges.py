@@ -59,14 +59,14 @@ class Operation(Struct):
     deviation: Array = array("f8", "modes", "width")
     movement: Array = array("f8", "modes", "width")  # the mean change from row to row
     whitening: Array = array("f8", "factors", "group")  # for each mode and field, its part in each whitened coordinate
-    volume: Array = array("f8", "modes")  # the logarithm of the covariance's determinant
+    volume: Array = array("f8", "modes")  # the logarithm of the covariance's determinant, less wandering fields
     last_used: Array = array("i8", "modes")
 
     # A path is a straight piece of the way from one mode to another.
     path_start: Array = array("f8", "paths", "width")
     path_end: Array = array("f8", "paths", "width")
     patience: Array = array("f8", "paths")  # rows that such a change of mode may take
-    path_unit: Array = array("f8", "width")
+    path_unit: Array = array("f8", "width")  # a field's widest deviation; 0 if it says nothing of the mode
 
     # A field that wanders is followed. If it has kept in step with a leader, it is expected to go where that goes.
     roam: Array = array("f8", "width")  # how far it went in its history; 0 if it does not wander
@@ -138,13 +138,15 @@ def _error(operation: Operation, mode: int, field: int, value: float) -> float:
 
 
 @compiled
-def _whiten(job: GaugeJob, operation: Operation, mode: int, row: Array, is_tolerant: bool) -> float:
+def _whiten(job: GaugeJob, operation: Operation, mode: int, row: Array, is_choosing: bool) -> float:
     """Return the squared distance from a mode. A field that does not count takes the value that the others imply."""
     total, size = 0.0, operation.group
     for field in range(operation.width):
         is_known = math.isfinite(row[field]) and operation.deviation[mode][field] > 0
         error = _error(operation, mode, field, row[field]) if is_known else 0.0
-        counts = is_known and not (is_tolerant and _is_excused(job, field, error, row[field] - error))
+        counts = is_known and not (
+            operation.roam[field] > 0 if is_choosing else _is_excused(job, field, error, row[field] - error)
+        )
         job.error[field], job.counts[field] = error if counts else 0.0, 1 if counts else 0
     for first in range(0, operation.width, size):
         stop, white, left_out = min(first + size, operation.width), job.white, 0
@@ -173,7 +175,13 @@ def _whiten(job: GaugeJob, operation: Operation, mode: int, row: Array, is_toler
 def _best_mode(job: GaugeJob, operation: Operation, row: Array) -> int:
     best, least = 0, HUGE
     for mode in range(operation.modes if operation.modes > 1 else 0):
-        misfit = _whiten(job, operation, mode, row, False) + operation.volume[mode]
+        misfit = _whiten(job, operation, mode, row, True) + operation.volume[mode]
+        for field in range(operation.width):  # where a field has wandered to is known for the latest mode only
+            if operation.roam[field] > 0 and operation.path_unit[field] > 0 and math.isfinite(row[field]):
+                misfit += (
+                    lesser(abs(row[field] - operation.centre[mode][field]) / operation.path_unit[field], LARGEST_ERROR)
+                    ** 2
+                )
         if misfit < least:
             best, least = mode, misfit
     return best
@@ -185,16 +193,16 @@ def _is_on(operation: Operation, path: int, mode: int, row: Array) -> bool:
     for field in range(operation.width):
         if math.isfinite(row[field]) and operation.path_unit[field] > 0:
             step = (end[field] - start[field]) / operation.path_unit[field]
-            along += step * (row[field] - operation.wander[field] - start[field]) / operation.path_unit[field]
+            along += step * (row[field] - start[field]) / operation.path_unit[field]
             length += step * step
     part, gain = clamp(along / length, 0.0, 1.0) if length > 0 else 0.0, 0.0
     for field in range(operation.width):
         if math.isfinite(row[field]) and operation.path_unit[field] > 0:
-            unit, from_mode = operation.path_unit[field], _error(operation, mode, field, row[field])
-            from_path = row[field] - operation.wander[field] - start[field] - part * (end[field] - start[field])
+            unit, from_mode = operation.path_unit[field], row[field] - operation.centre[mode][field]
+            from_path = row[field] - start[field] - part * (end[field] - start[field])
             if not abs(from_path) <= PATH_WIDTH * (unit + PATH_SLACK * abs(from_mode)):
                 return False
-            own = operation.deviation[mode][field]
+            own = unit if operation.roam[field] > 0 else operation.deviation[mode][field]
             gain += (from_mode / own) ** 2 - (from_path / (own + PATH_SLACK * abs(from_mode))) ** 2
     return gain > PATH_GAIN
 
@@ -238,7 +246,7 @@ def _blame(job: GaugeJob, index: int, field: int, kind: int, blame: float, seen:
 @compiled
 def _read_relations(job: GaugeJob, operation: Operation, index: int, is_changing: bool) -> float:
     row, mode = job.rows[index], operation.mode
-    square, fields, largest = _whiten(job, operation, mode, row, True), 0, 0.0
+    square, fields, largest = _whiten(job, operation, mode, row, False), 0, 0.0
     for field in range(operation.width):
         fields += job.counts[field]
     value = math.log(square / fields + LEAST_SQUARE) if fields else operation.usual[RELATIONS][0]
@@ -287,17 +295,17 @@ def _read_field(job: GaugeJob, operation: Operation, index: int, field: int, is_
 
 
 @compiled
-def _follow(job: GaugeJob, operation: Operation, row: Array, is_first: bool) -> None:
-    """Move what is expected of the fields that wander. Each starts where its first value is."""
+def _follow(job: GaugeJob, operation: Operation, row: Array, is_judged: bool, is_new_mode: bool) -> None:
+    """Move what is expected of the fields that wander. In each stay in a mode, each starts at its first value."""
     for field in range(operation.width):
         job.error[field] = math.nan
         if operation.roam[field] > 0 and math.isfinite(row[field]):
             error = _error(operation, operation.mode, field, row[field])
             reach = job.limit[OFFSET] * operation.deviation[operation.mode][field]  # or a glitch would carry it off
-            if is_first:
-                job.error[field] = error if math.isnan(operation.previous[field]) else 0.0
-            else:
+            if is_judged:
                 job.error[field] = clamp(error, -reach, reach) / WANDER_ROWS
+            else:
+                job.error[field] = error if is_new_mode or math.isnan(operation.previous[field]) else 0.0
     for field in range(operation.width):
         if operation.roam[field] > 0:
             led = operation.gain[field] * job.error[operation.leader[field]]
@@ -364,9 +372,9 @@ def _judge(job: GaugeJob, operation: Operation, index: int) -> None:
         return
 
     mode = _best_mode(job, operation, row)
-    operation.mode = mode
-    _follow(job, operation, row, True)
     is_changing, has_newcomer = _is_changing_mode(operation, mode, row), False
+    is_new_mode, operation.mode = is_changing or mode != operation.mode, mode
+    _follow(job, operation, row, False, is_new_mode)
     operation.rows += 1
     operation.last_used[mode] = job.row_number[index] = operation.rows
     excess = _read_relations(job, operation, index, is_changing)
@@ -378,8 +386,7 @@ def _judge(job: GaugeJob, operation: Operation, index: int) -> None:
                 has_newcomer = True
             operation.previous[field] = row[field]
     job.excess[index] = greater(excess, 0.0)
-    if not is_changing:
-        _follow(job, operation, row, False)
+    _follow(job, operation, row, True, is_new_mode)
 
     if not job.learns:
         if excess > 1:

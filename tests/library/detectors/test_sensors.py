@@ -153,3 +153,28 @@ def test_a_noisy_sensor_that_follows_the_day_pages_once_at_most():
     rows[:, 0] += 50 * np.sin(2 * np.pi * seconds / 86_400)
     outcome = Monitor(preset="sensors").process(records(rows), "incidents")
     assert (outcome.decision[15_000:] < 0).mean() < 0.003
+
+
+def heating(rng):
+    rows, mode, _ = lathe(rng, 40)
+    return np.c_[rows, rng.normal(30 + lagged(20.0 * mode, 500), 0.1)]
+
+
+def any_speed(rng):
+    speed = lagged(np.repeat(rng.uniform(600, 1500, 120), 100), 3)
+    return rng.normal(np.c_[speed, speed / 100], [3, 0.05])
+
+
+def hour_meter(rng):
+    return np.arange(12_000)[:, None] // 600
+
+
+@pytest.mark.parametrize("machine", [heating, any_speed, hour_meter])
+def test_a_healthy_machine_is_quiet_and_still_watched(machine):
+    rng = np.random.default_rng(11)
+    rows = machine(rng)
+    rows = np.c_[rows, rng.normal(0, 1, len(rows))]
+    rows[-100:, -1] += 6
+    outcome = after_fit(rows, 5000, preset="sensors")
+    assert (outcome.decision[:-100] < 0).mean() < 0.01 and (outcome.decision[-100:] < 0).mean() > 0.8
+    assert not opened(outcome, "drift")
