@@ -1,8 +1,7 @@
 """The commit order, on which every guarantee rests, and the two ways to deliver output and commit its offset."""
 
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -12,7 +11,7 @@ from kafka import errors
 from kafka.structs import MemberState, TopicPartition
 
 from . import workarounds
-from .clients import Sender
+from .clients import Sender, in_background
 from .failures import DaemonError
 from .messages import Message, name_of
 from .partition import Partition
@@ -20,31 +19,33 @@ from .settings import KafkaSettings
 from .topics import Topics
 
 
-def checkpoint(partitions: Sequence[Partition], delivery: "Delivery", snapshot_interval: float) -> None:
+def checkpoint(partitions: Sequence[Partition], delivery: "Delivery", is_last: bool = False) -> None:
     """Make progress durable. Each step begins only when the broker has acknowledged the one before.
 
-    1. Alerts and dead letters, then their offsets, which still name the old snapshot.
-    2. If a snapshot is due: the models that changed, then the manifest.
-    3. The same offset again, now naming the new snapshot.
+    1. The steps that no record tells of. Alerts and dead letters. Then their offsets, naming the old snapshot.
+    2. If a snapshot is due: the models that changed, then the manifest. A large one is written in the background,
+       and a later checkpoint goes on from here.
+    3. The latest offset again, now naming the new snapshot.
     4. Tombstones for all that the new snapshot does not use.
     5. The same offset again, now saying that a new owner need not read what has been swept.
 
     A crash before 3 leaves the old snapshot named and whole, and a zombie never gets past 3, so never to 4.
-    What no replay would do again, such as a command, skips 1: its lines go with 3. Pages follow their commit.
+    Where no replay would lead, as across a gap in the input, 1 is skipped. Pages follow their commit.
     After any error the caller must drop these partitions and take them over anew.
     """
     _commit([partition for partition in partitions if partition.progress.is_replayable], delivery)
     for partition in partitions:
-        if partition.is_snapshot_due(snapshot_interval):
-            partition.write_snapshot()
+        if partition.renew_snapshot(is_last):
             _commit([partition], delivery)
-            partition.writer.sweep()
+            partition.writer.sweep(partition.steps.parts)
             _commit([partition], delivery)
         if not partition.progress.is_replaying:
             partition.pages.send()
 
 
 def _commit(partitions: Sequence[Partition], delivery: "Delivery") -> None:
+    for partition in partitions:
+        partition.steps.write(partition.progress.position)
     moved = [partition for partition in partitions if not partition.matches(partition.next_commit())]
     if moved:
         delivery.commit(moved)
@@ -103,7 +104,7 @@ class ExactlyOnce:
         self._senders[source] = Sender(
             self._settings, self._topics.room, f"{self._settings.group_id}:{name_of(source)}"
         )
-        self._wait([_in_background(self._senders[source].producer.init_transactions)])
+        self._wait([in_background(self._senders[source].producer.init_transactions)])
 
     def _membership(self) -> Any:
         """An expelled consumer has no generation, and the broker checks none that it is not given."""
@@ -114,7 +115,7 @@ class ExactlyOnce:
 
     def commit(self, partitions: Sequence[Partition]) -> None:
         group = self._membership()
-        self._wait([_in_background(partial(self._transact, partition, group)) for partition in partitions])
+        self._wait([in_background(partial(self._transact, partition, group)) for partition in partitions])
 
     def _wait(self, running: list[Future[None]]) -> None:
         try:
@@ -141,18 +142,3 @@ class ExactlyOnce:
     def release(self, source: TopicPartition) -> None:
         if sender := self._senders.pop(source, None):
             sender.close()
-
-
-def _in_background(work: Callable[[], None]) -> Future[None]:
-    """The client's transaction calls have no timeout, and an executor's stuck thread would keep us from exiting."""
-    outcome: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            work()
-            outcome.set_result(None)
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="transaction", daemon=True).start()
-    return outcome

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -85,7 +86,8 @@ class Admin:
 
     def config(self, topic: str) -> dict[str, str]:
         """Empty if the broker will not say."""
-        resource = ConfigResource(ConfigResourceType.TOPIC, topic, ["cleanup.policy", "max.message.bytes"])
+        names = ["cleanup.policy", "max.message.bytes", "retention.ms", "retention.bytes"]
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic, names)
         refusals = [errors.UnsupportedVersionError, errors.AuthorizationError]
         if "api_version" in self._settings.consumer:
             # A pinned version is not negotiated, and a broker hangs up on a request that it does not know.
@@ -97,7 +99,10 @@ class Admin:
 
     def last_commit(self, source: TopicPartition) -> OffsetAndMetadata | None:
         """Unlike a consumer, this does not wait for a transaction that a killed owner has left open."""
-        return self._ask(self._about_group, self.client.list_group_offsets, [source]).get(source)
+        return self.last_commits([source]).get(source)
+
+    def last_commits(self, sources: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
+        return self._ask(self._about_group, self.client.list_group_offsets, sources)
 
     def _about_group(self, question: Callable[[Any], Any], details: Any = None) -> Any:
         workarounds.forget_coordinators(self.client)
@@ -197,9 +202,19 @@ class Sender:
 
     def close(self) -> None:
         """In the background, because the client cannot close until what it still holds is sent or has expired."""
+        in_background(self.producer.close)
 
-        def close() -> None:
-            with suppress(errors.KafkaError):
-                self.producer.close()
 
-        threading.Thread(target=close, name="closing producer", daemon=True).start()
+def in_background(work: Callable[[], object]) -> Future[None]:
+    """Some calls of the client have no time-out, and an executor's stuck thread would keep us from exiting."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="kafka call", daemon=True).start()
+    return outcome

@@ -4,11 +4,13 @@ import difflib
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 from kafka import errors
 from kafka.structs import TopicPartition
+
+from stream_ocsvm import InputError
 
 from ..control.commands import Command, Reply
 from ..http.backoff import Backoff
@@ -148,12 +150,13 @@ class Commands:
         return self._answer(partition, request.command, Reply(receipt.command, message, not receipt.is_applied))
 
     def _answer(self, partition: Partition, command: Command, reply: Reply) -> Answer:
-        keys = partition.monitor.keys
-        names = [name_of(partition.source) if key is None else key for key in keys]
-        has_key = not reply.is_refused or command.key in names or command.key in keys
+        names = [partition.name if key is None else key for key in partition.monitor.keys]
+        has_key = not reply.is_refused or command.key in names
+        with suppress(InputError):
+            has_key |= bool(partition.monitor.matching(command.key))
         nearest = [] if has_key else difflib.get_close_matches(command.key or "", names, n=1)
         if len(msgspec.json.encode(reply)) > partition.room // 2:
-            reply = Reply(reply.id, reply.message[:1000], reply.is_refused)
+            reply = msgspec.structs.replace(reply, message=reply.message[:1000], lines=[])
         return Answer(
             self._settings.group_id, partition.source.topic, partition.source.partition, reply, has_key, *nearest
         )

@@ -10,6 +10,7 @@ from ..pipeline import storage
 from ..pipeline.settings import Settings
 from .credentials import require_usable
 from .decoding import MessageDecoder
+from .layout import Reading
 from .settings import KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,11 @@ class Configuration:
 
     def new_monitor(self) -> Monitor:
         return Monitor(self.settings.for_monitor(), self.seed)
+
+    def decoder_for(self, reading: Reading) -> MessageDecoder:
+        if reading == self.decoder.reading:
+            return self.decoder
+        return MessageDecoder(self.settings.model_copy(update=reading._asdict()), self.kafka)
 
     def http_address(self) -> tuple[str, int] | None:
         """What [kafka] gives comes before the settings that `watch` has too."""

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 
 from stream_ocsvm import compile_engine
 
-from ..control.commands import Command, Reply
+from ..control.commands import Command, Reply, merged
 from ..pipeline.settings import Settings
 from ..sinks.pager import Pager
 from ..text.wording import counted
@@ -25,7 +25,7 @@ from .topics import Topics, partitions_of, survey
 log = logging.getLogger(__name__)
 
 LOOK_EVERY_SECONDS = 0.2
-STRAGGLER_SECONDS = 3  # to wait for the other partitions once one has applied the command
+STRAGGLER_SECONDS = 3  # to wait for the other partitions once one has applied a command for a single key
 
 
 def deliver(command: Command, settings: Settings, timeout: float) -> Reply:
@@ -52,6 +52,7 @@ class _Answers:
     def __init__(self, topic: ControlTopic, command: Command, partitions: int) -> None:
         self._topic, self._command, self._partitions = topic, command, partitions
         self._applied_at: float | None = None
+        self._is_for_many = command.key is None or "*" in command.key
 
     def _so_far(self) -> Collection[Answer]:
         self._topic.catch_up()
@@ -64,18 +65,20 @@ class _Answers:
         if self._applied_at is None and any(not answer.reply.is_refused for answer in self._so_far()):
             self._applied_at = time.monotonic()
         has_waited = self._applied_at is not None and time.monotonic() - self._applied_at > STRAGGLER_SECONDS
-        return has_waited or not self.are_awaited()
+        return (has_waited and not self._is_for_many) or not self.are_awaited()
 
     def reply(self) -> Reply:
         command, answers = self._command, self._so_far()
         missing = self._partitions - len(answers)
-        for answer in answers:
-            if not answer.reply.is_refused:
-                return answer.reply
+        applied = [answer.reply for answer in answers if not answer.reply.is_refused]
+        if applied and not (missing > 0 and self._is_for_many):
+            return merged(command, applied)
         if missing > 0:
+            so_far = f"It is applied on {counted(len(applied), 'partition')}. " * bool(applied)
             raise DaemonError(
-                f"No answer for {counted(missing, 'partition')}. Check that the daemons are ready, and that their "
-                f"log does not say that control is off. They may still obey for {LIFETIME_SECONDS // 60} minutes."
+                f"{so_far}No answer for {counted(missing, 'partition')}. Check that the daemons are ready, and that "
+                "their log does not say that control is off. "
+                f"They may still obey for {LIFETIME_SECONDS // 60} minutes."
             )
         for answer in answers:
             if answer.has_key:

@@ -25,6 +25,7 @@ from . import workarounds
 from .clients import Admin, Sender
 from .configuration import Configuration
 from .failures import TopicsChanged, first_contact, stop_if_lasting
+from .layout import Pointer
 from .member import Member
 from .metrics import DaemonMetrics
 from .settings import KafkaSettings
@@ -63,9 +64,21 @@ def _serve(configuration: Configuration, pager: Pager) -> None:
             )
         with first_contact(kafka.bootstrap_servers), closing(Admin(kafka)) as admin:
             topics = survey(kafka, admin, may_create=True)
+            _require_something_to_freeze(configuration, admin, topics)
         compile_engine()  # now, so that it does not hold up a group that we have joined
         gc.freeze()  # or each full collection would walk all of Numba
         daemon.run(topics)
+
+
+def _require_something_to_freeze(configuration: Configuration, admin: Admin, topics: Topics) -> None:
+    if configuration.settings.frozen and configuration.seed is None:
+        commits = admin.last_commits(sorted(partitions_of(configuration.kafka.topics, topics.facts)))
+        pointers = [Pointer.in_commit(commit) for commit in commits.values() if commit.offset >= 0]
+        if all(pointer and not pointer.snapshot for pointer in pointers):
+            raise SettingsError(
+                "--frozen learns nothing, and this group has no stored models, so nothing could alert. "
+                "Give a --model that fit has made, or let the group learn first."
+            )
 
 
 def _check(configuration: Configuration, pager: Pager) -> None:
@@ -73,6 +86,7 @@ def _check(configuration: Configuration, pager: Pager) -> None:
     kafka = configuration.kafka
     with first_contact(kafka.bootstrap_servers), closing(Admin(kafka)) as admin:
         topics = survey(kafka, admin, may_create=True, is_trial=True)
+        _require_something_to_freeze(configuration, admin, topics)
         admin.last_commit(TopicPartition(kafka.topics[0], 0))
         transactional_id = f"{kafka.group_id}:check" if kafka.delivery == "exactly-once" else None
         with closing(Sender(kafka, topics.room, transactional_id)) as sender:
@@ -124,7 +138,7 @@ class Daemon:
             log.info("Joining the group %r for %s, %s.", kafka.group_id, ", ".join(kafka.topics), kafka.delivery)
             while not self._stop.is_asked():
                 member.step()
-                self.health.report(member.obstacles() + self._pager.obstacles())
+                self.health.report(member.obstacles() + self.metrics.obstacles() + self._pager.obstacles())
             log.info("Stopping on %s.", self._stop.by and self._stop.by.name)
             self.health.report(["Stopping"])
             member.finish()

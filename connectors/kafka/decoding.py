@@ -8,8 +8,9 @@ from stream_ocsvm import InputError
 from .. import registry
 from ..formats.batch import Batch, Record
 from ..formats.json_lines import encode_event
-from ..formats.messages import MessageReader
+from ..formats.messages import MessageReader, joined
 from ..formats.settings import InputSettings
+from .layout import Reading
 from .messages import Received
 from .settings import KafkaSettings
 
@@ -20,6 +21,7 @@ class MessageDecoder:
     """Its methods raise `RegistryUnavailable` if a schema cannot be had just now."""
 
     def __init__(self, settings: InputSettings, kafka: KafkaSettings) -> None:
+        self.reading = Reading(settings.format, settings.series)
         self._reader = MessageReader(settings)
         self._registry = registry.Decoder(kafka, kafka.admin_options()) if kafka.schema_registry_url else None
 
@@ -31,7 +33,7 @@ class MessageDecoder:
         return self._one_by_one(messages, has_own_keys)
 
     def _one_by_one(self, messages: Sequence[Received], has_own_keys: bool) -> Batch:
-        records: list[Record] = []
+        parts: list[Sequence[Record]] = []
         offsets: list[int] = []
         bad = []
         by_schema = self._by_schema(messages, "value", registry.VALUE_HEADER)
@@ -46,9 +48,9 @@ class MessageDecoder:
                 is_unregistered = not self._registry and _framed(message, "value", registry.VALUE_HEADER)
                 bad.append((message.offset, _NEEDS_REGISTRY if is_unregistered else str(error)))
             else:
-                records += found
+                parts.append(found)
                 offsets += [message.offset] * len(found)
-        return Batch(records, offsets, bad, messages[-1].offset)
+        return Batch(joined(parts), offsets, bad, messages[-1].offset)
 
     def keys(self, messages: Sequence[Received], batch: Batch) -> list[str | None]:
         """The message key of each record, as text."""

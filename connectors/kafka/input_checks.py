@@ -1,17 +1,22 @@
-"""Notices a partition on which the daemon runs to no purpose."""
+"""Notices a partition on which the daemon runs to no purpose, or sees only a part of each key."""
 
 import logging
+import time
+import zlib
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+from kafka.structs import TopicPartition
 
 from stream_ocsvm import Monitor
 
-from .messages import Received
+from .messages import Received, name_of
 
 log = logging.getLogger(__name__)
 
 RECENT_MESSAGES, ENOUGH_MESSAGES, NEARLY_ALL = 200, 20, 0.9
 ENOUGH_KEYS, A_FEW_RECORDS = 500, 3
+RECENT_SECONDS, MOST_HEARD, COMPARED_KEYS, SHOWN_KEYS = 300, 10_000, 256, 4
 
 
 class UnreadableMessages:
@@ -55,3 +60,41 @@ class KeyChurn:
                 self._partition, f"{monitor.count:,}", f"{keys:,}", monitor.settings.warmup,
             )  # fmt: skip
         return is_churning
+
+
+class SplitKeys:
+    """Notices that a key's records also come on another partition, whichever daemon owns that.
+
+    Each partition shows in its commit the lowest hashes of its recent keys. Where keys are spread, those are the same.
+    """
+
+    def __init__(self, source: TopicPartition) -> None:
+        self.sample: tuple[int, ...] = ()
+        self.is_found = False
+        self._source = source
+        self._heard: set[str | None] = set()  # since the last check
+        self._recent: dict[int, tuple[str, float]] = {}  # by hash, each key and when it was heard
+
+    def hear(self, keys: Iterable[str | None]) -> None:
+        if len(self._heard) < MOST_HEARD:
+            self._heard.update(keys)
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self._recent) or any(self._heard)
+
+    def check(self, samples: Mapping[TopicPartition, tuple[int, ...]]) -> None:
+        now, source = time.monotonic(), self._source
+        recent = {number: heard for number, heard in self._recent.items() if heard[1] > now - RECENT_SECONDS}
+        recent |= {zlib.crc32(key.encode()): (key, now) for key in self._heard if key}
+        self._recent, self._heard = dict(sorted(recent.items())[:COMPARED_KEYS]), set()
+        self.sample = tuple(self._recent)[:SHOWN_KEYS]
+        siblings = (other for other in samples if other.topic == source.topic and other != source)
+        shared = [(number, other) for other in siblings for number in samples[other] if number in self._recent]
+        if shared and not self.is_found:
+            log.warning(
+                "The key %.200r comes on both %s and %s, so each judges only a part of it, and a fault may page twice. "
+                'Unless partitions were just added, make it the message key: in Telegraf, routing_tag = "host".',
+                self._recent[shared[0][0]][0], name_of(source), name_of(shared[0][1]),
+            )  # fmt: skip
+        self.is_found = bool(shared)

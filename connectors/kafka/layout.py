@@ -4,26 +4,31 @@
     message value     1 byte of layout version, 4 bytes (big-endian) that count the part's chunks, a slice of the part
     part 0            the manifest, in MessagePack
     parts 1, 2, ...   the models that changed since the snapshot before
+    generation 0      no snapshot: each part is an `Entry` of the log of steps, in MessagePack
     commit metadata   JSON: a `Pointer`
 
 No key is ever written twice, except by its tombstone. So neither compaction nor a zombie can change a snapshot.
 
-Version 2 added the fields of `Manifest` and `Pointer` that have defaults, and the pointer that names no snapshot.
-With those defaults version 1 is read as it is, and one snapshot may have parts of both.
+Version 2 added the pointer that names no snapshot, and version 3 the log of steps. The fields that came with them have
+defaults. So earlier versions are read as they are, and one snapshot may have parts of several.
 """
 
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from stream_ocsvm import SnapshotError
 
-VERSION = 2
-MANIFEST = 0
+from ..control.commands import Command
+from ..formats.settings import Format
+
+VERSION = 3
+MANIFEST = 0  # as the number of a part
+LOG = 0  # as a generation
 
 _CHUNK_HEADER = struct.Struct(">BI")
 
@@ -46,6 +51,28 @@ class Receipt(NamedTuple):
     is_applied: bool
 
 
+class Reading(NamedTuple):
+    """The settings that decide which records a message has."""
+
+    format: Format
+    series: tuple[str, ...]
+
+
+class Step(msgspec.Struct, omit_defaults=True):
+    """With neither idle time nor a command, it only sets the clock."""
+
+    offset: int  # of the record that it comes before
+    clock: float  # the wall clock, as the monitor sees it
+    idle: float = 0.0  # seconds, for `Monitor.advance`
+    command: Command | None = None
+
+
+class Entry(msgspec.Struct):
+    previous: Part | None  # None if a snapshot has all the steps before
+    first: int  # counts the steps before
+    steps: list[Step]
+
+
 class Manifest(msgspec.Struct, omit_defaults=True):
     offset: int  # of the first record that the models have not seen
     written_at: float
@@ -55,6 +82,8 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     topic_id: str | None = None  # of the input topic in which `offset` lies
     has_own_keys: bool | None = None  # see `MessageReader.records`
     receipt: Receipt | None = None
+    steps: int = 0  # counts those that the models have taken
+    reading: Reading | None = None
 
     @property
     def is_blank(self) -> bool:
@@ -71,6 +100,9 @@ class Pointer(msgspec.Struct, frozen=True, omit_defaults=True):
     replay_from: int | None = None  # where a new monitor starts, while there is no snapshot
     paged_until: int | None = None  # the pages of the snapshot, and of the records before this offset, have arrived
     receipt: Receipt | None = None
+    log: Part | None = None  # the latest entry, unless the snapshot has all its steps
+    paged_steps: int = 0  # with `paged_until`: the pages of so many steps have arrived too
+    key_hashes: tuple[int, ...] = ()  # for `SplitKeys`; no recovery needs them
 
     def as_commit(self) -> OffsetAndMetadata:
         return OffsetAndMetadata(self.offset, msgspec.json.encode(self).decode(), -1)
@@ -99,12 +131,14 @@ class ChunkKeys:
     def prefix_of(key: bytes) -> bytes:
         return key.rsplit(b",", 5)[0] + b","
 
-    def split(self, part: Part, content: bytes, room: int) -> Iterator[tuple[bytes, bytes]]:
-        """Yield the keys and values for a part, each pair at most `room` bytes."""
-        size = room - len(self.key(part, len(content))) - _CHUNK_HEADER.size
-        starts = range(0, len(content), size)
+    def split(self, part: Part, stream: BinaryIO, length: int, room: int) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the keys and values for a stream's next bytes, each pair at most `room` bytes, until it ends."""
+        size = room - len(self.key(part, length)) - _CHUNK_HEADER.size
+        starts = range(0, length, size)
         for chunk, start in enumerate(starts):
-            yield self.key(part, chunk), _CHUNK_HEADER.pack(VERSION, len(starts)) + content[start : start + size]
+            if not (content := stream.read(min(size, length - start))):
+                return
+            yield self.key(part, chunk), _CHUNK_HEADER.pack(VERSION, len(starts)) + content
 
 
 class Chunks(NamedTuple):
@@ -121,6 +155,7 @@ class StateLog:
         self._keys, self._origin = keys, origin
         self._values: dict[bytes, bytes] = {}
         self._offsets: dict[bytes, int] = {}
+        self.sizes: dict[Part, int] = {}  # of the parts that have been taken
         self.end = 0  # the offset up to which the state partition has been read
 
     def add(self, offset: int, key: bytes | None, value: bytes | None) -> None:
@@ -161,7 +196,15 @@ class StateLog:
         return [] if None in values else list(filter(None, values))
 
     def content(self, part: Part) -> bytes:
-        return b"".join(value[_CHUNK_HEADER.size :] for value in self._chunk_values(part))
+        return b"".join(memoryview(value)[_CHUNK_HEADER.size :] for value in self._chunk_values(part))
+
+    def take(self, part: Part) -> bytes:
+        """Return a part and let go of its chunks, since one may be most of the memory that there is."""
+        content, chunk = self.content(part), 0
+        while self._values.pop(self._keys.key(part, chunk), None):
+            chunk += 1
+        self.sizes[part] = len(content)
+        return content
 
     def manifest(self, name: SnapshotName) -> Manifest | None:
         """None unless the whole snapshot is there."""
@@ -170,6 +213,21 @@ class StateLog:
             if all(self._chunk_values(part) for _, part in manifest.models):
                 return manifest
         return None
+
+    def entries(self, latest: Part | None, manifest: Manifest | None) -> dict[Part, Entry] | None:
+        """The log from a snapshot up to an entry, oldest first. None unless it is all there."""
+        found, taken = {}, manifest.steps if manifest else 0
+        while latest and latest not in found:
+            try:
+                entry = found[latest] = msgspec.msgpack.decode(self.content(latest), type=Entry)
+            except msgspec.DecodeError:
+                return None
+            latest = entry.previous if entry.first > taken else None
+        return dict(reversed(found.items()))
+
+    def has_all(self, pointer: Pointer) -> bool:
+        manifest = self.manifest(pointer.snapshot) if pointer.snapshot else None
+        return (manifest is not None or not pointer.snapshot) and self.entries(pointer.log, manifest) is not None
 
     def newest_whole(self) -> SnapshotName | None:
         names = sorted((part.snapshot for part in self.chunks() if part.number == MANIFEST), reverse=True)

@@ -16,6 +16,7 @@ from .clients import Admin, Sender
 from .commands import Commands
 from .configuration import Configuration
 from .failures import FENCED, DaemonError
+from .layout import Pointer
 from .messages import listed, name_of
 from .metrics import DaemonMetrics
 from .ownership import JOINING_POLL_MS, POLL_MS, Ownership, Poller
@@ -103,7 +104,7 @@ class Member:
                 self._ownership.drop(partition.source)
 
     def finish(self) -> None:
-        self._checkpoint(list(self._ownership.active.values()), snapshot_interval=0)
+        self._checkpoint(list(self._ownership.active.values()), is_last=True)
         if undelivered := self._pager.drain(self._drain_seconds):
             log.warning("%d pages have not arrived. The next owner sends them.", undelivered)
         self._commit_progress()
@@ -161,11 +162,10 @@ class Member:
             self._checkpoint([partition])
         return True
 
-    def _checkpoint(self, partitions: Sequence[Partition], snapshot_interval: float | None = None) -> bool:
+    def _checkpoint(self, partitions: Sequence[Partition], is_last: bool = False) -> bool:
         """Return whether they are still ours."""
-        interval = self._kafka.snapshot_every if snapshot_interval is None else snapshot_interval
         try:
-            checkpoint(partitions, self._delivery, interval)
+            checkpoint(partitions, self._delivery, is_last)
         except FENCED as error:
             self._give_up([partition.source for partition in partitions], error)
             return False
@@ -189,13 +189,14 @@ class Member:
     def _upkeep(self) -> None:
         self._require_contact()
         for partition in self._ownership.active.values():
+            partition.move_clock()
             self._metrics.publish_partition(partition, self._poller.follow_client(partition))
         self._metrics.registry_unavailable.set(bool(self._poller.awaiting_registry))
         self._commit_progress()
-        windowed = [each for each in self._ownership.active.values() if each.may_have_idle_windows]
-        if idle := self._poller.caught_up(windowed):
+        quiet = [each for each in self._ownership.active.values() if each.may_be_idle]
+        if idle := self._poller.caught_up(quiet):
             for partition in idle:
-                partition.close_idle_windows()
+                partition.pass_idle_time()
             self._checkpoint(idle)
         self._upkeep_at = time.monotonic() + UPKEEP_SECONDS
 
@@ -211,11 +212,22 @@ class Member:
             if self._watch.is_due:
                 self._watch.require_same_topics()
                 self._watch.require_all_assigned(self._consumer)
+                self._look_for_split_keys()
             self._commands.catch_up()
         elif time.monotonic() - since > patience + self._kafka.consumer_seconds("max_poll_interval_ms"):
             raise errors.KafkaTimeoutError("the group did not finish rebalancing")
         elif time.monotonic() - since > patience:  # no sooner, since a join that ends between polls starts again
             self._watch.require_same_topics()
+
+    def _look_for_split_keys(self) -> None:
+        everyones = self._watch.partitions
+        keyed = [each for each in self._ownership.active.values() if each.split_keys.has_keys]
+        if keyed and len(everyones) > len(self._kafka.topics):
+            pointers = {
+                source: Pointer.in_commit(commit) for source, commit in self._admin.last_commits(everyones).items()
+            }
+            for partition in keyed:
+                partition.split_keys.check({source: each.key_hashes for source, each in pointers.items() if each})
 
     def _forget(self, source: TopicPartition) -> None:
         self._has_dropped_models = True

@@ -92,7 +92,7 @@ class Ownership(ConsumerRebalanceListener):  # type: ignore[misc]
     def _forget(self, source: TopicPartition) -> None:
         for partitions in (self.active, self.parked):
             if partition := partitions.pop(source, None):
-                partition.pages.close()
+                partition.close()
         self.waiting.pop(source, None)
         self._on_forgotten(source)
 
@@ -120,9 +120,9 @@ class Poller:
     def _bridge_gaps(self, divergences: dict[TopicPartition, Any]) -> None:
         self._watch.require_same_topics()
         for source in divergences.keys() & self._ownership.active.keys():
-            progress, divergence = self._ownership.active[source].progress, divergences[source]
-            self._offsets.bridge_gap(source, progress, divergence and divergence.offset)
-            self._consumer.seek(source, progress.position)
+            partition, divergence = self._ownership.active[source], divergences[source]
+            self._offsets.bridge_gap(partition, divergence and divergence.offset)
+            self._consumer.seek(source, partition.progress.position)
 
     def hand_out(self, batches: dict[TopicPartition, list[Received]]) -> None:
         """Messages whose schema cannot be had wait. Setting them aside would lose them, and make a replay differ."""

@@ -1,6 +1,7 @@
 """Takes a partition over: its commit, the snapshot that this names, its models, and the offset to go on from."""
 
 import logging
+import threading
 from typing import Any
 
 from kafka import KafkaConsumer
@@ -18,6 +19,7 @@ from .messages import name_of
 from .partition import Partition, Progress
 from .settings import CONSUMER, KafkaSettings
 from .state_topic import SnapshotWriter, StateTopic
+from .steps import StepLog
 from .topics import Topics
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,7 @@ class Recovery:
     ) -> None:
         self._configuration, self._kafka, self._topics = configuration, configuration.kafka, topics
         self._consumer, self._sender, self._pager = consumer, sender, pager
+        self._turn = threading.Lock()
         self.offsets = Offsets(self._kafka)
         self.state_topic = StateTopic(self._kafka, topics.facts[self._kafka.state_topic].partitions)
 
@@ -45,10 +48,12 @@ class Recovery:
         place, state = self.state_topic.load(source, pointer)
         name = pointer.snapshot if pointer else state.newest_whole()
         manifest = state.manifest(name) if name else None
-        if name and manifest is None and self._committed(source) != commit:
+        entries = state.entries(pointer.log if pointer else None, manifest)
+        is_whole = entries is not None and (manifest is not None or name is None)
+        if not is_whole and self._committed(source) != commit:
             raise Superseded("a newer snapshot has replaced the one that we were reading")
 
-        monitor = self._stored_monitor(source, state, manifest, is_expected=name is not None)
+        monitor = self._stored_monitor(source, state, manifest, is_whole)
         loaded = manifest if monitor else None
         monitor = monitor or self._configuration.new_monitor()
         monitor.identity = monitor.identity or name_of(source)  # it goes into the ids of windows
@@ -60,6 +65,7 @@ class Recovery:
             # A snapshot that no commit names may be a zombie's, whose parts an earlier owner is free to sweep.
             progress.is_replayable = pointer is not None and loaded.topic_id == topic_id
         keys, base = ChunkKeys(self._kafka.group_id, source), loaded if pointer else None
+        writer = SnapshotWriter(self._sender, self._kafka.state_topic, place, keys, state, base, self._turn)
         return Partition(
             source=source,
             topic_id=topic_id,
@@ -67,8 +73,14 @@ class Recovery:
             monitor=monitor,
             has_own_keys=self._has_own_keys(monitor, loaded),
             pages=self._pager.outbox(monitor, f"{self._kafka.group_id}/{name_of(source)}"),
-            writer=SnapshotWriter(self._sender, self._kafka.state_topic, place, keys, state, base),
+            writer=writer,
+            steps=StepLog(
+                entries if entries and (loaded or not name) else {}, loaded.steps if loaded else 0, writer.append
+            ),
+            decoder=self._configuration.decoder_for((loaded and loaded.reading) or self._configuration.decoder.reading),
+            origin=self.state_topic.origin(source) if loaded else None,
             room=self._topics.room,
+            retention=self._topics.retention[source.topic],
             progress=progress,
             committed=commit,
         )
@@ -80,13 +92,13 @@ class Recovery:
         return self._kafka.use_message_key or has_own_keys(monitor)
 
     def _stored_monitor(
-        self, source: TopicPartition, state: StateLog, manifest: Manifest | None, is_expected: bool
+        self, source: TopicPartition, state: StateLog, manifest: Manifest | None, is_whole: bool
     ) -> Monitor | None:
         """None if there is nothing to go on from, or if the operator has agreed to do without it."""
         origin = self.state_topic.origin(source)
         try:
             state.require_known_version()
-            if manifest is None and is_expected:
+            if not is_whole:
                 raise SnapshotError(
                     f"{origin} lacks all or part of the snapshot that the group's offset names. "
                     "Check kafka.state_topic, or restore that topic."
@@ -103,11 +115,16 @@ class Recovery:
         if manifest.uses_message_key != self._kafka.use_message_key:
             before = str(manifest.uses_message_key).lower()
             raise SettingsMismatch(f"{origin} was learned with kafka.use_message_key = {before}. Go back to that.")
-        models = (state.content(part) for _, part in manifest.models)
+        models = (state.take(part) for _, part in manifest.models)
         settings = configuration.settings.for_monitor()
-        monitor = Monitor.restore(manifest.header, models, settings, configuration.seed, origin)
+        monitor = Monitor.restore(manifest.header, models, None, configuration.seed, origin)
+        monitor.would_change(settings, origin)  # they apply after the replay, but a mismatch must show now
         # The monitor itself tells of an algorithm that it keeps, and of values that a preset has changed.
-        afresh, told = dict(configuration.new_monitor().settings), {"algorithm", *settings.given()}
+        told = {"algorithm", *settings.given()}
+        if (monitor.by_scrape or monitor.settings.per_series) and not settings.preset:  # as telemetry gets by itself
+            settings = settings.overridden(preset=monitor.settings.preset)
+            told |= {"max_keys"} if monitor.by_scrape else set()
+        afresh = dict(Monitor(settings, configuration.seed).settings)
         kept = [f"{name}={value!r}" for name, value in monitor.settings if value != afresh[name] and name not in told]
         if kept:
             log.warning("%s keeps %s. A stored setting changes only when you give a value.", origin, ", ".join(kept))
@@ -119,7 +136,9 @@ def _at(offset: int) -> Progress:
 
 
 def _replaying(start: int, pointer: Pointer) -> Progress:
-    return Progress(start, silent_until=pointer.offset, replay_from=start, paged_until=pointer.paged_until)
+    return Progress(
+        start, pointer.offset, None, start, paged_until=pointer.paged_until, paged_steps=pointer.paged_steps
+    )
 
 
 class Offsets:
@@ -204,8 +223,9 @@ class Offsets:
         log.info("%s: new to this group; starting at the %s offset, %d.", name_of(source), start, offset)
         return _at(offset)
 
-    def bridge_gap(self, source: TopicPartition, progress: Progress, divergence: int | None = None) -> None:
+    def bridge_gap(self, partition: Partition, divergence: int | None = None) -> None:
         """Move a partition whose next record is gone to the nearest that is not, keeping its models."""
+        source, progress = partition.source, partition.progress
         position, earliest = progress.position, self._earliest(source)
         if position < earliest:
             log.warning(
@@ -214,7 +234,7 @@ class Offsets:
                 name_of(source), position, earliest - 1, max(0, earliest - max(position, progress.silent_until)),
                 earliest,
             )  # fmt: skip
-            progress.jump_to(earliest)
+            partition.jump_to(earliest)
         elif divergence is not None or position > self._latest(source):
             offset = earliest if divergence is None else divergence
             log.warning(
@@ -222,4 +242,4 @@ class Offsets:
                 "and going on from %d; ids from there on may have been used before.",
                 name_of(source), position, offset,
             )  # fmt: skip
-            progress.jump_to(offset)
+            partition.jump_to(offset)

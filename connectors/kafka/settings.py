@@ -153,7 +153,7 @@ class KafkaSettings(RegistrySettings):
     delivery: Literal["at-least-once", "exactly-once"] = "at-least-once"
     use_message_key: bool = False
 
-    snapshot_every: float = Field(default=60, gt=0)
+    snapshot_every: float | None = Field(default=None, gt=0)  # by default, as the size of the state allows
     unusable_state: Literal["stop", "discard"] = "stop"
     shutdown_timeout: float = Field(default=30, gt=0, le=3600)
 

@@ -1,16 +1,24 @@
 """Reads and writes the stored state of input partitions. See `layout` for its form."""
 
+import io
+import os
 import secrets
+import threading
 import zlib
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from functools import partial
+from itertools import count
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 from kafka.structs import TopicPartition
 
 from stream_ocsvm import Monitor
+from stream_ocsvm.snapshots import ForkedWriter
 
-from .clients import Sender, TopicReader
-from .layout import MANIFEST, ChunkKeys, Chunks, Manifest, Part, Pointer, SnapshotName, StateLog
+from .clients import Sender, TopicReader, in_background
+from .layout import LOG, MANIFEST, ChunkKeys, Chunks, Entry, Manifest, Part, Pointer, SnapshotName, StateLog
 from .messages import Message
 from .settings import KafkaSettings
 
@@ -34,7 +42,7 @@ class StateTopic:
         """Return the state partition of `source`, and what that holds of it."""
         if pointer and pointer.state_partition < self._partitions:
             state = self._read(source, pointer.state_partition, pointer.state_offset)
-            if pointer.state_offset and pointer.snapshot and not state.manifest(pointer.snapshot):
+            if pointer.state_offset and not state.has_all(pointer):
                 state = self._read(source, pointer.state_partition)  # a restored copy has other offsets
             return pointer.state_partition, state
         home = (zlib.crc32(source.topic.encode()) + source.partition) % self._partitions
@@ -82,40 +90,132 @@ class StateTopic:
         return self._holders
 
 
+class _Background(NamedTuple):
+    encoder: ForkedWriter
+    sending: Future[None]
+    manifest: Manifest
+
+
 class SnapshotWriter:
-    """Writes one owner's snapshots of one input partition, and removes what they make obsolete.
+    """Writes one owner's snapshots and log of one input partition, and removes what they make obsolete.
 
     `base` is the snapshot whose models the monitor was loaded from, if their parts may be used again.
+    `turn` lets only one of a daemon's writers work in the background at a time.
     """
 
     def __init__(
-        self, sender: Sender, topic: str, place: int, keys: ChunkKeys, found: StateLog, base: Manifest | None
+        self,
+        sender: Sender,
+        topic: str,
+        place: int,
+        keys: ChunkKeys,
+        found: StateLog,
+        base: Manifest | None,
+        turn: threading.Lock,
     ) -> None:
         self.place = place
-        self._sender, self._topic, self._keys = sender, topic, keys
-        self._chunks, self._end = found.chunks(), found.end
+        self._sender, self._topic, self._keys, self._turn = sender, topic, keys, turn
+        self._chunks, self._sizes, self._end = found.chunks(), found.sizes, found.end
         self._models = dict(base.models) if base else {}
         epoch = 1 + max((part.snapshot.epoch for part in self._chunks), default=0)
-        self._name = SnapshotName(epoch, secrets.token_hex(6), 0)
+        self._name = self._log_name = SnapshotName(epoch, secrets.token_hex(6), LOG)
+        self._entry_numbers = count(MANIFEST + 1)
+        self._background: _Background | None = None
         self.first_offset = self._first_unswept()
+        self.size = sum(self._sizes.values())  # of the last snapshot's models
+
+    def append(self, entry: Entry) -> Part:
+        """It may be called while a snapshot is written in the background."""
+        part = Part(self._log_name, next(self._entry_numbers))
+        self._write_parts([self._whole(part, msgspec.msgpack.encode(entry))])
+        return part
 
     def write(self, monitor: Monitor, manifest: Manifest) -> SnapshotName:
         """Write the models that changed and, once those are acknowledged, the manifest with its list of them."""
-        name = self._name = self._name._replace(generation=self._name.generation + 1)
-        reusable = self._recent_models().keys() - monitor.take_changed_keys()
-        unwritten = (key for key in monitor.keys if key not in reusable)
-        changed = {key: Part(name, number) for number, key in enumerate(unwritten, MANIFEST + 1)}
-        self._write_parts((part, monitor.dump_key(key)) for key, part in changed.items())
-        self._models = {key: changed.get(key) or self._models[key] for key in monitor.keys}
-        manifest.models = list(self._models.items())
-        self._write_parts([(Part(name, MANIFEST), msgspec.msgpack.encode(manifest))])
-        return name
+        changed = self._plan(monitor, manifest)
+        self._write_parts(self._whole(part, monitor.dump_key(key)) for key, part in changed.items())
+        self._write_manifest(manifest)
+        return self._name
 
-    def sweep(self) -> None:
-        """Tombstone all that the last snapshot does not use. Safe only once a commit names that snapshot."""
-        obsolete = self._chunks.keys() - {Part(self._name, MANIFEST), *self._models.values()}
-        self._send(self._message(key, None) for part in sorted(obsolete) for key in self._chunks.pop(part).keys)
+    def begin(self, monitor: Monitor, manifest: Manifest) -> None:
+        """Do as `write` in the background: a forked process encodes the models, and a thread sends them."""
+
+        def encode(pipe: BinaryIO) -> None:
+            for key in changed:
+                content = monitor.dump_key(key)
+                pipe.writelines((len(content).to_bytes(8), content))
+
+        def send() -> None:
+            try:
+                with pipe:
+                    self._write_parts((part, pipe, int.from_bytes(pipe.read(8))) for part in changed.values())
+                encoder.has_finished(waits=True)
+                self._write_manifest(manifest)
+            finally:
+                self._turn.release()
+
+        changed, (outlet, inlet) = self._plan(monitor, manifest), os.pipe()
+        pipe = open(outlet, "rb")  # noqa: SIM115, since the thread closes it
+        with open(inlet, "wb"):
+            encoder = ForkedWriter(encode, inlet)
+        self._turn.acquire()
+        self._background = _Background(encoder, in_background(send), manifest)
+
+    @property
+    def may_begin(self) -> bool:
+        return not self._turn.locked()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._background is not None and not self._background.sending.done()
+
+    def collect(self) -> tuple[SnapshotName, Manifest] | None:
+        """Wait for the snapshot that was begun, if any. `OSError` means that `write` must take its place."""
+        background, self._background = self._background, None
+        if background is None:
+            return None
+        background.sending.result()
+        return self._name, background.manifest
+
+    def cancel(self) -> None:
+        """No commit will name the snapshot that was begun, and the next owner may not see all of it to sweep it."""
+
+        def remove(sending: Future[None]) -> None:
+            sending.exception()
+            self._tombstone(part for part in list(self._chunks) if part.snapshot == self._name)
+
+        if background := self._background:
+            background.encoder.cancel()
+            in_background(partial(remove, background.sending))
+
+    def _plan(self, monitor: Monitor, manifest: Manifest) -> dict[str | None, Part]:
+        """List every model in the manifest, and return those that have to be written."""
+        name = self._name = self._name._replace(generation=self._name.generation + 1)
+        outdated = monitor.take_changed_keys()
+        self._models = {key: part for key, part in self._recent_models().items() if key not in outdated}
+        unwritten = (key for key in monitor.keys if key not in self._models)
+        changed = {key: Part(name, number) for number, key in enumerate(unwritten, MANIFEST + 1)}
+        manifest.models = [(key, changed.get(key) or self._models[key]) for key in monitor.keys]
+        return changed
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        self._write_parts([self._whole(Part(self._name, MANIFEST), msgspec.msgpack.encode(manifest))])
+        self._models = dict(manifest.models)
+        self.size = sum(self._sizes[part] for part in self._models.values())
+
+    @staticmethod
+    def _whole(part: Part, content: bytes) -> tuple[Part, BinaryIO, int]:
+        return part, io.BytesIO(content), len(content)
+
+    def sweep(self, log: Iterable[Part]) -> None:
+        """Tombstone all but the last snapshot and the log after it. Safe only once a commit names that snapshot."""
+        obsolete = self._chunks.keys() - {Part(self._name, MANIFEST), *self._models.values(), *log}
+        self._tombstone(sorted(obsolete))
+        self._sizes = {part: self._sizes[part] for part in self._models.values()}
         self.first_offset = self._first_unswept()
+
+    def _tombstone(self, parts: Iterable[Part]) -> None:
+        self._send(self._message(key, None) for part in parts for key in self._chunks.pop(part).keys)
 
     def _first_unswept(self) -> int:
         return min((chunks.offset for chunks in self._chunks.values()), default=self._end)
@@ -125,12 +225,13 @@ class SnapshotWriter:
         oldest = self._end - SPAN_PER_LIVE_CHUNK * live - SPARE_SPAN
         return {key: part for key, part in self._models.items() if self._chunks[part].offset >= oldest}
 
-    def _write_parts(self, parts: Iterable[tuple[Part, bytes]]) -> None:
+    def _write_parts(self, parts: Iterable[tuple[Part, BinaryIO, int]]) -> None:
         written: list[tuple[Part, bytes]] = []
 
         def messages() -> Iterator[Message]:  # one at a time, so that only a few models are in memory twice
-            for part, content in parts:
-                for key, value in self._keys.split(part, content, self._sender.room):
+            for part, stream, length in parts:
+                self._sizes[part] = length
+                for key, value in self._keys.split(part, stream, length, self._sender.room):
                     written.append((part, key))
                     yield self._message(key, value)
 

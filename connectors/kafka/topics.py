@@ -17,6 +17,7 @@ from . import workarounds
 from .clients import Admin, TopicFacts
 from .failures import DaemonError, TopicsChanged
 from .messages import listed
+from .schedule import Retention
 from .settings import PRODUCER, KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ CHECK_EVERY_SECONDS = 3.0
 class Topics:
     facts: dict[str, TopicFacts]  # of each topic that the daemon uses
     message_limit: int  # the lowest among the producer and the topics it writes
+    retention: dict[str, Retention]  # of each input topic
 
     @property
     def room(self) -> int:
@@ -69,7 +71,8 @@ def survey(settings: KafkaSettings, admin: Admin, *, may_create: bool = False, i
     if settings.state_topic in facts:
         _require_compaction(settings, configs[settings.state_topic].get("cleanup.policy"))
         _warn_of_few_replicas(settings, admin, facts[settings.state_topic].replicas)
-    return Topics(facts | _control_topic(settings, admin, is_trial), limit)
+    retention = {topic: Retention.of(admin.config(topic)) for topic in settings.topics}
+    return Topics(facts | _control_topic(settings, admin, is_trial), limit, retention)
 
 
 def _message_limit(settings: KafkaSettings, configs: dict[str, dict[str, str]]) -> int:
@@ -186,6 +189,11 @@ class TopicWatch:
     def is_due(self) -> bool:
         return time.monotonic() >= self._checked_at + CHECK_EVERY_SECONDS
 
+    @property
+    def partitions(self) -> list[TopicPartition]:
+        """All of the input's, whoever owns them."""
+        return sorted(partitions_of(self._settings.topics, self._facts))
+
     def require_same_topics(self) -> None:
         """Raise `TopicsChanged` if one has gone. A cluster that does not answer raises the client's errors."""
         try:
@@ -200,7 +208,7 @@ class TopicWatch:
     def require_all_assigned(self, consumer: Any) -> None:
         """Start a rebalance if a partition has no owner."""
         assigned = self._admin.assigned()
-        self.unassigned = set() if assigned is None else partitions_of(self._settings.topics, self._facts) - assigned
+        self.unassigned = set() if assigned is None else set(self.partitions) - assigned
         if self.unassigned and time.monotonic() >= self._may_ask_at:
             self._may_ask_at = time.monotonic() + self._backoff.next_wait()
             log.info("No daemon has been assigned %s. Asking for a rebalance.", listed(self.unassigned))

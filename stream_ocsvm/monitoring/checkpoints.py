@@ -8,6 +8,7 @@ Once the log is long, a forked process writes a new snapshot while this one goes
 import logging
 import math
 import os
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -34,27 +35,30 @@ class CheckpointedMonitor(Monitor):
     def _hold(self, pipeline: Pipeline, preset: str | None) -> None:
         super()._hold(pipeline, preset)
         self._calls: CallLog | None = None  # None while only a snapshot can store all
-        self._logged_records = 0.0  # since the snapshot
+        self._logged_records, self._logged_seconds = 0, 0.0  # since the snapshot
         self._has_borrowed = False  # in this call, from the seed
         self._rewrite: journal.Rewrite[Key] | None = None
 
     @classmethod
     def load(cls, path: files.PathLike, settings: MonitorSettings | None = None, seed: Monitor | None = None) -> Self:
-        """The file's log goes on, unless the settings or the seed have changed what it would be replayed on."""
-        monitor = super().load(path)
-        as_stored = monitor.dump_header()
+        return super().load(path)._go_on(settings, seed, str(path))
+
+    def _go_on(self, settings: MonitorSettings | None, seed: Monitor | None, origin: str) -> Self:
+        """The file's log goes on too, unless the settings or the seed change what it would be replayed on."""
+        as_stored = self.dump_header()
         if settings is not None:
-            monitor.change_settings(settings, str(path))
-        monitor._resume_with(seed)
-        if monitor.dump_header() == as_stored:
-            monitor._begin_log()
-        return monitor
+            self.change_settings(settings, origin)
+        self._resume_with(seed)
+        if self.dump_header() == as_stored:
+            self._begin_log()
+        return self
 
     def _begin_log(self) -> None:
         stored = self._journal
         is_worth_it = stored and stored.takes_log and stored.size >= SMALL_BYTES and hasattr(os, "fork")
         self._calls = CallLog() if is_worth_it else None
-        self._logged_records = math.inf if self.has_log else 0  # or one crash after another would make it ever longer
+        # A log that a crash has left is due for a snapshot, or one crash after another would make it ever longer.
+        self._logged_records, self._logged_seconds = 0, math.inf if self.has_log else 0.0
 
     def checkpoint(self, path: Path) -> None:
         """Store all that has happened. If this raises `OSError`, the file is as it was, and it can be tried again."""
@@ -91,8 +95,8 @@ class CheckpointedMonitor(Monitor):
 
     def _shorten_log(self, stored: journal.Journal[Key]) -> None:
         if self._rewrite is None:
-            if journal.is_snapshot_due(stored.size, self._logged_records):
-                self._logged_records = 0  # so one that fails is tried again only after as many more
+            if journal.is_snapshot_due(stored.size, self._logged_records, self._logged_seconds):
+                self._logged_records, self._logged_seconds = 0, 0.0  # so one that fails waits for as many more
                 self._rewrite = journal.Rewrite(stored, self.dump_header, self.keys, self.dump_key)
         elif self._rewrite.is_written():
             self._journal, self._rewrite = self._rewrite.finish(stored), None
@@ -106,6 +110,7 @@ class CheckpointedMonitor(Monitor):
         with self._lock:
             calls, self._calls, now = self._calls, None, self.wall_clock()  # a call that raises may be half done
             clock, self.wall_clock, self._has_borrowed = self.wall_clock, lambda: now, False
+            started = time.thread_time()
             try:
                 result = method(**arguments)
             except InputError:  # a refusal, which has changed nothing
@@ -121,6 +126,7 @@ class CheckpointedMonitor(Monitor):
                 log.debug("The next checkpoint is a snapshot, since a call cannot be logged: %s", error)
                 return result
             self._logged_records += len(arguments.get("records", ()))
+            self._logged_seconds += time.thread_time() - started
             if calls.size <= self._journal.size:  # or else a snapshot is cheaper
                 self._calls = calls
             return result
@@ -148,6 +154,11 @@ class CheckpointedMonitor(Monitor):
 
     def flush(self, emit: Emit = "alerts", source: Any = None, **options: Any) -> Outcome:
         return self._logged(super().flush, emit=emit, source=source, **options)
+
+    def fit(self, *arguments: Any, **options: Any) -> Self:
+        with self._lock:
+            self._calls = None
+            return super().fit(*arguments, **options)
 
     def accept(self, key: Key = None) -> list[Event]:
         return self._logged(super().accept, key=key)

@@ -504,6 +504,7 @@ class Monitor:
     def change_settings(self, settings: MonitorSettings, origin: str = STORED) -> None:
         """Go on as if the monitor had been saved, and then loaded with these settings."""
         with self._lock:
+            self._named = set(settings.chosen())
             if not self.would_change(settings, origin):
                 resuming.tell_what_is_kept(settings, self.settings, origin, TO_MOVE)
                 self._preset = settings.preset_name() or self._preset

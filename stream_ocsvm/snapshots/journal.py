@@ -22,13 +22,14 @@ MOST_GROWTH = 2  # a file is written afresh before it is this many times the siz
 
 # What snapshots may cost for each record. It also bounds a replay: to about 1,000 scrapes, if every series varies.
 SNAPSHOT_BYTES_PER_RECORD = 32
+LONGEST_REPLAY_SECONDS = 60
 
 Key = TypeVar("Key", bound=Hashable)
 
 
-def is_snapshot_due(size: int, records: float) -> bool:
-    """Given the bytes of the last snapshot, and the records that a restart would have to judge again."""
-    return records * SNAPSHOT_BYTES_PER_RECORD >= size
+def is_snapshot_due(size: int, records: int, seconds: float) -> bool:
+    """Given the bytes of the last snapshot, the records that a restart would judge again, and how long they took."""
+    return records * SNAPSHOT_BYTES_PER_RECORD >= size or seconds >= LONGEST_REPLAY_SECONDS
 
 
 @dataclass(frozen=True)

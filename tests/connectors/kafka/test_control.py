@@ -1,6 +1,7 @@
 """`stream-ocsvm control`, with daemons that run, that die, and with none."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -40,7 +41,7 @@ def test_the_owner_of_the_key_accepts_and_that_outlasts_a_kill_straight_after(ei
 @pytest.mark.parametrize(
     ("delivery", "step"),
     [
-        ("at-least-once", "snapshot"),
+        ("at-least-once", "log"),
         ("at-least-once", "commit"),
         ("exactly-once", "commit"),
         ("exactly-once", "answer"),
@@ -52,7 +53,7 @@ def test_a_kill_in_the_midst_of_a_command_leaves_it_applied_once(gateway, single
     doomed = single.start(*INCIDENTS, bootstrap_servers=gateway.address, consumer=STATIC_MEMBER)
     wait_until(lambda: doomed.metric("records_total") == 410, doomed)
     gateway.withhold = {
-        "snapshot": lambda api, request: api == PRODUCE and b"uses_message_key" in request,
+        "log": lambda api, request: api == PRODUCE and single.state_topic.encode() in request,
         "commit": lambda api, request: api in (OFFSET_COMMIT, END_TXN),
         "answer": lambda api, request: api == PRODUCE and single.control_topic.encode() in request,
     }[step]
@@ -144,3 +145,29 @@ def test_a_control_topic_that_does_not_answer_holds_up_only_commands(apache_kafk
     gateway.alter = lambda api, answer: answer
     assert single.control("accept", "web").exit_status() == 0
     assert daemon.metric("outages_total") == 0
+
+
+def test_a_pattern_pauses_keys_on_every_partition_and_a_replay_ends_the_pause_at_the_same_record(pipeline):
+    hosts = Hosts(pipeline, ("web-1", "web-2", "db"))
+    doomed = pipeline.start("--emit", "all", consumer=STATIC_MEMBER)
+    pipeline.wait_until_committed(doomed)
+    assert "no open incident of 'web-*'" in pipeline.control("accept", "web-*").last_words()
+    command = pipeline.control("pause", "web-*", "--for", "1h")
+    assert command.exit_status() == 0 and "'web-*' (2 keys)" in command.log
+    for name in ("web-1", "web-2", "db"):
+        hosts.faulty(name)
+    pipeline.wait_until_committed(doomed)
+    assert pipeline.control("pause", "web-1", "--for", "1s").exit_status() == 0
+    while not (resumed := [line for line in pipeline.alerts() if line["key"] == "web-1"][400:]):
+        hosts.normal("web-1", 1)
+        pipeline.wait_until_committed(doomed)
+    assert doomed.metric("snapshots_total") == 3  # the first of each partition
+    doomed.kill()
+    hosts.faulty("web-1")
+    hosts.faulty("web-2")
+    pipeline.run("--emit", "all", consumer=STATIC_MEMBER)
+    lines = pipeline.alerts()
+    assert Counter(line["key"] for line in lines if line["key"] != "web-1") == {"web-2": 400, "db": 410}
+    offsets = [*range(400), *range(resumed[0]["source"]["offset"], len(pipeline.sent[0]))]
+    assert offsets[400] >= 410
+    assert by_id(line for line in lines if line["key"] == "web-1") == by_id(pipeline.judged(0, offsets, "all"))

@@ -69,7 +69,7 @@ def test_each_record_of_a_message_has_its_own_id_which_a_replay_keeps(single, ne
         return [(0, None, "\n".join(lines[first : first + 5]).encode()) for first in range(0, len(lines), 5)]
 
     interrupted, messages = new_pipeline(partitions=1), as_lines(single.readings(900))
-    single.model = interrupted.model = {"warmup": 32, "alert_rate": 0.05}
+    single.model = interrupted.model = {"warmup": 32, "alert_rate": 0.05, "per_series": True}
     single.send(messages)
     single.run("--emit", "all")
     for part in (messages[:100], messages[100:]):
@@ -114,6 +114,7 @@ def test_the_wall_clock_closes_the_windows_of_an_idle_partition_once(single):
     for wanted in (1, 3):
         daemon = single.start("--emit", "all", consumer=STATIC_MEMBER)
         wait_until(lambda wanted=wanted: len(empty_windows()) >= wanted, daemon, pause=0.3)
+        assert daemon.metric("snapshots_total") == (wanted == 1)
         daemon.kill()
     lines = single.alerts()
     assert empty_windows()[0]["alert"]

@@ -163,3 +163,15 @@ def test_a_static_follower_can_be_restarted_with_fewer_topics(apache_kafka, sing
     follower.stop()
     single.start(consumer={"group_instance_id": "follower"}).wait_until_ready()
     leader.wait_for_log(f"(?s)Assigned.*Assigned.*Assigned [^\n]*{other.topic}:0, {other.topic}:1, {other.topic}:2")
+
+
+def test_a_key_that_comes_on_the_partitions_of_two_daemons_is_told_of(new_pipeline):
+    pipeline = new_pipeline(partitions=2)
+    daemons = pipeline.start(), pipeline.start()
+    wait_until(lambda: all(len(daemon.partitions()) == 1 for daemon in daemons), *daemons)
+    pipeline.feed(100)
+    wait_until(lambda: sum("key_hashes" in each.metadata for each in pipeline.commits().values()) == 2, *daemons)
+    assert not any(daemon.metric("split_keys") for daemon in daemons)
+    pipeline.send([(1, None, record) for *_, record in pipeline.readings(10, hosts=[0])])
+    wait_until(lambda: any(daemon.metric("split_keys") for daemon in daemons), *daemons)
+    assert any("The key 'web-0' comes on both" in daemon.log for daemon in daemons)

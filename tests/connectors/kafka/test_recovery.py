@@ -110,3 +110,13 @@ def test_new_keys_start_from_a_fitted_model_before_and_after_a_takeover(single, 
         single.run("--model", tmp_path / "history.model")
     assert len(single.alerts()) == 2
     assert by_id(single.alerts()) == single.reference(seed=Monitor.load(tmp_path / "history.model"))
+
+
+def test_a_frozen_daemon_needs_models_and_teaches_them_nothing(single):
+    single.feed(300)
+    assert "no stored models" in single.start("--frozen").last_words(status=2)
+    single.run()
+    single.send([(0, None, {"host": "web-0", "cpu": 30.0, "memory": 50.0})] * 100)
+    lines = single.run("--frozen", "--adapt-after", 20, "--emit", "all", alert_topic=None).output
+    assert len(lines) == 100
+    assert len({line["score"] for line in lines}) == 1 and lines[-1]["alert"]

@@ -101,3 +101,15 @@ def test_alerts_that_stdout_cannot_take_are_not_committed(single):
     assert daemon.exit_status() == 1
     assert "Cannot write alerts to stdout" in daemon.log
     assert by_id(single.run(alert_topic=None).output) == single.reference()
+
+
+def test_refused_keys_and_late_records_are_counted_and_the_first_fail_readiness(single):
+    single.model |= {"max_keys": 2, "window": "10s"}
+    single.feed(200, hosts=[0, 1])
+    daemon = single.start()
+    single.wait_until_committed(daemon)
+    daemon.wait_until_ready()
+    single.send([(0, None, single.sent[0][0]), *single.readings(5, hosts=[2])])
+    wait_until(lambda: daemon.metric("refused_records_total") == 5, daemon)
+    wait_until(lambda: "max_keys" in daemon.get("/readyz")[1], daemon)
+    wait_until(lambda: daemon.metric("late_records_total") == 1 or single.feed(1, hosts=[0, 1]), daemon)

@@ -4,11 +4,15 @@ import json
 import threading
 
 import pytest
+from stream_ocsvm_connectors.kafka.partition import BACKGROUND_BYTES
+from stream_ocsvm_connectors.kafka.schedule import Retention, Unstored
 
 from .gateway import FETCH, LIST_OFFSETS, OFFSET_COMMIT, PRODUCE
 from .kills import STATIC_MEMBER, die_waiting_for
 from .pipeline import COMPACTED, DELIVERIES, EAGERLY_COMPACTED, by_id, survivors
 from .waiting import PATIENCE, wait_until
+
+WEEK = {"retention.ms": "604800000"}
 
 
 def wait_for_compaction(pipeline):
@@ -111,6 +115,54 @@ def test_a_snapshot_that_a_zombie_finishes_late_is_never_used(apache_kafka, gate
     assert by_id(single.alerts()) == single.reference()
 
 
+def test_a_large_snapshot_is_written_while_judging_goes_on(gateway, single):
+    is_held, may_go_on = threading.Event(), threading.Event()
+
+    def delay_models(api, request):
+        if api == PRODUCE and b"SOCSVM" in request:
+            is_held.set()
+            may_go_on.wait(PATIENCE)
+
+    single.feed(2000, hosts=range(40))
+    single.run()
+    assert sum(len(message.value) for message in survivors(single.read(single.state_topic))) > BACKGROUND_BYTES
+    gateway.withhold = delay_models
+    options = {"alert_topic": None, "producer": {"max_request_size": 16_384}, "consumer": STATIC_MEMBER}
+    daemon = single.start(bootstrap_servers=gateway.address, snapshot_every=0.001, **options)
+    single.feed(400, hosts=range(40))
+    wait_until(is_held.is_set, daemon)
+    single.feed(400, hosts=range(40))
+    wait_until(lambda: daemon.metric("records_total") == 800, daemon)
+    assert daemon.metric("snapshots_total") == 0
+
+    may_go_on.set()
+    wait_until(lambda: daemon.metric("snapshots_total") >= 2, daemon)
+    daemon.kill()
+    single.feed(400, hosts=range(40))
+    assert "loaded 40 models at offset 2800" in single.run(consumer=STATIC_MEMBER).log
+    assert by_id(single.alerts() + daemon.output) == single.reference()
+    assert len(parts(survivors(single.read(single.state_topic)))) == 1 + 40
+
+
+@pytest.mark.parametrize(
+    ("size", "unstored", "minutes", "topic", "is_due"),
+    [
+        (50_000, Unstored(10**6), 0.5, {}, False),
+        (50_000, Unstored(1), 1, {}, True),
+        (12_000_000, Unstored(4000 * 60), 60, {"retention.ms": "-1", "retention.bytes": "-1"}, False),
+        (12_000_000, Unstored(4000 * 60), 60, {}, True),  # the broker does not say
+        (12_000_000, Unstored(4000 * 95), 95, WEEK, True),  # a node exporter's thousand series, at 15 s
+        (12_000_000, Unstored(1), 100, WEEK, True),
+        (12_000_000, Unstored(1, seconds=60), 2, {}, True),
+        (12_000_000, Unstored(1), 15, {"retention.ms": "3600000"}, True),
+        (12_000_000, Unstored(1, size=300_000), 2, {"retention.bytes": "1000000"}, True),
+        (12_000_000, Unstored(1), 1, {"cleanup.policy": "compact,delete"}, True),
+    ],
+)
+def test_a_large_state_waits_for_its_snapshot_but_not_beyond_retention(size, unstored, minutes, topic, is_due):
+    assert unstored.is_worth_a_snapshot(size, 60 * minutes, Retention.of(topic)) == is_due
+
+
 def test_snapshots_stop_while_nothing_arrives(single):
     single.feed(300)
     daemon = single.start(snapshot_every=0.001)
@@ -148,6 +200,7 @@ def fetched_at_takeover(gateway, pipeline):
 
 
 def test_a_takeover_reads_the_live_state_and_not_its_history(gateway, single):
+    single.model["algorithm"] = "ocsvm"  # so small that every batch waits for its snapshot
     single.create_topic(single.state_topic, 1, COMPACTED)  # with segments of a week, it is never compacted
     single.feed(100, hosts=[0])  # this model stays in use, and never changes again
     single.feed(6000, hosts=range(1, 21))

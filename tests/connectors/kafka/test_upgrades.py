@@ -1,6 +1,7 @@
 """State that earlier releases wrote, and settings that may change under stored state."""
 
 import base64
+import io
 import json
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from stream_ocsvm_connectors.kafka.layout import MANIFEST, ChunkKeys, Manifest, 
 from stream_ocsvm import Monitor, MonitorSettings
 from tests.fixtures.streams import readings, scrape, stored
 
+from .kills import STATIC_MEMBER
 from .pipeline import COMPACTED, by_id, survivors
 
 RELEASED = json.loads((Path(__file__).parents[2] / "fixtures/format-1/kafka-partition.json").read_text())
@@ -56,7 +58,7 @@ def test_the_releases_state_is_resumed_also_once_its_snapshot_mixes_versions(rel
     assert alerted(released) == [(330, "web-0")]  # warm at once, and no old alert again
 
     versions = [message.value[0] for message in survivors(released.read(released.state_topic))]
-    assert set(versions) == {1, 2}
+    assert set(versions) == {1, 3}
     released.send([spike(1), spike(2)])
     assert "loaded 3 models at offset 331" in released.run().log
     assert sorted(alerted(released)) == [(330, "web-0"), (331, "web-1"), (332, "web-2")]
@@ -93,7 +95,7 @@ def test_a_preset_that_has_changed_resumes_the_stored_models(single):
     parts[Part(name, MANIFEST)] = msgspec.msgpack.encode(Manifest(0, 0, False, monitor.dump_header(), models))
     single.create_topic(single.state_topic, 1, COMPACTED)
     for part, content in parts.items():
-        for key, value in keys.split(part, content, 500_000):
+        for key, value in keys.split(part, io.BytesIO(content), len(content), 500_000):
             single.producer.send(single.state_topic, value, key).get()
 
     single.send([spike(0)])
@@ -107,3 +109,17 @@ def test_a_field_can_be_ignored_and_the_rest_stays_learned(learned):
     assert "loaded 3 models" in learned.run("--ignore", "memory").log
     (alert,) = (each for each in by_id(learned.alerts()) if each not in delivered)
     assert alert["key"] == "web-2"
+
+
+def test_new_settings_apply_from_the_commit_on_and_not_from_the_snapshot(learned, tmp_path):
+    monitor, expected = learned.monitor(), []
+    for rate in (0.05, 0.2, 0.01):
+        monitor.save(tmp_path / "model")
+        monitor = Monitor.load(tmp_path / "model", MonitorSettings(alert_rate=rate))
+        learned.feed(300)
+        expected += learned.judged(0, range(monitor.count, len(learned.sent[0])), monitor=monitor)
+        daemon = learned.start("--alert-rate", rate, consumer=STATIC_MEMBER)
+        learned.wait_until_committed(daemon)
+        daemon.kill()
+    assert "at offset 600; replaying silently up to 900" in daemon.log
+    assert by_id(learned.alerts()) == by_id(expected)
