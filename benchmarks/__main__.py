@@ -55,6 +55,7 @@ def main(
         "checkpoints": ("checkpoints:section", []),
         "endurance": ("endurance:section", []),
         "kafka": ("kafka_tables:section", []),
+        "kafka-state": ("kafka_state:section", []),
     }
     possible = [name for name, (_, arguments) in sections.items() if None not in arguments]
     wanted = only.split(",") if only else possible

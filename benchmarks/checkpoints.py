@@ -1,23 +1,49 @@
-"""What a checkpoint of many keys costs in time and memory, and what `fit` needs beside its numbers.
+"""What `--state` costs on telemetry, in bytes and in pauses, and what `fit` needs beside its numbers.
 
-python -m benchmarks.checkpoints [--keys 10000] [--megabytes 40]
+python -m benchmarks.checkpoints [--scrapes 5760] [--megabytes 40]
 """
 
 import argparse
 import resource
 import tempfile
 from collections.abc import Iterator
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from stream_ocsvm import Monitor
+from stream_ocsvm.monitoring import CheckpointedMonitor
+from stream_ocsvm.records import SampleColumns, Series
 
 from .meters import in_new_process, seconds
 from .page import table
-from .presets import monitor_for
 
 FIELDS = [f"f{column}" for column in range(10)]
+SERIES_A_HOST, STEP, SCRAPES_A_DAY, SCRAPES_A_CHECKPOINT = 1000, 15, 5760, 2
+
+
+def scrapes(hosts: int) -> Iterator[SampleColumns]:
+    """Half of each host's series are constant, a quarter are noisy gauges, and a quarter are counters."""
+    numbers = np.tile(np.arange(SERIES_A_HOST), hosts)
+    is_gauge, is_counter = numbers % 4 == 1, numbers % 4 == 3
+    series = [
+        Series(
+            f"node_part{number // 20}_{('size', 'used', 'limit', 'total')[number % 4]}",
+            {"device": f"dev{number % 20 // 4}", "instance": f"web-{place // SERIES_A_HOST}:9100", "job": "node"},
+            ("value",) if number % 4 == 3 else (),
+        )
+        for place, number in enumerate(numbers.tolist())
+    ]
+    rng = np.random.default_rng(0)
+    levels, totals = rng.uniform(10, 1e6, len(series)).round(), np.zeros(len(series))
+    for step in count():
+        noisy = levels * rng.normal(1, 0.02, len(series))
+        totals += noisy
+        values = np.where(is_counter, totals, np.where(is_gauge, noisy, levels))
+        yield SampleColumns(series, values, [1_700_000_000.0 + STEP * step] * len(series))
 
 
 def records(count: int) -> Iterator[dict[str, float]]:
@@ -30,31 +56,48 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
-def _checkpoints(keys: int) -> str:
-    monitor, rows = Monitor(seed=Monitor().fit(records(3000)), max_keys=keys), []
+def _written() -> int:
+    """Linux adds what a child wrote once it has ended."""
+    return psutil.Process().io_counters().write_chars
+
+
+def _checkpoints(hosts: int, length: int) -> list[str]:
+    Monitor().process(next(scrapes(1)))  # which may compile, and write the cache
+    monitor, pauses, before = CheckpointedMonitor(), [], _written()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "state")
-        for changed in (keys, keys // 1000, keys // 100, keys // 10, keys):
-            monitor.process(list(records(changed)), keys=list(map(str, range(changed))))
-            rows = rows or [["before the first save", "", "", f"{peak_megabytes():,.0f}"]]
-            pause, size = seconds(lambda: monitor.save(path)), path.stat().st_size / 1e6
-            rows.append([f"{changed:,}", f"{pause:.3f}", f"{size:,.0f}", f"{peak_megabytes():,.0f}"])
-    return table([f"Keys changed, of {keys:,}", "Pause, s", "File, MB", "Peak memory, MB"], rows)
+        for step, scrape in enumerate(islice(scrapes(hosts), length)):
+            monitor.process(scrape, "incidents")
+            if step % SCRAPES_A_CHECKPOINT == 0:
+                pauses.append(seconds(partial(monitor.checkpoint, path)))
+        a_day = (_written() - before) * SCRAPES_A_DAY / length
+        restart = seconds(partial(Monitor.load, path))
+        stop = seconds(partial(monitor.save, path))
+    size = sum(len(monitor.dump_key(key)) for key in monitor.keys)
+    return [
+        f"{hosts * SERIES_A_HOST:,}", f"{length:,}", f"{size / 1e6:,.0f}", f"**{a_day / 1e9:.2f}**",
+        f"{np.median(pauses):.3f}", f"**{max(pauses):.2f}**", f"{stop:.2f}", f"{restart:.1f}",
+    ]  # fmt: skip
 
 
 def _fitting(megabytes: float) -> str:
-    monitor_for("metrics").fit(records(1000))
+    Monitor(preset="metrics").fit(records(1000))
     before = peak_megabytes()
-    monitor_for("metrics").fit(records(int(megabytes * 1e6 / 8 / len(FIELDS))))
+    Monitor(preset="metrics").fit(records(int(megabytes * 1e6 / 8 / len(FIELDS))))
     return f"Fitting the `metrics` preset on {megabytes:g} MB of numbers takes {peak_megabytes() - before:,.0f} MB."
 
 
-def section(keys: int = 10_000, megabytes: float = 40) -> str:
-    return f"{in_new_process(_checkpoints, keys)}\n\n{in_new_process(_fitting, megabytes)}"
+def section(scrapes: int = SCRAPES_A_DAY, megabytes: float = 40) -> str:
+    header = [
+        "Series", "Scrapes", "State, MB", "Written, GB a day", "Median pause, s", "Longest", "Clean stop, s",
+        "Load after a kill, s",
+    ]  # fmt: skip
+    rows = [in_new_process(_checkpoints, 1, scrapes), in_new_process(_checkpoints, 10, scrapes // 4)]
+    return f"{table(header, rows)}\n\n{in_new_process(_fitting, megabytes)}"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keys", type=int, default=10_000)
+    parser.add_argument("--scrapes", type=int, default=SCRAPES_A_DAY)
     parser.add_argument("--megabytes", type=float, default=40)
     print(section(**vars(parser.parse_args())))
