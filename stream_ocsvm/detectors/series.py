@@ -1,6 +1,6 @@
 """Judges a key's scrapes: each series has a forecaster, and the key has one decision.
 
-The rule is in engine/series/evidence.py.
+The rule is in engine/series: moves.py weighs each series, and evidence.py decides.
 """
 
 import logging
@@ -18,34 +18,56 @@ from stream_ocsvm.engine.context.forecaster import FIRST_VALUES, MOVEMENT
 from stream_ocsvm.engine.runtime.compiler import entry_point
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.engine.series import evidence, readings
-from stream_ocsvm.engine.series.roster import COUNTER, GONE, KIND, READING, SUPERSEDED, TIME, ScrapeJob
+from stream_ocsvm.engine.series.roster import (
+    BRIEF,
+    COUNTER,
+    GONE,
+    HABITUAL,
+    KIND,
+    READING,
+    SMALL,
+    SUPERSEDED,
+    TIME,
+    TOLERATED,
+    YOUNG,
+    ScrapeJob,
+)
 from stream_ocsvm.features import forecasts
 from stream_ocsvm.features.forecasts import Forecaster, ForecastMaker, Forecasts
 from stream_ocsvm.gathering.gatherer import Gatherer, Rows
 from stream_ocsvm.gathering.scrapes import MOST_SERIES, Scrape, Scrapes
 from stream_ocsvm.records import History, Key, covers, setting_for
+from stream_ocsvm.records.keys import series_name
 from stream_ocsvm.records.scrapes import metric_and_labels, names_of
 
 from .contract import Bands, Detector, Expectation, Findings, Reason, SeriesBands
 from .forecast import surprise_reason
 from .series_kin import Kinship
 from .series_state import KeySeries
+from .series_units import comparable_unit, speller
 
 log = logging.getLogger(__name__)
 
 MOST_REASONS = 5
 MOST_EVIDENCE = 32  # series of one alert
 SWEEP_EVERY, SETTLE_EVERY = 256, 8  # scrapes between looks for series that have gone, and for heirs whose trial is over
-SHORTEST_WAIT = (
-    26 * 3600.0
-)  # seconds for which a series that has gone is kept, or as long as it lived if that is longer
+SHORTEST_WAIT = 26 * 3600.0  # seconds for which a series that has gone is kept, unless it lived for longer
+THRESHOLD, FAULTS_A_DAY = 2.8, 1.44  # at the preset's alert rate
+FAULT_SECONDS = 480.0  # makes a share of the time into a number of faults
 OUTCOMES = {GONE: "gone", SUPERSEDED: "superseded"}
+HINDRANCES = {HABITUAL: "usual", TOLERATED: "tolerance", SMALL: "small", BRIEF: "brief", YOUNG: "warmup"}
 
 
 def _limits(span: float | str | None) -> tuple[float, float]:
     """Return a span in seconds and in scrapes, of which one is infinite."""
     length, is_timed = durations.amount(span or math.inf)
-    return (length, math.inf) if is_timed else (math.inf, length)
+    return (float(length), math.inf) if is_timed else (math.inf, float(length))
+
+
+def _faults_a_day(alert_rate: float | str | None) -> float:
+    if isinstance(alert_rate, str):
+        return evidence.DAY * durations.per_second(alert_rate)
+    return evidence.DAY * alert_rate / FAULT_SECONDS if alert_rate else FAULTS_A_DAY
 
 
 class SeriesDetector(Detector[KeySeries]):
@@ -57,6 +79,8 @@ class SeriesDetector(Detector[KeySeries]):
         self._kinship = Kinship(gatherer.reader.labels, self._warmup)
         self._allowance = lru_cache(maxsize=4096)(self._read_allowance)
         self._makers = [ForecastMaker(settings.adapt_after, is_frozen) for is_frozen in (False, True)]
+        self._close_after, self._faults_a_day = _limits(settings.close_after), _faults_a_day(settings.alert_rate)
+        self._threshold = THRESHOLD * min(max((FAULTS_A_DAY / self._faults_a_day) ** 0.1, 0.75), 1.5)
         self._has_warned = False
 
     @classmethod
@@ -133,13 +157,10 @@ class SeriesDetector(Detector[KeySeries]):
             self._report(job, start, scrapes, made, varying, found)
 
     def _job(self, samples: int, scrapes: int, is_frozen: bool) -> ScrapeJob:
-        job, rate = ScrapeJob(room=samples, scrape_room=scrapes), self.settings.alert_rate or 1.0
+        job = ScrapeJob(room=samples, scrape_room=scrapes)
         job.count, job.is_frozen, job.warmup, job.pace = scrapes, is_frozen, self._warmup, PACE
-        job.close_seconds, job.close_scrapes = map(float, _limits(self.settings.close_after))
-        if isinstance(rate, str):
-            job.alerts_a_second = durations.per_second(rate)
-        else:
-            job.alerts_a_scrape = float(rate)
+        job.close_seconds, job.close_scrapes = self._close_after
+        job.threshold, job.faults_a_day = self._threshold, self._faults_a_day
         return job
 
     def _forecast(
@@ -181,6 +202,8 @@ class SeriesDetector(Detector[KeySeries]):
         found.decision[own] = np.where(is_judged, job.threshold - job.score, 0.0)
         found.adapted.update((start + np.flatnonzero(job.has_adapted)).tolist())
         found.ended.update((start + at, OUTCOMES[job.ending.item(at)]) for at in np.flatnonzero(job.ending).tolist())
+        for at in np.flatnonzero((job.whole_excess > 1) & (job.excess < 1)).tolist():
+            found.withheld[start + at] = job.whole_excess.item(at), HINDRANCES[job.hindrance.item(at)]
         for at in np.flatnonzero(found.decision[own] < 0).tolist():
             names, first = list(scrapes[at]), ends[at] - len(scrapes[at])
             weights = job.weight[first : ends[at]]
@@ -245,23 +268,21 @@ class SeriesDetector(Detector[KeySeries]):
 
     def _allow(self, state: KeySeries, names: Sequence[str], slots: slice) -> None:
         roster = state.roster
-        roster.tolerance[slots] = math.nan
-        if self.tolerance.is_set and names:
-            allowed = np.array([self._allowance(metric_and_labels(name)[0]) for name in names])
-            roster.tolerance[slots], roster.tolerated_share[slots], roster.harmless_sign[slots] = allowed.T
+        allowed = np.array([self._allowance(series_name(name)) for name in names]).reshape(-1, 4).T
+        roster.unit[slots], roster.tolerance[slots], roster.tolerated_share[slots], roster.harmless_sign[slots] = (
+            allowed
+        )
 
-    def _read_allowance(self, metric: str) -> tuple[float, float, float]:
+    def _read_allowance(self, metric: str) -> tuple[int, float, float, float]:
         def setting(by_pattern: dict[str, Any]) -> Any:
             name = max(names_of(metric), key=lambda name: _closeness(name, by_pattern))
             return setting_for(name, by_pattern, None)
 
-        tolerance, sign = (
-            setting(self.settings.tolerance),
-            {"up": -1.0, "down": 1.0}.get(setting(self.settings.direction), 0.0),
-        )
+        unit, tolerance = comparable_unit(metric), setting(self.settings.tolerance)
+        sign = {"up": -1.0, "down": 1.0}.get(setting(self.settings.direction), 0.0)
         if isinstance(tolerance, str):
-            return 0.0, float(tolerance.removesuffix("%")) / 100, sign
-        return math.nan if tolerance is None else tolerance, 0.0, sign
+            return unit, 0.0, float(tolerance.removesuffix("%")) / 100, sign
+        return unit, math.nan if tolerance is None else tolerance, 0.0, sign
 
     # The rest of the contract
 
@@ -309,5 +330,8 @@ def _closeness(name: str, patterns: dict[str, Any]) -> int:
 
 def _reason(made: Forecasts, place: int, series: str, is_rate: bool) -> Reason:
     metric, labels = metric_and_labels(series)
-    told = surprise_reason(made, place, series, is_rate)
+    told, spell = surprise_reason(made, place, series, is_rate), speller(metric, is_rate)
+    value, expected, low, high = (spell(told[part]) for part in Bands._fields)
+    if "text" not in told and value != expected:  # or else it takes more digits than these
+        told["text"] = f"{series} is {value}, expected {expected}" + f" (usually {low} to {high})" * (low != high)
     return {"feature": series, **told, "metric": metric, "labels": labels} | ({"rate": True} if is_rate else {})

@@ -7,6 +7,10 @@ GAUGE, COUNTER, MEAN = range(3)  # how a number is watched: as it is, by its ris
 VALUE, KIND, COUNT, START, TIME, READING = range(6)  # the parts of a reading, and how many they are
 BLAMELESS, BLAMED, BLAMED_BEFORE = range(3)  # the last for a fault that still holds, but that a newer one has replaced
 GOES_ON, GONE, SUPERSEDED = range(3)  # what becomes of an open incident just before a scrape
+LATEST, EXPECTED = range(2)  # the first parts of a band; the ends of the usual range follow
+NO_UNIT, TIME_SHARE, BYTES, UNITS = range(4)
+HABITUAL, TOLERATED, SMALL, BRIEF, YOUNG = range(5)  # why a move weighs less than its surprise
+HEAVIEST = 8  # moves that count in a scrape
 
 
 class Roster(Struct):
@@ -18,7 +22,7 @@ class Roster(Struct):
     latest_time: float = number()
     late_run: int = integer()
     clock: float = number()  # seconds, and it only moves forward
-    caution: float = number()  # the logarithm of the factor by which frequent alerts have raised the threshold
+    caution: float = number()  # the logarithm of the factor by which frequent faults lessen a new move's weight
 
     # The fault under way.
     has_fault: int = integer()
@@ -26,8 +30,6 @@ class Roster(Struct):
     quiet: float = number()  # seconds since that alert,
     quiet_scrapes: int = integer()  # and scrapes
     spread_at: float = number()  # when it last took in series that were enough for an alert by themselves
-    lasted: float = number()  # seconds for which it has alerted without a break,
-    lasted_scrapes: int = integer()  # and scrapes
 
     reading: Array = array("f8", "room", READING)  # the latest
     born_at: Array = array("f8", "room")
@@ -46,7 +48,9 @@ class Roster(Struct):
     has_fallen: Array = array("i8", "room")
     trial: Array = array("i8", "room")  # values for which an heir may yet differ from its kin, plus one; or 0
 
-    # A move is a run of values outside the usual range.
+    outside: Array = array("i8", "room")  # values in a row that are out of the usual range
+
+    # A move is a run of such values that matter.
     run: Array = array("i8", "room")
     calm: Array = array("i8", "room")  # values since the last of those
     moved_at: Array = array("f8", "room")
@@ -55,7 +59,8 @@ class Roster(Struct):
     habit_at: Array = array("f8", "room")
     blame: Array = array("i8", "room")
 
-    # From the settings. A tolerance is NaN where they give none.
+    # From the name and the settings. A tolerance is NaN where they give none.
+    unit: Array = array("i8", "room", saved=False)
     tolerance: Array = array("f8", "room", saved=False)
     tolerated_share: Array = array("f8", "room", saved=False)
     harmless_sign: Array = array("f8", "room", saved=False)
@@ -70,17 +75,22 @@ class ScrapeJob(Struct):
     pace: float = number()  # seconds between scrapes that have no time
     close_seconds: float = number()  # a fault is over after so many without an alert,
     close_scrapes: float = number()  # or so many
-    alerts_a_scrape: float = number()  # the alert rate is one of these two
-    alerts_a_second: float = number()
-    heaviest: Array = array("f8", 2, 8)
+    threshold: float = number()
+    faults_a_day: float = number()  # more than these make a key cautious
+
+    # Of the scrape at hand.
+    interval: float = number()
+    heaviest: Array = array("f8", 3, HEAVIEST)
+    largest: Array = array("f8", UNITS)  # of the values expected
 
     # By scrape.
     rosters: Array = array("i8", "scrape_room")  # addresses
     ends: Array = array("i8", "scrape_room")  # of its samples
     times: Array = array("f8", "scrape_room")
     score: Array = array("f8", "scrape_room")
-    threshold: Array = array("f8", "scrape_room")
     excess: Array = array("f8", "scrape_room")  # NaN while no series is warm
+    whole_excess: Array = array("f8", "scrape_room")  # if nothing had lessened the weights,
+    hindrance: Array = array("i8", "scrape_room")  # and what lessened the heaviest
     ending: Array = array("i8", "scrape_room")
     has_adapted: Array = array("i8", "scrape_room")
 
