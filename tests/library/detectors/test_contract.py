@@ -6,6 +6,7 @@ import pytest
 from stream_ocsvm import Monitor
 from stream_ocsvm.config.presets import PRESETS
 from stream_ocsvm.detectors import DETECTORS
+from stream_ocsvm.records import Sample
 
 START, COUNT, FITTED, FAULT = 1_700_000_000, 3600, 2400, slice(3000, 3300)
 
@@ -23,27 +24,38 @@ def plain(rng, key):
     ]
 
 
+def as_samples(records):
+    """The same as telemetry, with a series for each number."""
+    return [
+        Sample({"value": value, "time": record["time"]}, name, {"host": record["host"]})
+        for record in records
+        for name, value in record.items()
+        if name != "time" and not isinstance(value, str)
+    ]
+
+
 MONITORS = [
-    *({"preset": preset, "ignore": ["word"]} for preset in (None, *PRESETS)),
-    {"categories": ["word"]},
-    {"window": "10s", "categories": ["word"], "warmup": 64},
+    *(({"preset": preset, "ignore": ["word"]}, list) for preset in (None, *PRESETS)),
+    ({"categories": ["word"]}, list),
+    ({"window": "10s", "categories": ["word"], "warmup": 64}, list),
+    ({}, as_samples),
 ]
 
 
-def has(settings, kind):
-    return any(type(detector) is kind for detector in Monitor(**settings)._pipeline.detectors)
+def has(kind, settings, shape):
+    monitor = Monitor(**settings)
+    monitor.process(shape([{"time": START, "host": "a", "level": 1.0}]))
+    return any(type(detector) is kind for detector in monitor._pipeline.detectors)
 
 
-@pytest.fixture(scope="module", params=DETECTORS, ids=lambda kind: kind.name)
-def kind(request):
-    return request.param
-
-
-@pytest.fixture
-def make(kind, monkeypatch):
-    """Makes monitors that have this detector alone."""
-    settings = next(settings for settings in MONITORS if has(settings, kind))
-    monkeypatch.setattr("stream_ocsvm.monitoring.pipeline.DETECTORS", [kind])
+@pytest.fixture(params=DETECTORS, ids=lambda kind: kind.__name__)
+def make(request, monkeypatch):
+    """Makes monitors that have this detector alone, and gives them records in the shape that it takes."""
+    settings, shape = next(own for own in MONITORS if has(request.param, *own))
+    monkeypatch.setattr("stream_ocsvm.monitoring.pipeline.DETECTORS", [request.param])
+    for name in ("process", "fit"):
+        call = getattr(Monitor, name)
+        monkeypatch.setattr(Monitor, name, lambda self, records, *more, call=call: call(self, shape(records), *more))
     return lambda **more: Monitor(key="host", **settings | more)
 
 
@@ -54,7 +66,15 @@ def streams():
 
 @pytest.fixture
 def fitted(make, streams):
-    return lambda **more: make(**more).fit([*streams["a"][:FITTED], *streams["b"][:FITTED]])
+    return lambda **more: make(**more).fit(mixed(streams)[: 2 * FITTED])
+
+
+def mixed(streams):
+    return [record for pair in zip(streams["a"], streams["b"], strict=True) for record in pair]
+
+
+def key_of(monitor, host):
+    return next(key for key in monitor.keys if monitor.expectations(key).labels["host"] == host)
 
 
 def told(monitor, records, size=COUNT, between=lambda monitor: monitor):
@@ -103,22 +123,25 @@ def test_being_stored_does_not_matter(fitted, streams):
 
 
 def test_other_keys_do_not_matter(fitted, streams):
-    mixed = [record for pair in zip(streams["b"][FITTED:], streams["a"][FITTED:], strict=True) for record in pair]
-    among_others = tuple([own for own in part if own[0] == "a"] for part in told(fitted(), mixed, 250))
-    assert among_others == told(fitted(), streams["a"][FITTED:])
+    key = key_of(fitted(), "a")
+    alone, among_others = (
+        [[own for own in part if own[0] == key] for part in told(fitted(), records, 250)]
+        for records in (streams["a"][FITTED:], mixed(streams)[2 * FITTED :])
+    )
+    assert alone == among_others
 
 
 def test_a_seed_is_not_changed_by_those_who_borrow_from_it(fitted, streams):
     seed = fitted()
-    before = seed.dump_key("a")
+    before = seed.dump_key(key_of(seed, "a"))
     assert told(Monitor(seed=seed), streams["a"][FITTED:])[1]
-    assert seed.dump_key("a") == before
+    assert seed.dump_key(key_of(seed, "a")) == before
 
 
 def test_what_is_accepted_does_not_page_again(fitted, streams):
     monitor, records = fitted(), streams["a"]
     assert told(monitor, records[FITTED : FAULT.stop])[1]
-    monitor.accept("a")
+    monitor.accept(key_of(monitor, "a"))
     again = [record | {"time": record["time"] + FAULT.stop - FAULT.start} for record in records[FAULT]]
     assert not told(monitor, again)[1]
 
