@@ -209,3 +209,11 @@ def test_a_silence_is_on_the_last_row_of_its_key():
     verdicts = Monitor(key="host", silence_after="1h").detect(frame)
     last = verdicts.loc["a"].iloc[-1]
     assert ".silence" in last.incident and "nothing heard" in last.because
+
+
+def test_a_drift_from_the_fit_is_on_the_row_where_it_was_found():
+    frame = readings(6000)[1000:]
+    frame = frame.assign(vib=frame.vib + np.maximum(np.arange(5000) - 1000, 0) / 400)
+    verdicts = Monitor().fit(frame[:1000]).detect(frame[1000:])
+    [reason] = verdicts.because[verdicts.incident.str.contains(".drift", na=False, regex=False)]
+    assert "vib" in reason
