@@ -5,12 +5,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from stream_ocsvm import SettingsError
 from stream_ocsvm.config import durations
-from stream_ocsvm.records import Sample
+from stream_ocsvm.records import SampleColumns
 
-from ..formats.batch import Batch, Record
+from ..formats.batch import Batch
 from ..formats.inputs import Polling
 from ..formats.settings import InputSettings
 from ..formats.source import lines_of
@@ -45,9 +46,17 @@ class _Exporter:
             redirects=3,
         )
         self.target = Target(self.client.name, "scrape", "That leaves a gap")
-        self._selection = selection
+        self._selection, self._reader = selection, PrometheusReader(selection)
+        address = urlsplit(self.client.name)
+        self.instance = address.netloc + ("" if address.port else ":443" if address.scheme == "https" else ":80")
         self._is_federation = self.client.name.endswith("/federate")
         self._times: dict[str, object] = {}  # of each series in the last reply
+
+    def lend_labels(self, shares_instance: bool) -> None:
+        """Say whose its samples are, as Prometheus would. Those of /federate say so themselves."""
+        job = {"job": urlsplit(self.client.name).path} if shares_instance else {}
+        if not self._is_federation:
+            self._reader = PrometheusReader(self._selection, labels={"instance": self.instance} | job)
 
     def _lines(self, call: Call) -> list[str]:
         if (reply := call.result()).status != 200:
@@ -62,21 +71,18 @@ class _Exporter:
             lines = self._lines(call)
         except NoReply as failure:
             return Batch(scrape=self.target.failed(started, str(failure)))
-        (batch,) = PrometheusReader(self._selection, time=started).read(lines, is_last=True)
-        return Batch(*self._fresh(batch), batch.bad, batch.end, self.target.answered(started))
+        batch = self._reader.read_page(lines, started)
+        batch.scrape = self.target.answered(started)
+        return self._fresh(batch, started)
 
-    def _fresh(self, batch: Batch) -> tuple[list[Record], list[int]]:
+    def _fresh(self, batch: Batch, started: str) -> Batch:
         """/federate repeats a sample until Prometheus has a newer one, and it should be judged once."""
-        before, self._times = self._times, {}
-        records: list[Record] = []
-        lines = []
-        for record, line in zip(batch.records, batch.lines, strict=True):
-            assert isinstance(record, Sample)
-            self._times[record.key] = record["timestamp"]
-            if before.get(record.key) != record["timestamp"]:
-                records.append(record)
-                lines.append(line)
-        return records, lines
+        before, self._times, samples = self._times, {}, batch.records
+        if not isinstance(samples, SampleColumns) or samples.times.count(started) == len(samples):
+            return batch
+        timed = [(series.key, time) for series, time in zip(samples.series, samples.times, strict=True)]
+        self._times = dict(timed)
+        return batch.only([before.get(key) != time for key, time in timed])
 
 
 class ScrapeInput(Polling):
@@ -101,6 +107,11 @@ class ScrapeInput(Polling):
         resumes: bool = False,
         label: str | None = None,
     ) -> Iterator[Batch]:
+        # Where each series is a key, a label would rename the keys of a stored state, so it is left out if it can be.
+        if len(self._exporters) > 1 or monitor.would_be_by_scrape():
+            instances = Counter(exporter.instance for exporter in self._exporters)
+            for exporter in self._exporters:
+                exporter.lend_labels(instances[exporter.instance] > 1)
         log.info("Scraping %s every %s.", self.name, self._every)
         for batch in self._polls():
             yield batch

@@ -78,13 +78,16 @@ class Monitor:
         self._untaken: set[Key] = set()
         self._unsaved: set[Key] = set()
 
+    def _for_telemetry(self) -> MonitorSettings | None:
+        is_open = self._pipeline.is_blank and not self._seed
+        return resuming.for_telemetry(self.settings, self._named) if is_open else None
+
     def _suit(self, records: Iterable[Any]) -> None:
         """Take up the models for telemetry, if that is what the first records are."""
         blank = self._pipeline
-        if not blank.is_blank or self._seed or not are_samples(records):
-            return
-        if settings := resuming.for_telemetry(blank.settings, self._named):
-            self._pipeline = Pipeline(settings, (), blank.header(), by_scrape=not settings.per_series)
+        if blank.is_blank and are_samples(records) and (settings := self._for_telemetry()):
+            self._pipeline = Pipeline(settings, (), blank.header() | {"targets": ()}, not settings.per_series)
+            self._pipeline.targets = blank.targets  # one may have been down from the start
             self._pipeline.wall_clock, self._preset = blank.wall_clock, settings.preset
 
     def process(
@@ -238,6 +241,11 @@ class Monitor:
     def by_scrape(self) -> bool:
         """Whether it judges telemetry, a key's scrape at a time. The first record settles that, and the preset."""
         return self._pipeline.by_scrape
+
+    def would_be_by_scrape(self) -> bool:
+        """The same, if samples came now."""
+        settings = self._for_telemetry()
+        return not settings.per_series if settings else self.by_scrape
 
     @property
     def holds_records(self) -> bool:

@@ -29,9 +29,9 @@ def _patient(monkeypatch):
     monkeypatch.setattr(scraping, "SHORTEST_TIMEOUT", scraping.LONGEST_TIMEOUT)
 
 
-def scrapes(url, count, **settings):
+def scrapes(url, count, monitor=None, **settings):
     source = polled(InputSettings(scrape=url, every="1ms", **settings), is_live=True)
-    return list(islice((batch for batch in source.batches(Monitor()) if batch.scrape), count))
+    return list(islice((batch for batch in source.batches(monitor or Monitor()) if batch.scrape), count))
 
 
 def test_a_target_is_down_after_three_failures_in_a_row():
@@ -117,6 +117,22 @@ def test_a_sample_that_comes_again_with_its_old_time_is_judged_once():
         assert [len(batch.records) for batch in scrapes(server.url, 3)] == [6, 0, 6]
 
 
+def test_each_target_is_a_key_and_a_key_for_each_series_keeps_its_name():
+    def keys(urls, monitor):
+        for batch in scrapes(urls, 3 * len(urls), monitor):
+            monitor.process(batch.records)
+        return sorted(monitor.keys)
+
+    with scripted("load 1\nfree 2\n") as one, scripted("load 1\n") as other:
+        here, there = (f"instance=127.0.0.1:{server.server_port}" for server in (one, other))
+        assert keys([one.url], Monitor()) == [here]
+        assert keys([one.url, other.url], Monitor()) == sorted([here, there])
+        assert keys([one.url, f"{one.url}/more"], Monitor()) == [f"{here},job=/metrics", f"{here},job=/metrics/more"]
+        assert keys([one.url], by_series := Monitor(per_series=True)) == ["free", "load"]
+        assert keys([one.url], Monitor(seed=by_series)) == keys([one.url], by_series) == ["free", "load"]
+        assert len(keys([one.url, other.url], Monitor(per_series=True))) == 3
+
+
 @pytest.mark.parametrize(
     "url",
     [
@@ -172,23 +188,24 @@ def test_the_real_node_exporter_and_prometheus(start, run, program, folder):
         process = start(
             "watch", "--scrape", f"http://{exporter}/metrics", "--every", "200ms", "--emit", "all", "--strict"
         )
-        process.out.until('"name":"go_gc_duration_seconds"')
-        process.out.until('"name":"node_cpu_seconds_total"')
+        process.out.until("node_cpu_seconds_total")
         process.terminate()
         direct = process.result().events
 
-        (federated,) = scrapes(f'{prometheus}/federate?match[]={{job="node"}}', 1)
+        (federated,) = scrapes(f'{prometheus}/federate?match[]={{job="node"}}', 1, series="*")
         now = time.time()
         query = '{__name__=~"node_load1|node_cpu_seconds_total|go_gc_duration_seconds.*"}'
         answer = servers.get(f"{prometheus}/api/v1/query_range", query=query, start=now - 1, end=now, step=0.2)
 
-    assert {"name": "node_cpu_seconds_total", "cpu": "0", "mode": "idle"} in [event["labels"] for event in direct]
+    assert [event["labels"] for event in direct] == [{"instance": exporter}] * len(direct)
+    assert 'node_cpu_seconds_total{cpu=\\"0\\",mode=\\"idle\\"}' in process.out.all()
+    assert "go_gc_duration_seconds" not in process.out.all()
     by_name = {sample.name: sample for sample in federated.records}
     assert not federated.bad
     assert by_name["node_cpu_seconds_total"].counters == ("value",)
     assert by_name["go_gc_duration_seconds"].is_histogram
     assert by_name["node_load1"].labels == {"name": "node_load1", "job": "node", "instance": exporter}
-    replayed = run("watch", "--emit", "all", "--strict", stdin=answer).events
+    replayed = run("watch", "--emit", "all", "--strict", "--per-series", "--series", "*", stdin=answer).events
     assert {event["labels"]["name"] for event in replayed} == {
         "node_load1",
         "node_cpu_seconds_total",
