@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from stream_ocsvm import InputError, SettingsError, StreamOcsvmError
 from stream_ocsvm.config import durations
-from stream_ocsvm.monitoring import Event
+from stream_ocsvm.monitoring import Event, duration
 
 from ..formats.batch import Batch
 from ..formats.inputs import Polling
@@ -25,7 +25,7 @@ from ..formats.settings import InputSettings
 from ..formats.telemetry.queries import Answer, AnswerReader, Points
 from ..formats.telemetry.selection import Selection
 from ..http.backoff import LONGEST_SECONDS, Backoff
-from ..text.wording import counted, duration
+from ..text.wording import counted
 from .api import MOST_STEPS, Api, Denied, Failure, Refused
 from .targets import FAILURES_UNTIL_DOWN, Target, now, pause
 
@@ -65,14 +65,16 @@ class _Query:
         self.through, self.points = 0, Points.joined([])
         self.page = 1  # steps to ask for next
         self.tries = 0  # that have failed since it last moved on
-        self.is_partial = self.is_empty = self.has_samples = False
+        self.is_partial = self.is_empty = False
+        self.first_time: float | None = None  # of its samples in this run
         self._growth, self._width, self._gap = 16.0, 1.0, 1
         self._remarks: set[str] = set()
 
     def move_on(self, last: int, points: Points) -> None:
         steps = last - self.through
         self.through, self.points, self.tries, self._gap = last, points, 0, 1
-        self.has_samples |= bool(len(points.times))
+        if self.first_time is None and len(points.times):
+            self.first_time = points.times.item(0)
         self.fit_page(steps, points)
 
     def fit_page(self, steps: int, points: Points) -> None:
@@ -94,6 +96,15 @@ class _Query:
         count = int(self.points.times.searchsorted(end))
         taken, self.points = self.points.taken(slice(count)), self.points.taken(slice(count, None))
         return taken
+
+    def tell_of_short_history(self, first: int, last: int, step: float) -> None:
+        if self.first_time is None:
+            log.warning("The query %s gave no number in all of that time. Check its names and labels.", self.name)
+        elif self.first_time / step - first > (last - first) / 10 + 1:
+            log.warning(
+                "The query %s has only %s of history. Prometheus keeps 15 days unless its retention is raised.",
+                self.name, duration(last * step - self.first_time),
+            )  # fmt: skip
 
     def pass_on_remarks(self, answer: Answer) -> None:
         for remark in (*answer.warnings, *answer.infos):
@@ -144,8 +155,8 @@ class QueryInput(Polling):
         resumes: bool = False,
         label: str | None = None,
     ) -> Iterator[Batch]:
-        if label:
-            raise SettingsError("--label names a field of a file, and queries have none. Leave it out.")
+        if label and label not in (names := [query.name for query in self._queries]):
+            raise SettingsError(f"--label must name one of the queries: {', '.join(names)}.")
         self._position = monitor.position if resumes else {}
         self._begin(has_learned=resumes and monitor.count > 0)
         for batch in self._polls():
@@ -185,7 +196,7 @@ class QueryInput(Polling):
             self._selection.warn_of_unmatched()
             due = (self._handed_on + 1) * self._step / 1000 + self._delay
             yield from pause(min(due - time.time(), 1.0))  # no longer, since the clock may be set
-        if not any(query.has_samples for query in self._queries):
+        if all(query.first_time is None for query in self._queries):
             raise InputError(f"No query gave a number in that time. Try them at {self.name}/graph.")
         self.has_ended = True
 
@@ -234,8 +245,7 @@ class QueryInput(Polling):
                 yield from self._fetch(last, goal)
         self.is_behind, self.is_backfilling, self.share_done = is_backfill and self._newest() > goal, False, None
         for query in self._queries if is_backfill else ():
-            if not query.has_samples:
-                log.warning("The query %s gave no number in all of that time. Check its names and labels.", query.name)
+            query.tell_of_short_history(start, goal, self._step / 1000)
         if is_long and self._is_live:
             log.info(
                 "%s, through %s.", "The backfill is done" if is_backfill else "Caught up", _moment(goal * self._step)

@@ -14,6 +14,7 @@ from stream_ocsvm import InputError
 from stream_ocsvm.records import SampleColumns, Series
 
 from ..batch import Record
+from .counters import is_counter
 from .selection import Selection
 
 log = logging.getLogger(__name__)
@@ -94,8 +95,8 @@ class _Column(NamedTuple):
 
 
 @lru_cache(REMEMBERED_SERIES)
-def _series(name: str, labels: Labels, is_counter: bool = False, is_histogram: bool = False) -> Series:
-    return Series(name, dict(labels), ("value",) if is_counter else (), is_histogram)
+def _series(name: str, labels: Labels, counts_up: bool = False, is_histogram: bool = False) -> Series:
+    return Series(name, dict(labels), ("value",) if counts_up else (), is_histogram)
 
 
 def _pairs(pairs: bytes) -> tuple[Array, Array]:
@@ -118,7 +119,10 @@ def _results(data: _Data) -> list[_Result]:
 
 
 class AnswerReader:
-    """The series of a query that has a `name` take that name, but for metrics that it finds without naming them."""
+    """The series of a query that has a `name` take that name, but for metrics that it finds without naming them.
+
+    Only those are subject to the selection.
+    """
 
     def __init__(self, selection: Selection, name: str = "", expression: str = "") -> None:
         self._selection, self._name = selection, name
@@ -162,14 +166,14 @@ class AnswerReader:
         if is_half and suffix in ("count", "sum"):
             if suffix == "count" and self._selection.wants(family, metric, f"{family}_sum"):
                 yield _classic_histogram(family, labels, result, results[f"{family}_sum", labels])
-        elif not self._selection.wants(name):
+        elif not (name == self._name != "" or self._selection.wants(name)):
             return
         elif not is_asked_for and "quantile" in result.metric:
             self._selection.skip("the quantiles of summaries (their rate and mean are watched)", name)
         elif not is_asked_for and suffix == "bucket" and "le" in result.metric:
             self._selection.skip("the buckets of histograms (their rate and mean are watched)", name)
         else:
-            declared = result.metric.get("__type__", "counter" if suffix == "total" else "gauge")
+            declared = result.metric.get("__type__", "counter" if is_counter(metric) else "gauge")
             yield _Column(_series(name, labels, bool(metric) and declared == "counter"), *_floats(result))
             yield from _native_histogram(name, labels, result, is_cumulative=bool(metric))
 

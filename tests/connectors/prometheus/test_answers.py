@@ -34,6 +34,8 @@ def kinds(samples):
     [
         ("rate(a_total[5m])", [series(job="x")], {'n_total{job="x"}': "gauge"}),
         ("a_total", [series("a_total")], {"n_total": "counter"}),
+        ("node_vmstat_pgfault", [series("node_vmstat_pgfault")], {"n_total": "counter"}),
+        ('{job="x"}', [series("go_threads"), series("stream_ocsvm_value"), series("a")], {"a": "gauge"}),
         ("a", [series("a", __type__="counter")], {"n_total": "counter"}),
         ('a{quantile="0.9"}', [series("a", quantile="0.9")], {'n_total{quantile="0.9"}': "gauge"}),
         ('{__name__=~"a|b_total"}', [series("a"), series("b_total")], {"a": "gauge", "b_total": "counter"}),
@@ -42,6 +44,10 @@ def kinds(samples):
 )
 def test_a_series_takes_the_name_of_its_query_and_the_kind_of_its_metric(expression, results, expected):
     assert kinds(read(answer(*results), "n_total", expression)) == expected
+
+
+def test_a_query_is_watched_although_its_name_sounds_like_housekeeping():
+    assert kinds(read(answer(series("go_threads")), "go_threads", "go_threads")) == {"go_threads": "gauge"}
 
 
 def test_numbers_are_read_exactly_and_those_that_are_none_leave_gaps():

@@ -217,6 +217,18 @@ def test_an_empty_answer_is_told_once_and_counted(caplog):
         Run(server, backfill="1h")
 
 
+def test_history_that_is_shorter_than_was_asked_for_is_told(caplog):
+    def retained(query, times):
+        values = [[at, str(at)] for at in times if at >= NEWEST - 15 * 3600]
+        return {"data": {"resultType": "matrix", "result": [{"metric": {"host": "a"}, "values": values}]}}
+
+    with answering(retained) as server:
+        Run(server, backfill="15h")
+        assert "history" not in caplog.text
+        assert Run(server, backfill="21h").times() == minutes(-900, 0)
+    assert "has only 15 h of history" in caplog.text
+
+
 def test_steps_that_were_not_asked_for_are_not_judged_twice():
     def widened(query, times):
         values = [[at, str(at)] for at in range(times[0] - 60, times[-1] + 61, 60)]
