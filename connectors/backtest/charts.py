@@ -2,17 +2,19 @@
 
 import base64
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stream_ocsvm.records import any_covers
 
 from ..text.messages import printable
 from ..text.wording import counted
-from .history import Array, Details, History, Page, Span
+from .details import Details
+from .history import Array, History, Page, Span
 from .replay import Replay
 
 # The fields that lead what is listed are always drawn, and so are their keys. These limits hold for the others.
@@ -28,6 +30,7 @@ _JUST_PAST = 1.001
 _GAP, _MOST_GAPS = 5, 50  # a gap is this many times the step that nine in ten do not pass
 _MOST_ALERTS_TRACED = 40
 _LONGEST_NAME = 200
+_VALUES_IN_MEMORY = 2_000_000
 
 Section = dict[str, Any]
 
@@ -103,8 +106,9 @@ class Listed(NamedTuple):
     """An incident or a missed event, which the reader can zoom in on."""
 
     span: Span
-    lead: str | None  # the field most to blame
-    aspect: str | None = None  # of that field, as an incident's reason names it
+    leads: list[str]  # the fields that are to blame, the most first
+    reason: dict[str, Any] | None = None  # of an incident, its first
+    is_drift: bool = False
 
 
 class Zoom(NamedTuple):
@@ -113,7 +117,7 @@ class Zoom(NamedTuple):
     section: int
     start: float
     end: float
-    lead: int | None  # among the section's fields
+    lead: str | None  # the numbers of those to blame among the section's fields, with spaces between them
     reason: int | None  # among `Charts.reasons`
 
 
@@ -121,7 +125,7 @@ def caption(name: str) -> str:
     return printable(name[:_LONGEST_NAME])
 
 
-def _doubles(numbers: Array) -> str:
+def _doubles(numbers: ArrayLike) -> str:
     return base64.b64encode(np.clip(numbers, -_LARGEST, _LARGEST).astype("<f8").tobytes()).decode()
 
 
@@ -136,6 +140,18 @@ def _gaps(x: Array) -> str:
     widest = np.argsort(-steps)[:_MOST_GAPS]
     widest = np.sort(widest[steps[widest] > _GAP * usual])
     return _doubles(x[widest] + steps[widest] / 2)
+
+
+def _overlay(field: str, curves: dict[str, Any]) -> Section:
+    """A waveform's odd cycle or spectrum, over the normal one."""
+    normal = "the usual one" if curves["of"] == "spectrum" else "the nearest normal one"
+    return {
+        "caption": f"{caption(field)}: its oddest {curves['of']}, over {normal} (dotted)",
+        "unit": curves["unit"],
+        "x": _doubles(curves["step"] * (np.arange(len(curves["seen"])) + (1 if curves["of"] == "spectrum" else 0.5))),
+        "value": _doubles(curves["seen"]),
+        "expected": _doubles(curves["normal"]),
+    }
 
 
 def _positions(history: History, zone: tzinfo) -> Array:
@@ -161,9 +177,9 @@ class Charts:
         self._pages: defaultdict[int, list[Page]] = defaultdict(list)
         for page in replay.pages:
             self._pages[page.span.owner].append(page)
-        self._leads: dict[int, set[str | None]] = {}
+        self._leads: dict[int, set[str]] = {}
         for each in listed:
-            self._leads.setdefault(each.span.owner, set()).add(each.lead)
+            self._leads.setdefault(each.span.owner, set()).update(each.leads[:1])
         self.owners = self._owners_to_draw()
         self._has_overview = len(self._keys) > 1
         self._fields = {owner: self._fields_to_draw(owner) for owner in self.owners}
@@ -179,11 +195,12 @@ class Charts:
         return [owner for owner in noisiest if owner in drawn]
 
     def _fields_to_draw(self, owner: int) -> tuple[list[str], int]:
-        """Return them, the most often blamed first, and how many the key has in all."""
-        fields, leads = self._details.fields(self._history.by_key[owner]), self._leads.get(owner, set())
+        """Return them, and how many the key has in all. The most often blamed go first, and then the most restless."""
+        fields, leads = self._details.liveliness(self._history.by_key[owner]), self._leads.get(owner, set())
         blame = Counter(cause["feature"] for page in self._pages[owner] for cause in page.incident["because"])
-        ranked = sorted(fields, key=lambda field: (field not in leads, -blame[field]))
         share = max(min(MOST_FIELDS, MOST_SERIES // len(self.owners)), len(leads & set(fields)))
+        is_choice = len(fields) > share  # if all are drawn, the others keep the order of the input
+        ranked = sorted(fields, key=lambda field: (field not in leads, -blame[field], -is_choice * fields[field]))
         return ranked[:share], len(fields)
 
     def key_name(self, owner: int) -> str:
@@ -198,7 +215,7 @@ class Charts:
         owner, first, last = listed.span
         start, end = self._on_axis(Span(owner, *surroundings(first, last, len(self._history.by_key[owner]))))
         fields = self._fields[owner][0]
-        lead = fields.index(listed.lead) if listed.lead in fields else None
+        lead = " ".join(str(fields.index(field)) for field in dict.fromkeys(listed.leads) if field in fields) or None
         if reason := self._reason(listed):
             self.reasons.append(reason)
         section = self.owners.index(owner) + self._has_overview
@@ -206,34 +223,42 @@ class Charts:
         return Zoom(section, start, end, lead, len(self.reasons) - 1 if reason else None)
 
     def _reason(self, listed: Listed) -> Section | None:
-        """What an incident's alerts said of its leading field, unless the field's own chart shows just that."""
-        (owner, first, last), lead, aspect = listed
-        rows = self._history.by_key[owner][first : last + 1]
-        said = [
-            (row, reason.value, reason.expected)
-            for row in rows[self._history.alerts[rows]].tolist()
-            for reason in self._details.reasons[row]
-            if reason[:2] == (lead, aspect) and None not in reason
-        ]
-        if not (lead and aspect and said):
+        """What an incident said of its leading field, unless the field's own chart shows just that."""
+        (owner, first, last), reason = listed.span, listed.reason
+        if not reason or reason["value"] is None or reason["expected"] is None:
+            return None
+        lead, aspect, rows = reason["feature"], reason["aspect"], self._history.by_key[owner][first : last + 1]
+        if "curves" in reason:
+            return _overlay(lead, reason["curves"])
+        if listed.is_drift:
+            said = [(row, reason["value"], reason["expected"]) for row in sorted({rows[0], rows[-1]})]
+        else:
+            said = [
+                (row, own.value, own.expected)
+                for row in rows[self._history.alerts[rows]].tolist()
+                for own in self._details.reasons[row]
+                if own[:2] == (lead, aspect) and None not in own
+            ]
+        if not said:
             return None
         alerts, told, expected = np.array(said, float).T
-        value, _, low, high = self._details.series(lead, alerts.astype(np.intp))
+        value, _, low, high = self._details.series([lead], alerts.astype(np.intp))[0]
         if np.allclose(value, told, rtol=1e-9, atol=0) and np.mean((value < low) | (value > high)) >= 0.5:
             return None
         with np.errstate(all="ignore"):
             spread = np.linspace(0, len(said) - 1, min(len(said), _MOST_ALERTS_TRACED)).astype(np.intp)
             kept = np.union1d(spread, np.argmax(abs(told - expected)))
+        when = "when the incident opened" if listed.is_drift else "at each alert"
         return {
-            "caption": f"{caption(lead)}: its {caption(aspect)} at each alert, and what was expected of that (dotted)",
+            "caption": f"{caption(lead)}: its {caption(aspect)} {when}, and what was expected of that (dotted)",
             "x": _doubles(self._x[alerts[kept].astype(np.intp)]),
             "value": _doubles(told[kept]),
             "expected": _doubles(expected[kept]),
         }
 
     def _shaded(self, page: Page) -> tuple[float, float]:
-        start, end = self._on_axis(page.span)
-        is_unheard_since = page.incident["cause"] == "silence" and page.span.first == page.span.last
+        start, end = self._on_axis(page.span._replace(last=page.through))
+        is_unheard_since = page.incident["cause"] == "silence" and page.span.first == page.through
         return start, self.limits[1] if is_unheard_since else end
 
     def _shading(self, owners: Sequence[int], most: int) -> Section:
@@ -245,18 +270,27 @@ class Charts:
         pairs = {name: np.array(own, float).reshape(-1, 2) for name, own in spans.items()}
         return {name: _doubles(merged(own[:, 0], own[:, 1], most)) for name, own in pairs.items()}
 
-    def _series(self, field: str, rows: Array, order: Array, thinner: Thinner) -> Section:
-        series = self._details.series(field, rows)[:, order]
+    def _name(self, field: str) -> str:
+        monitor = self._replay.feed.monitor
+        is_rate = field in self._details.rates if monitor.by_scrape else any_covers(monitor.settings.counters, field)
+        return caption(field) + is_rate * f" (its rise per {'second' if self._history.has_times else 'record'})"
+
+    def _all_series(self, fields: list[str], rows: Array) -> Iterator[tuple[str, Array]]:
+        at_a_time = max(_VALUES_IN_MEMORY // len(rows), 1)
+        for start in range(0, len(fields), at_a_time):
+            some = fields[start : start + at_a_time]
+            yield from zip(some, self._details.series(some, rows), strict=True)
+
+    def _series(self, field: str, series: Array, x: Array, thinner: Thinner) -> Section:
         series = np.clip(np.where(np.isfinite(series), series, np.nan), -_LARGEST, _LARGEST)
         offset = float(np.nanmedian(series[0]))  # single precision would lose a small move on a large value
         value, _, low, high = series - offset
         low, high = thinner.envelope(low, high)
         lines = {"value": thinner.extremes(value), "low": low, "high": high}
-        is_rate = any_covers(self._replay.feed.monitor.settings.counters, field)
         return {
-            "name": caption(field) + is_rate * f" (its rise per {'second' if self._history.has_times else 'record'})",
+            "name": self._name(field),
             "offset": offset,
-            "gaps": _gaps(self._x[rows[order]][~np.isnan(value)]) if self._history.has_times else "",
+            "gaps": _gaps(x[~np.isnan(value)]) if self._history.has_times else "",
         } | {name: _singles(line) for name, line in lines.items()}
 
     def _section(self, rows: Array, owners: Sequence[int], fields: list[str], points: int) -> Section:
@@ -274,7 +308,7 @@ class Charts:
             "isWhole": thinner.is_whole,
             "excess": _singles(thinned),
             "alerts": base64.b64encode((thinned >= lowest_alert).tobytes()).decode(),
-            "fields": [self._series(field, rows, order, thinner) for field in fields],
+            "fields": [self._series(field, own[:, order], x, thinner) for field, own in self._all_series(fields, rows)],
             **self._shading(owners, points // 8),
         }
 

@@ -13,7 +13,7 @@ from ..pipeline.settings import Settings
 from ..sinks.output import Output
 from ..text.wording import counted, recap
 from . import summary
-from .history import Details
+from .details import Details
 from .ordering import OldestFirst
 from .replay import Replay, replay
 from .spool import spooling
@@ -56,7 +56,7 @@ def _remark_on(result: Replay) -> None:
 def _write_results(result: Replay, sweeps: Sweeps, is_swept: bool, output: Output) -> None:
     incidents = [page.incident for page in result.pages]
     if output.is_text:
-        output.lines(map(recap, incidents))
+        output.lines(recap(incident | {"source": {}} if result.is_polled else incident) for incident in incidents)
         output.lines(f"{name:<24}{value}" for name, value in summary.counts(result) + summary.graded(result))
         output.lines(summary.sweep_lines(result, sweeps) if is_swept else ())
     else:

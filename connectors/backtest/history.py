@@ -1,7 +1,7 @@
-"""What a replay keeps of each row that was judged (a record, or a window), and which rows each page spans."""
+"""What a replay keeps of each row that was judged (a record, a window or a scrape), and which rows each page spans."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_ocsvm import InputError, Monitor, MonitorSettings, Outcome
+from stream_ocsvm import InputError, Monitor, Outcome
 from stream_ocsvm.monitoring import Event
 from stream_ocsvm.records import Key, Table, TimeReader
 
 from ..text.dates import CALENDAR
-from .spool import Spool
 
 Array = NDArray[Any]
 
@@ -27,7 +26,7 @@ _TIMES_TO_TRY = 32
 class History:
     """Every array has an entry for each row."""
 
-    lines: Array  # of the record, or of the one that closed the window
+    lines: Array  # of the record, or of the one that closed the window or scrape
     seconds: Array  # NaN where the time is unknown
     owners: Array  # indices into `keys`
     keys: dict[Key, int]
@@ -63,8 +62,8 @@ class History:
 
 
 class Recorder:
-    def __init__(self, settings: MonitorSettings) -> None:
-        self._clock = TimeReader(settings.time_format, settings.zone())
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self._clock = monitor, TimeReader(monitor.settings.time_format, monitor.settings.zone())
         self._keys: dict[Key, int] = {}
         self._parts: list[tuple[Array, ...]] = []
 
@@ -86,7 +85,7 @@ class Recorder:
         owners = np.broadcast_to(
             [self._keys.setdefault(key, len(self._keys)) for key in table.keys or [None]], len(lines)
         )
-        has_model = table.rows.shape[1] > 0  # categories alone have no score, and no warm-up that shows
+        has_model = table.rows.shape[1] > 0 or self._monitor.by_scrape  # categories alone show no warm-up
         alerts = outcome.decision < 0
         is_judged = ~np.isnan(outcome.excess) | alerts | (not has_model)
         excess = outcome.excess.copy()
@@ -100,59 +99,6 @@ class Recorder:
         return History(lines, seconds, owners, self._keys, *verdicts)
 
 
-class Reason(NamedTuple):
-    feature: Any
-    aspect: Any
-    value: Any
-    expected: Any
-
-
-class Details:
-    """What only the report needs: each field's values and band, and the reasons of each alert."""
-
-    def __init__(self, spool: Spool[Array]) -> None:
-        self.reasons: dict[int, list[Reason]] = {}  # by row
-        self.withheld: dict[int, str] = {}  # by row, what kept it from alerting although it passed the threshold
-        # Held by batch, since a column may pass to another field. Each is the parts of the bands by column and row.
-        self._spool, self._columns, self._starts = spool, list[dict[str, int]](), [0]
-
-    def add(self, columns: list[str], outcome: Outcome) -> None:
-        start, count = self._starts[-1], len(outcome.score)
-        if not count:
-            return
-        for row, alert in zip(np.flatnonzero(outcome.decision < 0).tolist(), outcome.events, strict=True):
-            self.reasons[start + row] = [Reason(*map(own.get, Reason._fields)) for own in alert["because"]]
-        self.withheld |= {start + row: cause for row, (_, cause) in outcome.withheld.items()}
-        part = np.array(outcome.bands) if outcome.bands else np.empty((4, count, 0))
-        by_name = {name: at for at, name in enumerate(columns[: part.shape[2]])}
-        self._columns.append(self._columns[-1] if self._columns[-1:] == [by_name] else by_name)
-        self._spool.append(np.ascontiguousarray(part.transpose(2, 0, 1)))
-        self._starts.append(start + count)
-
-    def _pieces(self, rows: Array) -> Iterator[tuple[dict[str, int], Array, Array, slice]]:
-        """Yield each part that has some of these ascending rows, their places in it, and their places in `rows`."""
-        edges = np.searchsorted(rows, self._starts)
-        for number in np.flatnonzero(np.diff(edges)).tolist():
-            own = slice(edges[number], edges[number + 1])
-            yield self._columns[number], self._spool[number], rows[own] - self._starts[number], own
-
-    def fields(self, rows: Array) -> list[str]:
-        """Those that have a value in any of these rows."""
-        found: dict[str, None] = {}
-        for columns, part, inside, _ in self._pieces(rows):
-            has_value = np.atleast_1d(np.isfinite(part[:, 0, inside]).any(axis=1))
-            found |= {name: None for name, at in columns.items() if has_value[at]}
-        return list(found)
-
-    def series(self, field: str, rows: Array) -> Array:
-        """Return the value, what was expected, and the band's low and high edge, for each of these rows."""
-        series = np.full((4, len(rows)), np.nan)
-        for columns, part, inside, own in self._pieces(rows):
-            if field in columns:
-                series[:, own] = part[columns[field]][:, inside]
-        return series
-
-
 class Span(NamedTuple):
     owner: int
     first: int  # counted among its key's rows
@@ -163,22 +109,30 @@ class Page(NamedTuple):
     """An incident that opened."""
 
     incident: Event  # as it closed, or as it stood at the end
-    span: Span
+    span: Span  # of its alerts. A silence or drift has none, and is graded by its start.
+    through: int  # the last of its key's rows for which it held
 
 
-def _first_row(incident: Event, lines: Array, by_line: Array, seconds: Array, monitor: Monitor) -> int:
-    """One line can hold many rows. A silence is noticed on another key's line, and goes to the row before that."""
-    line = incident["source"].get("line", 0)
-    start, stop = np.searchsorted(lines, (line, line + 1), sorter=by_line).tolist()
-    if start == stop:
-        is_reversed = lines[0] > lines[-1]
-        return int(by_line[min(start, len(lines) - 1) if is_reversed else max(start - 1, 0)])
-    rows = by_line[start:stop]
-    try:
-        apart = np.abs(seconds[rows] - monitor.seconds_of(incident["started"]))
-    except InputError:
-        return int(rows[0])
-    return int(rows[np.nan_to_num(apart, nan=np.inf).argmin()])
+class _Finder:
+    """Finds the row of one key that an incident's line means."""
+
+    def __init__(self, history: History, owner: int, monitor: Monitor) -> None:
+        self._lines, self._seconds = history.lines[history.by_key[owner]], history.seconds[history.by_key[owner]]
+        self._by_line, self._monitor = np.argsort(self._lines, kind="stable"), monitor
+
+    def row(self, source: dict[str, Any], time: Any) -> int:
+        """One line can hold many rows. A silence is noticed on another key's line, and goes to the row before that."""
+        lines, line = self._lines, source.get("line", 0)
+        start, stop = np.searchsorted(lines, (line, line + 1), sorter=self._by_line).tolist()
+        if start == stop:
+            is_reversed = lines[0] > lines[-1]
+            return int(self._by_line[min(start, len(lines) - 1) if is_reversed else max(start - 1, 0)])
+        rows = self._by_line[start:stop]
+        try:
+            apart = np.abs(self._seconds[rows] - self._monitor.seconds_of(time))
+        except InputError:
+            return int(rows[0])
+        return int(rows[np.nan_to_num(apart, nan=np.inf).argmin()])
 
 
 def placed(incidents: Sequence[Event], history: History, monitor: Monitor) -> list[Page]:
@@ -188,10 +142,12 @@ def placed(incidents: Sequence[Event], history: History, monitor: Monitor) -> li
         by_owner[history.keys[incident["key"]]].append(incident)
     pages = []
     for owner, own in by_owner.items():
-        lines, seconds = history.lines[history.by_key[owner]], history.seconds[history.by_key[owner]]
-        by_line = np.argsort(lines, kind="stable")
+        finder, end = _Finder(history, owner, monitor), len(history.by_key[owner]) - 1
         for incident in own:
-            first = _first_row(incident, lines, by_line, seconds, monitor)
-            last = first + (incident["records"] or 2) - 1  # a silence has none, and lasts until its key's next row
-            pages.append(Page(incident, Span(owner, first, min(last, len(lines) - 1))))
+            first = finder.row(incident["source"], incident["started"])
+            through = last = min(first + (incident["records"] or 2) - 1, end)
+            if not incident["records"]:
+                is_open = incident["outcome"] == "open"
+                through = end if is_open else max(finder.row(incident["last_source"], incident["ended"]), last)
+            pages.append(Page(incident, Span(owner, first, last), through))
     return sorted(pages, key=lambda page: history.by_key[page.span.owner][page.span.first])

@@ -12,9 +12,10 @@ from ..formats.inputs import Input
 from ..pipeline import progress, storage
 from ..pipeline.feed import Feed
 from ..pipeline.settings import Settings
+from .details import Details
 from .grading import Grades, Tally, Truth, tally
-from .history import Array, Details, History, Page, Recorder, placed
-from .labels import Labels, row_labels
+from .history import Array, History, Page, Recorder, placed
+from .labels import Labels
 from .spool import Spool
 
 
@@ -41,8 +42,8 @@ def replay(
     """It fills `details` for a report, and `spool` with the batches for further passes."""
     monitor = storage.starting_monitor(settings)
     feed = Feed(monitor, "alerts" if details else "incidents", settings.strict)
-    labels, marks = Labels(label, monitor) if label else None, row_labels(monitor.settings)
-    recorder, incidents, last_line = Recorder(monitor.settings), [], 0
+    labels = Labels(label, monitor) if label else None
+    recorder, incidents, last_line = Recorder(monitor), [], 0
 
     def keep(lines: Array, outcome: Outcome) -> None:
         recorder.add(lines, outcome)
@@ -52,17 +53,16 @@ def replay(
 
     with progress.shown(source, "Replaying") as show_progress:
         for batch in source.batches(monitor, label=label):
-            flags = labels.take(batch) if labels else None
-            if labels and source.is_table:
-                labels.check_name()
+            if labels:
+                batch = labels.take(batch, source.is_table)
             batch, outcome = feed.judge(batch, source.is_table, bands=bool(details))
             feed.report(batch, outcome)
+            if labels:
+                labels.carry_over(outcome)
             if not batch.records:
                 continue
             keep(np.asarray(batch.lines)[outcome.table.used], outcome)
             last_line = batch.lines[-1]
-            if flags is not None:
-                marks.add(batch.records, flags, outcome)
             if spool is not None:
                 spool.append(batch)
             show_progress(feed.records)
@@ -74,7 +74,7 @@ def replay(
         labels.check_name()
     history = recorder.history()
     pages = placed(incidents + monitor.open_incidents(), history, monitor)
-    truth = Truth(history, marks.of_rows(history)) if labels else None
+    truth = Truth(history, labels.of_rows(history)) if labels else None
     figures = tally(history, truth, history.alerts, pages)
     grades = truth.grades() if truth else None
     return Replay(source.name, bool(source.polling), feed, history, pages, labels, truth, grades, figures)

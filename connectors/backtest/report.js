@@ -17,7 +17,7 @@ const doubles = (text) => new Float64Array(bytes(text));
 const quantile = (numbers, share) => Float64Array.from(numbers).sort()[Math.round(share * (numbers.length - 1))];
 
 // Plotly would take a number for a time in the reader's own zone, so times go in and out as text.
-const toAxis = (x) => (isTime ? new Date(x).toISOString().slice(0, -1) : x);
+const toAxis = (x) => (isTime ? new Date(x).toISOString().slice(0, -1) + (Math.floor((x % 1) * 10) || "") : x);
 
 function fromAxis(x) {
   if (!isTime) return x;
@@ -158,13 +158,15 @@ function excessChart(section) {
 }
 
 // What an incident's alerts said, where that is not a value outside its band: a running mean, say.
+// With a `unit` it is a waveform's cycle or spectrum, which has an axis of its own.
 function reasonChart(reason) {
   const [x, value, expected] = [reason.x, reason.value, reason.expected].map((text) => [...doubles(text)]);
   const { axis, write } = scaleFor(Math.min(...value, ...expected), Math.max(...value, ...expected));
   const text = value.map((number, at) => `${write(number)}, expected ${write(expected[at])}`);
-  const common = { x: x.map(toAxis), yaxis: "y2", mode: "lines+markers" };
+  const common = { x: reason.unit ? x : x.map(toAxis), yaxis: "y2", mode: reason.unit ? "lines" : "lines+markers" };
   return () => ({
     axis,
+    ownAxis: reason.unit && { type: "linear", range: [x[0], x.at(-1)], fixedrange: true, title: { text: reason.unit, standoff: 4, font: { size: 11 } } },
     traces: [
       { ...common, y: expected, line: { color: colour("series"), width: 1, dash: "dot" }, marker: { symbol: "circle-open" }, hoverinfo: "skip" },
       { ...common, y: value, line: { color: colour("alert"), width: 1 }, text, hovertemplate: "%{text}<extra></extra>" },
@@ -180,16 +182,17 @@ function zoom(range) {
   const plain = { showgrid: false, zeroline: false, linecolor: colour("axis") };
   shown.charts.forEach((chart, number) => {
     const { plot } = chart;
-    Plotly.react(plot, structuredClone(backdrop).concat(built[number].traces), {
-      margin: { l: 10 + 7 * longestTick, r: 16, t: 4, b: isTime ? 34 : 22 },
+    const { traces, axis, ownAxis } = built[number];
+    Plotly.react(plot, (ownAxis ? [shading([], 1, colour("page"))] : structuredClone(backdrop)).concat(traces), {
+      margin: { l: 10 + 7 * longestTick, r: 16, t: 4, b: isTime || ownAxis ? 36 : 22 },
       font: { family: "system-ui, sans-serif", size: 11, color: colour("quiet") },
       paper_bgcolor: colour("page"),
       plot_bgcolor: colour("page"),
       showlegend: false,
       hovermode: "x",
-      xaxis: { ...plain, type: isTime ? "date" : "linear", range: range.map(toAxis), exponentformat: "none" },
+      xaxis: { ...plain, type: isTime ? "date" : "linear", range: range.map(toAxis), exponentformat: "none", ...ownAxis },
       yaxis: { range: [0, 1], visible: false, fixedrange: true },
-      yaxis2: { ...plain, overlaying: "y", fixedrange: true, tickmode: "array", ...built[number].axis },
+      yaxis2: { ...plain, overlaying: "y", fixedrange: true, tickmode: "array", ...axis },
     }, CONFIG);
     if (chart.isHeard) return;
     chart.isHeard = true;
@@ -207,8 +210,8 @@ function addChart(kind, caption, build) {
   shown.charts.push({ plot, build });
 }
 
-// `lead` is the number of the field that goes on top.
-function show(number, range, lead, reason) {
+// `leads` are the numbers of the fields that go on top.
+function show(number, range, leads = [], reason = null) {
   const section = sections[number];
   shown?.charts.forEach(({ plot }) => Plotly.purge(plot));
   byId("figures").replaceChildren();
@@ -217,9 +220,9 @@ function show(number, range, lead, reason) {
 
   addChart("excess", "How unusual: 0 is typical, and 1 is the threshold", excessChart(section));
   if (reason) addChart("told", reason.caption, reasonChart(reason));
-  const leading = section.fields[lead];
-  const fields = [...(leading ? [leading] : []), ...section.fields.filter((field) => field !== leading)].slice(0, mostDrawn);
-  for (const field of fields) addChart(field === leading ? "series blamed" : "series", field.name, fieldChart(field));
+  const leading = leads.map((lead) => section.fields[lead]);
+  const fields = [...new Set([...leading, ...section.fields])].slice(0, mostDrawn);
+  for (const field of fields) addChart(field === leading[0] ? "series blamed" : "series", field.name, fieldChart(field));
 
   const leftOut = section.fieldsInAll - fields.length;
   byId("fields-left-out").hidden = !leftOut;
@@ -260,7 +263,7 @@ function mark(button) {
 function pick(button) {
   mark(button);
   const { section, start, end, lead, reason } = button.dataset;
-  show(Number(section), [Number(start), Number(end)], lead, reasons[reason]);
+  show(Number(section), [Number(start), Number(end)], lead?.split(" "), reasons[reason]);
 }
 
 function showWhole() {

@@ -13,14 +13,15 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from stream_ocsvm import __version__
-from stream_ocsvm.monitoring import Event
+from stream_ocsvm.monitoring import Event, reasons
 
 from ..text import dates, wording
 from ..text.messages import printable
 from . import summary
 from .charts import MOST_FIELDS, Charts, Listed, Zoom
+from .details import Details
 from .grading import LEEWAY
-from .history import Details, Page
+from .history import Page
 from .misses import explained
 from .replay import Replay
 from .sweeps import Sweeps
@@ -51,7 +52,7 @@ def _policy(scripts: Sequence[str]) -> str:
 
 
 def _weight(page: Page) -> tuple[bool, float]:
-    return page.incident["cause"] == "silence", page.incident["peak_excess"] or 0
+    return not page.incident["alerts"], page.incident["peak_excess"] or 0
 
 
 def _moment(seconds: float, zone: tzinfo) -> str:
@@ -66,8 +67,9 @@ def _extent(replay: Replay, charts: Charts) -> str:
 
 
 def _listed(page: Page) -> Listed:
-    lead = page.incident["because"][0] if page.incident["because"] else {}
-    return Listed(page.span, lead.get("feature"), lead.get("aspect"))
+    because, span = page.incident["because"], page.span._replace(last=page.through)
+    leads = [cause["feature"] for cause in because]
+    return Listed(span, leads, because[0] if because else None, page.incident["cause"] == "drift")
 
 
 def _row(replay: Replay, charts: Charts, listed: Listed, why: list[str], incident: Event | None = None) -> Row:
@@ -90,14 +92,14 @@ def html(replay: Replay, details: Details, sweeps: Sweeps) -> str:
     longest = sorted(missed, key=lambda span: span.first - span.last)[:MOST_MISSED]
     misses = [explained(replay, details, span) for span in longest]
     charts = Charts(
-        replay, details, [_listed(pages[at]) for at in heaviest] + [Listed(miss.span, miss.lead) for miss in misses]
+        replay, details, [_listed(pages[at]) for at in heaviest] + [Listed(miss.span, miss.leads) for miss in misses]
     )
     misses.sort(key=lambda miss: history.by_key[miss.span.owner][miss.span.first])
     incident_rows = [
-        (page, _row(replay, charts, _listed(page), wording.reasons(page.incident), page.incident))
+        (page, _row(replay, charts, _listed(page), reasons(page.incident), page.incident))
         for page in (pages[at] for at in sorted(heaviest))
     ]
-    missed_rows = [(miss, _row(replay, charts, Listed(miss.span, miss.lead), miss.why)) for miss in misses]
+    missed_rows = [(miss, _row(replay, charts, Listed(miss.span, miss.leads), miss.why)) for miss in misses]
     data = {"sections": charts.sections(), "reasons": charts.reasons, "limits": charts.limits}
     scripts = [get_plotlyjs(), _own_file("report.js")]
     environment = jinja2.Environment(

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from stream_ocsvm.monitoring import SCHEMA_VERSION, Event
+from stream_ocsvm.monitoring import SCHEMA_VERSION, Event, duration
 
 from ..text.messages import printable
-from ..text.wording import counted, duration
+from ..text.wording import counted
 from .grading import Grades, Tally
 from .replay import Replay
 from .sweeps import Sweeps, spelt
@@ -48,7 +48,7 @@ def as_event(replay: Replay, sweeps: Sweeps) -> Event:
         "id": f"{monitor.identity}-{monitor.count}.backtest",
         "fields": monitor.fields,
         "records": replay.feed.records,
-        **({"windows": len(replay.history.lines)} if monitor.settings.window else {}),
+        **({f"{row_noun(replay)}s": len(replay.history.lines)} if monitor.holds_records else {}),
         "bad_lines": replay.feed.bad_records.skipped,
         "days": replay.history.days,
         **replay.tally,
@@ -58,14 +58,15 @@ def as_event(replay: Replay, sweeps: Sweeps) -> Event:
 
 
 def row_noun(replay: Replay) -> str:
-    return "window" if replay.feed.monitor.settings.window else "record"
+    monitor = replay.feed.monitor
+    return "window" if monitor.settings.window else "scrape" if monitor.by_scrape else "record"
 
 
 def counts(replay: Replay) -> list[Figure]:
     feed, tally, rows = replay.feed, replay.tally, len(replay.history.lines)
     figures = [("Records", f"{feed.records:,}")]
-    if feed.monitor.settings.window:
-        figures.append(("Windows", f"{rows:,}"))
+    if feed.monitor.holds_records:
+        figures.append((f"{row_noun(replay).capitalize()}s", f"{rows:,}"))
     if list(replay.history.keys) != [None]:
         figures.append(("Keys", f"{len(replay.history.keys):,}"))
     if feed.bad_records.skipped:

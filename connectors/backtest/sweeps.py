@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_ocsvm import Monitor, MonitorSettings, Outcome
+from stream_ocsvm.records import SampleColumns, Series
 
 from ..formats.batch import Batch
 from ..pipeline import storage
@@ -87,7 +88,15 @@ def _tried(first: Replay, spool: Spool[Batch], monitor: Monitor) -> Tally:
         alerts.append(outcome.decision < 0)
         incidents.extend(closed_incidents(outcome))
 
+    known: dict[tuple[Any, ...], Series] = {}
     for batch in spool:
+        if isinstance(
+            samples := batch.records, SampleColumns
+        ):  # each batch has copies, which the reader would study anew
+            same = {
+                one: known.setdefault((one.key, *one.counters, one.is_histogram), one) for one in set(samples.series)
+            }
+            samples.series = list(map(same.__getitem__, samples.series))
         keep(feed.replay(batch, identify=str))
     keep(feed.flush())
     pages = placed(incidents + monitor.open_incidents(), first.history, monitor)

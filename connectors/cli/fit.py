@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stream_ocsvm import Monitor
-from stream_ocsvm.records import READ_BATCH
+from stream_ocsvm.records import READ_BATCH, SampleColumns
 
 from ..backtest.ordering import OldestFirst
 from ..formats.batch import Record
@@ -25,15 +25,17 @@ def _fitted(source: Input, settings: Settings, bad_records: BadRecords) -> tuple
     lines = array("q")
     rejected = 0
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[Record | SampleColumns]:
         with progress.shown(source, "Reading") as show_progress:
             for batch in source.batches(monitor):
-                if len(lines) >= READ_BATCH:  # the monitor has met the fields, so a typo need not wait for the end
+                is_by_column = isinstance(batch.records, SampleColumns)  # of those it reads several batches ahead
+                # Once the monitor has met the fields, a typo need not wait for the end.
+                if monitor.by_scrape if is_by_column else len(lines) >= READ_BATCH:
                     names.settle(has_all_fields=source.is_table)
                 for line, cause in batch.bad:
                     bad_records.note(BadRecord(line, cause))
                 lines.extend(batch.lines)
-                yield from batch.records
+                yield from [batch.records] if isinstance(batch.records, SampleColumns) else batch.records
                 show_progress(len(lines))
         if not lines:
             raise bad_records.nothing_usable(source.name)
@@ -54,7 +56,11 @@ def run(source: Input, settings: Settings, output: Path) -> None:
     with storage.sole_writer(output):
         monitor, records = _fitted(OldestFirst(source), settings, bad_records)
         storage.save(monitor, output)
-    parts = [counted(monitor.support_vectors(), "support vector"), *bad_records.summary(), *source.summary()]
+    if monitor.by_scrape:
+        size = f"{sum(len(monitor.expectations(key).fields) for key in monitor.keys):,} series"
+    else:
+        size = counted(monitor.support_vectors(), "support vector")
+    parts = [size, *bad_records.summary(), *source.summary()]
     if has_keys := monitor.keys != [None]:
         parts.insert(0, counted(len(monitor.keys), "key"))
     log.info("Fitted on %s: %s. Saved in %s.", counted(records, "record"), ", ".join(parts), output)

@@ -10,6 +10,7 @@ from .numbers import NOT_PLAIN, as_number, values_getter
 from .reader import RecordReader
 from .samples import Sample, SampleColumns, Series
 from .schema import TIME_NAMES, Schema
+from .scrapes import ScrapeReader
 from .table import NO_RECORD, READ_BATCH, History, HistoryBuilder, Key, Problem, Table, taken
 from .tabulation import UniformRecords
 from .times import ParsedTimes, TimeReader, as_iso, epoch_seconds, looks_like_time, plain, uniform_seconds
@@ -34,6 +35,7 @@ __all__ = [
     "Sample",
     "SampleColumns",
     "Schema",
+    "ScrapeReader",
     "Series",
     "Table",
     "TimeReader",

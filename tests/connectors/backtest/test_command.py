@@ -207,7 +207,7 @@ def test_labels_apply_to_windows_and_the_last_window_counts(run):
     assert len(incidents) == opened(run, *flags, "--ignore", "bad")
 
 
-def test_a_prometheus_query_is_replayed_series_by_series(run):
+def test_a_prometheus_query_is_replayed_host_by_host(run):
     def series(host, spikes):
         values = [[1714521600 + 60 * at, str(record["cpu"])] for at, record in enumerate(readings(500, spikes))]
         return {"metric": {"__name__": "load", "host": host}, "values": values}
@@ -216,7 +216,10 @@ def test_a_prometheus_query_is_replayed_series_by_series(run):
     history = written("in.json", json.dumps({"status": "success", "data": data}))
     *incidents, summary = run("backtest", history, "--confirm", "3/3", "--report", "page").events
     assert [incident["labels"]["host"] for incident in incidents] == ["b", "a"]
-    assert (summary["records"], summary["days"]) == (1000, pytest.approx((499 - 256) / 1440))
+    verdicts = run("watch", history, "--emit", "all").events
+    judged = [event["time"] for event in verdicts if event["score"] or event["decision"]]
+    assert (summary["records"], summary["scrapes"]) == (1000, 1000)
+    assert summary["days"] == pytest.approx(np.ptp(judged) / 86_400)
     assert summary["confirms"][0]["alerts"] == summary["alerts"] >= 20
 
 

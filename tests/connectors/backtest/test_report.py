@@ -232,11 +232,88 @@ def test_every_listed_incident_has_a_chart_of_its_leading_field(run, folder):
     flags = ("--key", "host", "--confirm", "2/2", "--close-after", 2, "--report", "page", "--no-sweep")
     *incidents, _ = run("backtest", "-", *flags, stdin=table(records)).events
     drawn = sections(folder / "page")
-    buttons = re.findall(r'data-section="(\d+)"[^>]*data-lead="(\d+)"', (folder / "page").read_text())
+    buttons = re.findall(r'data-section="(\d+)"[^>]*data-lead="(\d+)', (folder / "page").read_text())
     assert len(incidents) > 4 * MOST_KEYS
     assert [
         (drawn[int(at)]["title"].partition(":")[0], drawn[int(at)]["fields"][int(lead)]["name"]) for at, lead in buttons
     ] == [(each["key"], each["because"][0]["feature"]) for each in incidents]
+
+
+def test_a_key_of_many_series_shows_those_to_blame_and_why_an_event_was_missed(run, folder, browser):
+    random, lines = np.random.default_rng(0), []
+    faults = {("b", 40): {37: 300, 38: 30}, ("a", 45): {39: -90}}  # by host and ten minutes
+    for at in range(500):
+        for host in "ab":
+            moves, ending = faults.get((host, at // 10), {}), f"{1714521600000 + 60_000 * at}\n"
+            values = [random.normal(100, 1) + moves.get(number, 0) for number in range(40)]
+            lines += [f'queue{{name="{host}{n}",host="{host}"}} {x:.2f} {ending}' for n, x in enumerate(values)]
+            lines += [f'outage{{host="{host}"}} 1 {ending}'] * bool(moves)
+    flags = ("--label", "outage", "--direction", "queue=up", "--report", "page.html", "--no-sweep")
+    incident, summary = run("backtest", "-", *flags, stdin="".join(lines)).events
+    assert (incident["labels"], summary["scrapes"]) == ({"host": "b"}, 1000)
+    assert (summary["events_found"], summary["episodes"], summary["anomalies"]) == (1, 2, 20)
+    with opened(browser, folder / "page.html") as page:
+        page.locator("#incidents button").click()
+        names = page.locator(".series figcaption").all_inner_texts()
+        assert names[:2] == ['queue{name="b37"}', 'queue{name="b38"}']
+        assert not any('"a' in name for name in names)
+        _, high, values = page.evaluate(CHARTS)[1]["lines"]
+        assert sum(value > 300 > edge for value, edge in zip(values, high, strict=True)) == 10
+        assert page.locator("#fields-left-out span").inner_text() == str(40 - len(names))
+
+        page.locator("#missed button").click()
+        assert "Held back by --direction" in page.locator("#picked").inner_text()
+        assert page.locator(".blamed figcaption").inner_text() == 'queue{name="a39"}'
+
+
+def test_a_counter_of_a_host_is_a_rate_and_a_small_move_is_said_to_be_small(run, folder):
+    sent = np.cumsum(60 * (np.random.default_rng(0).normal(100, 0.1, 500) + 1.3 * (np.arange(500) >= 490)))
+    lines = [f'sent_bytes_total{{host="a"}} {total} {1714521600000 + 60_000 * at}' for at, total in enumerate(sent)]
+    lines.append(f"outage 1 {1714521600000 + 60_000 * 493}")
+    run("backtest", "-", "--label", "outage", "--report", "page", "--no-sweep", stdin="\n".join(lines))
+    assert sections(folder / "page")[0]["fields"][0]["name"] == "sent_bytes_total (its rise per second)"
+    missed = re.search('id="missed".*?</section>', (folder / "page").read_text(), re.DOTALL)[0]
+    advised = re.search(r"too small to matter. With (--\S+) (\S+), .*sent_bytes_total is 101 B/s", missed).groups()
+    assert run("backtest", "-", "--label", "outage", *advised, stdin="\n".join(lines)).events[-1]["events_found"] == 1
+
+
+def test_an_odd_cycle_is_drawn_over_its_nearest_normal_one(run, folder, browser):
+    at, noise = np.arange(8000), np.random.default_rng(0).normal(0, 0.03, 8000)
+    wave = np.sin(2 * np.pi * at / 50) * np.where(at // 50 == 140, 0.3, 1) + noise
+    flags = ("--preset", "waveforms", "--report", "page.html", "--no-sweep")
+    run("backtest", "-", *flags, stdin="x\n" + "\n".join(map(str, wave)))
+    with opened(browser, folder / "page.html") as page:
+        page.locator("#incidents button").last.click()
+        assert "over the nearest normal one" in page.locator(".told figcaption").inner_text()
+        normal, odd = page.evaluate("document.querySelector('.told .plot').data.slice(-2).map(trace => trace.y)")
+        assert np.std(normal) == pytest.approx(0.7, abs=0.1)
+        assert np.std(odd) < 0.8 * np.std(normal)
+        _, overlay, signal = page.evaluate(CHARTS)
+        assert overlay["range"][1] <= 50 < 6800 < signal["range"][0] < 7000
+
+
+def test_a_sensor_that_is_blamed_is_outside_its_band_or_has_a_chart_of_the_reason(run, folder):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(3000, 1)) + random.normal(0, 0.1, (3000, 3))
+    rows[1500:1540, 0] += 1  # only beside the others is that odd
+    rows[2000:2040] += 8
+    rows[2500:2600, 2] = rows[2499, 2]
+    records = [dict(zip("abc", row, strict=True)) for row in rows.tolist()]
+    flags = ("--preset", "sensors", "--report", "page", "--no-sweep")
+    *incidents, _ = run("backtest", "-", *flags, stdin=table(records)).events
+    buttons = re.findall(r'<button type="button" (data-section[^>]*)', (folder / "page").read_text())
+    drawn = data(folder / "page")
+    assert len(incidents) >= 3
+    for incident, button in zip(incidents, buttons, strict=True):
+        reason, told = incident["because"][0], re.search(r'data-reason="(\d+)', button)
+        field = drawn["sections"][0]["fields"][int(re.search(r'data-lead="(\d+)', button)[1])]
+        assert field["name"] == reason["feature"]
+        if told:
+            assert reason["aspect"] in drawn["reasons"][int(told[1])]["caption"]
+        else:
+            value, low, high = (numbers(field[name]) for name in ("value", "low", "high"))
+            at = abs(value + field["offset"] - reason["value"]).argmin()
+            assert not low[at] <= value[at] <= high[at]
 
 
 @pytest.mark.slow
