@@ -102,8 +102,9 @@ class Parameters(BaseModel):
         description="Share of a normal stream that alerts, or a rate such as 1/day; none keeps the textbook offset.",
     )
     adapt_after: Patience = Field(
-        default=ADAPT_RECORDS,
-        description="Records, or a duration, of anomalies that make a new normal; 0 learns all, none never accepts.",
+        default=AUTO,
+        description="Records, or a duration, of anomalies that make a new normal. auto is 5000 records or a day; "
+        "0 learns all; none follows no change, however slow.",
     )
     warmup: int = Field(default=256, ge=0, le=MAX_WARMUP, description="Records learned before the first verdict.")
     scale: bool = Field(default=True, description="Divide each feature by its typical deviation.")

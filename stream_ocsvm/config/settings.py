@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, ValidationInfo, field_validator, model_validator
 
 from . import durations, zones
-from .parameters import OF_ONE_MACHINE, OrNone, Parameters, SmoothedParameters, Span, require_ensemble
+from .parameters import OF_ONE_MACHINE, OrNone, Parameters, Span, require_ensemble
 from .presets import PRESETS, Preset
-from .views import SURPRISE, aspects_of, checked_period, is_smoothed, own_parameters
+from .views import SURPRISE, aspects_of, checked_period, parameters_of
 
 Emit = Literal["alerts", "incidents", "updates", "all"]
 
@@ -247,8 +247,7 @@ class MonitorSettings(Parameters):
             values["alert_rate"] = (
                 f"1/{views / durations.per_second(rate):.9f}s" if isinstance(rate, str) else rate / views
             )
-        kinds = (SmoothedParameters if is_smoothed(view) else Parameters for view in self.views)
-        return [kind.checked(**values | own_parameters(view)) for kind, view in zip(kinds, self.views, strict=True)]
+        return [parameters_of(view, values) for view in self.views]
 
     def from_preset(self, preset: str, names: Iterable[str]) -> Self:
         """Return a copy that knows these settings to be a preset's, so that stored models outlast a change to it."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from . import durations
-from .parameters import suggestion
+from .parameters import Parameters, SmoothedParameters, SurpriseParameters, suggestion
 
 MAX_LAG = 1024
 MAX_PERIOD = 65_536  # records
@@ -93,9 +93,11 @@ def is_smoothed(view: str) -> bool:
     return view == SURPRISE or any(aspect.horizon and aspect.kind in means for aspect in aspects_of(view))
 
 
-def own_parameters(view: str) -> dict[str, Any]:
-    """The parameters that a view's model has whatever the settings say."""
-    return dict(SURPRISE_PARAMETERS) if view == SURPRISE else {}
+def parameters_of(view: str, values: dict[str, Any]) -> Parameters:
+    """The parameters of a view's model, some of which it has whatever the settings say."""
+    if view == SURPRISE:
+        return SurpriseParameters.checked(**values | SURPRISE_PARAMETERS)
+    return (SmoothedParameters if is_smoothed(view) else Parameters).checked(**values)
 
 
 def checked_period(period: Any) -> float | str:

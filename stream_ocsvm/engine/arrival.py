@@ -3,7 +3,15 @@
 import math
 
 from . import state, tasks
-from .calibration import full_generation, is_disturbed, is_far, observe, watch_for_run, watch_for_surge
+from .calibration import (
+    full_generation,
+    is_disturbed,
+    is_far,
+    observe,
+    watch_for_run,
+    watch_for_streak,
+    watch_for_surge,
+)
 from .explanation import apply_tolerance, explain
 from .holding import hold, recognise
 from .members import combined_score, decision_value, excess, locate, member, place_points
@@ -15,13 +23,14 @@ from .runtime.structs import Array
 from .runtime.vectors import HUGE, greater, lesser
 from .scaling import offer
 from .shape import learn_moments, note_extremes
-from .state import BULK, DECISION, EXCESS, INTERVAL, SCORE, Job, ModelState
+from .state import BULK, DECISION, EXCESS, INTERVAL, SCORE, Job, Member, ModelState
 from .svm.kernels import build_gram
 from .svm.solver import recompute_gradient, solve
 from .svm.summary import learn_query
 
 HEAVIEST_UNIT = 1e6
 RECENT_RECORDS = 10_000  # over which the pace and the realised alert rate are averaged
+SETTLING = 1024  # records before a model is anchored, since a warm-up is too short to stand for the stream for good
 OVERLAP_MEMORY = 500  # high records
 
 # What becomes of a record. A lone anomaly cannot move a scale, so it is still sampled:
@@ -36,8 +45,8 @@ def _write_verdict(job: Job, index: int, m: ModelState) -> None:
     highest = -HUGE
     for number in range(m.members):
         highest = greater(highest, excess(m, number))
-    job.results[SCORE][index] = combined_score(m)
-    job.results[DECISION][index] = decision_value(m)
+    job.results[DECISION][index] = decision = decision_value(m)
+    job.results[SCORE][index] = combined_score(m, decision)
     job.results[EXCESS][index] = highest
 
 
@@ -62,7 +71,7 @@ def _judge(job: Job, index: int, m: ModelState, task: int) -> bool:
 @compiled
 def _explain(job: Job, index: int, m: ModelState) -> None:
     explainer = explain(m, job.rows[index], job.expected[index], job.share[index])
-    if job.slack_rows and job.results[DECISION][index] < 0:
+    if (job.slack_rows or m.holding.has_accepted) and job.results[DECISION][index] < 0:
         apply_tolerance(m, job, index, explainer)
         _write_verdict(job, index, m)
         for number in range(m.members):  # the record is learned or held as it really was
@@ -109,28 +118,40 @@ def _calibrate(m: ModelState, is_calm: bool) -> None:
 
 
 @compiled
+def _is_stray(bulk: Member) -> bool:
+    """Whether a record is gross, and has less support than it would give itself. Learned, it would hide the next."""
+    machine = bulk.machine
+    return machine.is_radial != 0 and bulk.score > greater(
+        bulk.calibration.lasting_score, math.log(machine.total_weight)
+    )
+
+
+@compiled
 def _admit(m: ModelState, row: Array, interval: float) -> int:
     """Hold back a record that is far past a threshold, and every alert while the stream is disturbed."""
     is_over = disturbed = False
-    last_far = -1
-    for number in range(m.members if m.holding.adapt_after > 0 else 0):
+    last_far, watched = -1, m.members if m.holding.adapt_records > 0 else 0
+    for number in range(watched):
         own = member(m, number)
         is_over |= own.score > own.calibration.threshold
         last_far = number if is_far(own.calibration, own.score) else last_far
         watch_for_run(own.calibration, own.score)
         disturbed |= is_disturbed(own.calibration)
     is_alert = decision_value(m) < 0
-    if m.holding.adapt_after > 0 and m.is_calibrated:
+    if watched and m.is_calibrated:
         watch_for_surge(member(m, BULK).calibration, m.bulk.score)
+    for number in range(watched):
+        watch_for_streak(member(m, number).calibration, member(m, number).score)
     is_held = is_alert and is_over and (last_far >= BULK or disturbed)
     if is_held and recognise(m.holding, m.scales, row, m.clock.age):
         is_held = disturbed or last_far > BULK  # the others have tamed the background, so they see something else
     _calibrate(m, not is_held and not disturbed)
     if not is_held:
-        m.holding.in_a_row = 0
-        m.unit *= math.pow(2.0, _half_lives(m, interval)) if m.half_life_timed else m.growth
-        return LEARNED
-    if hold(m.holding, m.scales, row, m.clock.records, interval) and m.holding.adapt_after < HUGE:
+        m.holding.in_a_row = m.holding.accepted_run = 0
+        if not m.is_anchored:
+            m.unit *= math.pow(2.0, _half_lives(m, interval)) if m.half_life_timed else m.growth
+        return HELD_ALONE if watched and _is_stray(m.bulk) else LEARNED
+    if hold(m.holding, m.scales, row, m.clock.records, interval):
         m.request = state.REVIEW
     return HELD if disturbed or m.holding.in_a_row > 1 else HELD_ALONE
 
@@ -144,22 +165,35 @@ def _sample(m: ModelState, row: Array) -> None:
     if not known:
         return
     offer(m.scales, row)
-    if not m.is_warm and m.scales.sampled >= m.warmup:
+    # As in a fit, a row with no value is one of the rows. Views begin with such rows.
+    if not m.is_warm and m.clock.records >= m.warmup and 2 * m.scales.sampled >= m.warmup:
         m.request = state.WARM_START
     elif not m.is_warm and m.scales.sampled >= m.sample_room:
         m.request = state.MORE_SAMPLE
 
 
 @compiled
+def _anchor(m: ModelState) -> None:
+    """Stop learning. The threshold may still rise to keep the rate, but what is far now will always alert."""
+    m.is_anchored = m.bulk.calibration.usual_threshold < HUGE
+    for number in range(m.members * m.is_anchored):
+        calibration = member(m, number).calibration
+        calibration.least_threshold, calibration.least_far_score = calibration.usual_threshold, calibration.far_score
+
+
+@compiled
 def _take_note(job: Job, index: int, m: ModelState, is_placed: bool) -> bool:
     """Sample a streamed row. Return whether it is to be learned."""
     row, is_alert = job.rows[index], job.results[DECISION][index] < 0
+    if m.anchors and not m.is_anchored and m.clock.records > m.settling_from + SETTLING:
+        _anchor(m)
     fate = _admit(m, row, job.results[INTERVAL][index]) if is_placed else LEARNED
     if fate != HELD:
         _sample(m, row)
-    if is_placed and fate == LEARNED and not is_alert and m.members > 1:
+    may_teach = is_placed and fate != HELD and not m.is_anchored
+    if may_teach and not is_alert and m.members > 1:
         note_extremes(m.ensemble.shape, m.bulk.machine.values)
-    return is_placed and fate == LEARNED
+    return may_teach and fate == LEARNED
 
 
 @compiled
@@ -183,7 +217,7 @@ def _calibrate_afresh(job: Job, m: ModelState) -> None:
         calibration.waiting = math.nan
         for index in range(job.count):
             observe(calibration, job.member_scores[number][index])
-        calibration.run = calibration.surge = 0.0
+        calibration.run = calibration.surge = calibration.streak = 0
         calibration.recent = calibration.typical_score
 
 
@@ -233,7 +267,9 @@ def run(address: int, task: int, start: int, real: float) -> float:
 
         is_placed = _judge(job, index, m, task)
         is_alert = job.results[DECISION][index] < 0
-        if is_placed and (task in tasks.EXPLAINING_ALL or (is_alert and task in tasks.EXPLAINING_ALERTS)):
+        if is_placed and (
+            task in tasks.EXPLAINING_ALL or (is_alert and (task in tasks.EXPLAINING_ALERTS or m.holding.has_accepted))
+        ):
             _explain(job, index, m)
         if tasks.FROZEN <= task <= tasks.MONITOR_ALL:
             job.results[INTERVAL][index] = _tick(m, job.times[index])

@@ -10,7 +10,7 @@ from .runtime.compiler import compiled
 from .runtime.structs import Array
 from .runtime.vectors import FAR, decay, dot, greater, lesser
 from .scaling import scaled_value
-from .shape import imply, in_modes, residual, tame, untame, whiten
+from .shape import ABOVE, BELOW, imply, in_modes, residual, tame, untame, whiten
 from .state import BULK, DENSITY, RELATIONS, Job, ModelState
 from .svm.scoring import boundary_score, nearest_normal_point
 
@@ -112,9 +112,12 @@ def explain(m: ModelState, row: Array, expected: Array, share: Array) -> int:
 
 
 @compiled
-def _is_tolerated(job: Job, index: int, feature: int) -> bool:
-    offset, own = job.rows[index][feature] - job.expected[index][feature], min(index, job.slack_rows - 1)
-    return -job.slack_below[own][feature] <= offset <= job.slack_above[own][feature]
+def _is_tolerated(m: ModelState, job: Job, index: int, feature: int) -> bool:
+    below, above = m.holding.accepted[BELOW][feature], m.holding.accepted[ABOVE][feature]
+    if job.slack_rows:
+        own = min(index, job.slack_rows - 1)
+        below, above = max(below, job.slack_below[own][feature]), max(above, job.slack_above[own][feature])
+    return -below <= job.rows[index][feature] - job.expected[index][feature] <= above
 
 
 @compiled
@@ -127,7 +130,7 @@ def apply_tolerance(m: ModelState, job: Job, index: int, explainer: int) -> None
     row: Array = job.rows[index]
     culprits = 0
     for feature in range(m.features):
-        if _is_tolerated(job, index, feature):
+        if _is_tolerated(m, job, index, feature):
             job.share[index][feature] = 0.0
         else:
             culprits += _is_judged(m, row, feature)
@@ -138,7 +141,7 @@ def apply_tolerance(m: ModelState, job: Job, index: int, explainer: int) -> None
             normal = m.bulk.machine.points[feature][donor] if number == BULK else math.nan
             if number == explainer == RELATIONS:  # with its partners missing, no feature could break a relation
                 normal = job.expected[index][feature]
-            m.corrected[feature] = normal if _is_tolerated(job, index, feature) else row[feature]
+            m.corrected[feature] = normal if _is_tolerated(m, job, index, feature) else row[feature]
         own = member(m, number)
         most = own.score
         if not culprits:

@@ -8,7 +8,7 @@ import math
 
 from .runtime.compiler import compiled
 from .runtime.structs import Array, Struct, array, integer, number
-from .runtime.vectors import clamp, greater, lesser
+from .runtime.vectors import HUGE, clamp, greater, lesser
 from .scaling import REACH, Scales, draw, store
 
 PATTERNS = 8
@@ -17,6 +17,8 @@ ALIKE = 0.35  # the cosine at which a record belongs to a pattern; noise in ever
 FEWEST_HELD = 8  # records before any new normal, however long the gaps between them
 RECENCY = 4  # a pattern's usual gap is averaged over about the last quarter of its records
 RECURRING = 16  # occasions from which a pattern's frequency can be told
+NOTHING = 0.02  # of a feature's usual value
+LEAST_OUTAGE = 86_400.0  # seconds for which a fall to nothing is held, whatever `adapt_after` says
 
 
 class Holding(Struct):
@@ -24,12 +26,14 @@ class Holding(Struct):
 
     features: int = integer()
     held_room: int = integer()
-    adapt_after: float = number(saved=False)
-    adapt_timed: int = integer(saved=False)
+    adapt_records: float = number(saved=False)  # a pattern is a new normal once it has been held for either
+    adapt_seconds: float = number(saved=False)
 
     latest: int = integer()  # the pattern of the latest held record
     in_a_row: int = integer()  # held records up to now
-    span: Array = array("f8", PATTERNS)  # records or seconds held, to be compared with `adapt_after`
+    span: Array = array("f8", PATTERNS)  # seconds held
+    dead_share: Array = array("f8", PATTERNS)  # of its latest records, in which a feature had fallen to nothing
+    dead_span: Array = array("f8", PATTERNS)  # seconds
     count: Array = array("i8", PATTERNS)
     occasions: Array = array("i8", PATTERNS)  # runs of held records
     is_background: Array = array("i8", PATTERNS)  # accepted, so its lone records are no longer held
@@ -43,8 +47,14 @@ class Holding(Struct):
     rows: Array = array("f8", "held_room", "features")
 
     regime_start: int = integer()  # the record at which the stream began, or last shifted for good
+    least_gap: float = number()  # the warm-up or the fit would have shown a pattern that came more often
     step: Array = array("f8", "features")  # of the latest lasting shift, fading with the half-life
     is_trending: Array = array("i8", "features")
+
+    # What an operator has accepted.
+    has_accepted: int = integer()
+    accepted: Array = array("f8", 2, "features")  # how far below and above its expected value a feature may be
+    accepted_run: int = integer()  # the run that was going on then is a new normal at this length; or 0
 
     direction: Array = array("f8", "features", saved=False)
 
@@ -80,6 +90,7 @@ def _is_alike(h: Holding, pattern: int) -> bool:
 @compiled
 def _clear(h: Holding, pattern: int) -> None:
     h.span[pattern] = h.count[pattern] = h.occasions[pattern] = h.is_background[pattern] = 0
+    h.dead_share[pattern] = h.dead_span[pattern] = 0.0
     for feature in range(h.features):
         h.below[pattern][feature] = h.above[pattern][feature] = 0.0
     for i in range(h.held_room):
@@ -129,6 +140,19 @@ def recognise(h: Holding, s: Scales, row: Array, age: float) -> bool:
 
 
 @compiled
+def _is_outage(h: Holding, s: Scales, row: Array, interval: float) -> bool:
+    """Whether the latest pattern is a fall to nothing that comes in long runs, and has not yet lasted a day."""
+    pattern, is_dead = h.latest, False
+    for feature in range(h.features):
+        usual = abs(s.centre[feature])
+        is_dead |= usual > 2 * s.deviation[feature] and abs(row[feature]) <= NOTHING * usual
+    h.dead_share[pattern] += (is_dead - h.dead_share[pattern]) / FEWEST_HELD
+    h.dead_span[pattern] += is_dead * lesser(interval, LEAST_OUTAGE / FEWEST_HELD)
+    is_lasting = h.count[pattern] >= FEWEST_HELD * h.occasions[pattern]
+    return is_lasting and h.dead_share[pattern] > 0.5 and 0 < h.dead_span[pattern] < LEAST_OUTAGE
+
+
+@compiled
 def hold(h: Holding, s: Scales, row: Array, record: int, interval: float) -> bool:
     """Count a recognised record, and say whether its pattern is now due to be reviewed as a new normal."""
     pattern = h.latest
@@ -137,7 +161,9 @@ def hold(h: Holding, s: Scales, row: Array, record: int, interval: float) -> boo
         h.first_record[pattern], h.last_record[pattern] = record, record - 1
     h.in_a_row += 1
     h.count[pattern] += 1
-    h.span[pattern] += lesser(interval, h.adapt_after / FEWEST_HELD) if h.adapt_timed else 1.0
+    # Where records are counted too, lone ones take no time, or a few spikes in a slow stream would be a new normal.
+    if h.in_a_row > 1 or h.adapt_records >= HUGE:
+        h.span[pattern] += lesser(interval, h.adapt_seconds / FEWEST_HELD)
     h.gap[pattern] += (record - h.last_record[pattern] - h.gap[pattern]) * RECENCY / max(h.count[pattern], RECENCY)
     h.last_record[pattern] = record
     for feature in range(h.features):
@@ -145,4 +171,7 @@ def hold(h: Holding, s: Scales, row: Array, record: int, interval: float) -> boo
         h.below[pattern][feature] += greater(-h.direction[feature], 0.0)
     _sample(h, s, row)
     is_recurring = h.in_a_row == 1 and h.occasions[pattern] == RECURRING
-    return h.span[pattern] >= h.adapt_after or h.in_a_row == FEWEST_HELD or is_recurring
+    has_lasted = h.count[pattern] >= h.adapt_records or h.span[pattern] >= h.adapt_seconds
+    may_be_normal = not _is_outage(h, s, row, interval) and (has_lasted or h.in_a_row == FEWEST_HELD)
+    adapts = lesser(h.adapt_records, h.adapt_seconds) < HUGE
+    return h.in_a_row == h.accepted_run or (adapts and (may_be_normal or is_recurring))

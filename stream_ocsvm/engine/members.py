@@ -18,7 +18,7 @@ from .svm.scoring import measure_query, query_score, textbook_decision
 from .svm.state import RBF
 
 SWEEPS = 8  # over a record's missing values, each of which is implied by all the rest
-OTHERS_WEIGHT = 0.75  # of the other members' scores, against the first's
+NEAR = 0.01  # of the decision value, by which scores that are moved to the threshold keep an order
 
 
 @compiled
@@ -113,16 +113,21 @@ def _straightened(own: Member, score: float) -> float:
 
 
 @compiled
-def combined_score(m: ModelState) -> float:
+def combined_score(m: ModelState, decision: float) -> float:
     """The highest of the members' scores, each measured from its typical one, in the first member's units.
 
-    The thresholds stay out of it. They rest on the tails, which anomalies themselves lengthen.
+    Thresholds rest on the tails, which anomalies themselves lengthen, so they would spoil the ranking. They only move
+    a score that is on the wrong side of the first member's threshold to just on the side of its decision.
     """
     score = m.bulk.score
     for number in range(1, m.members):
         other = member(m, number)
         height = (_straightened(other, other.score) - other.calibration.typical_score) * _in_first_units(m, other)
-        score = greater(score, m.bulk.calibration.typical_score + OTHERS_WEIGHT * height)
+        score = greater(score, m.bulk.calibration.typical_score + m.ensemble.others_weight * height)
+    threshold = m.bulk.calibration.threshold
+    if m.members > 1 and (score > threshold) != (decision < 0):
+        score = threshold - NEAR * decision
+        return greater(score, math.nextafter(threshold, HUGE)) if decision < 0 else score
     return score
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from .calibration import follow_surge, place_threshold
+from .calibration import bound_threshold, place_threshold
 from .members import member
 from .runtime.compiler import compiled
 from .runtime.vectors import HUGE, clamp, greater, lesser
@@ -42,6 +42,7 @@ def reset_unit(m: ModelState) -> None:
 def _bring_into_use(m: ModelState, feature: int) -> None:
     """Give the points a value for a new feature. The narrower members' scores then rise until they know it."""
     scales, count = m.scales, gather(m.scales, feature)
+    m.is_anchored, m.settling_from = False, m.clock.records * m.is_warm
     for number in range(m.members):
         own = member(m, number)
         for i in range(own.machine.size):
@@ -50,15 +51,18 @@ def _bring_into_use(m: ModelState, feature: int) -> None:
         if number != BULK and calibration.seen and not calibration.sheltered and calibration.far_score < HUGE:
             calibration.least_threshold = 2 * calibration.usual_threshold - calibration.typical_score
             calibration.least_far_score = 2 * calibration.far_score - calibration.typical_score
+            calibration.young_peak = greater(calibration.young_peak, calibration.usual_threshold)
             calibration.sheltered = LONGEST_REFRESH
 
 
 @compiled
 def rescale(m: ModelState) -> None:
-    """Fold the sample into the scales."""
+    """Fold the sample into the scales. An anchored model only looks out for new features."""
     scales = m.scales
     for feature in range(m.features):
         count, was_in_use = gather(scales, feature), scales.scale[feature] > 0
+        if m.is_anchored and was_in_use:
+            continue
         if count:
             bulk = (0.0, 0.0, 0.0)
             if m.members > 1:
@@ -70,6 +74,8 @@ def rescale(m: ModelState) -> None:
             update_scale(scales, feature, m.bulk.machine.total_weight)
         if scales.scale[feature] > 0 and not was_in_use:
             _bring_into_use(m, feature)
+    if m.is_anchored:
+        return
     fix_space(scales, m.bulk.machine)
     if m.members > 1:
         density = m.ensemble.density.machine
@@ -104,7 +110,7 @@ def place_thresholds(m: ModelState) -> None:
             jitter = scale_error * square_radius(machine) + 1e-9 * abs(machine.level) / machine.mass
         wandering = 1.0 if number == BULK else m.bulk.calibration.correlation_time
         place_threshold(own.calibration, rate, jitter, scale_error, wandering)
-        follow_surge(own.calibration)
+        bound_threshold(own.calibration, m.is_anchored != 0)
 
 
 @compiled

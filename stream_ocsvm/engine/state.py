@@ -38,6 +38,7 @@ class Ensemble(Struct):
 
     features: int = dimension()
     capacity: int = dimension()
+    others_weight: float = number()  # of the other members' scores, against the first's
     overlap: float = number()  # how many members find a record high when any does
     high_records: float = number()  # that the overlap was averaged over
     shape: Shape = part(Shape, lambda features, **_: {"features": features, "block_size": max(min(features, BLOCK), 1)})
@@ -74,11 +75,14 @@ class ModelState(Struct):
     rate_timed: int = integer(saved=False)
     longest_gap: float = number(saved=False)  # the most seconds that one interval adds to the pace
     is_calibrated: int = integer(saved=False)
+    anchors: int = integer(saved=False)  # it is to follow no change, however slow
 
     placed_for: float = number()  # the `alert_rate` of the thresholds
     rate: float = number()  # the same, as a share of records
     unit: float = number()  # the weight of a new record, which grows so that old ones fade
     refresh_period: int = integer()
+    is_anchored: int = integer()  # its spaces and summaries are final
+    settling_from: int = integer()  # the record at which it last took in a new feature or a new normal
 
     corrected: Array = array("f8", "features", saved=False)  # the record at hand, with its tolerated values made normal
     clock: Clock = part(Clock)

@@ -95,7 +95,8 @@ class OneClassEnsemble(OneClassSVM):
     rest, or one odd feature among many. `density` finds gaps: between two modes, or inside a ring.
     It needs no preprocessing. Set `alert_rate` to the share of normal records that may alert.
 
-    `points_`, `threshold_` and the like are those of the first member. docs/reference.md describes every parameter.
+    A record alerts exactly when its score is above `threshold_`. That, `points_` and the like are those of the
+    first member. docs/reference.md describes every parameter.
 
     Examples
     --------

@@ -22,9 +22,10 @@ from .warm_start import SAMPLE_ROOM, warm_started
 
 FIRST_SAMPLE_ROOM = 16
 HOLDING_RATE = 0.001  # stands in for `alert_rate=None`, since holding back needs a calibration
-HEAVIEST_TAIL, HEAVIEST_TAMED_TAIL = 0.7, 0.4  # as the shape of a Pareto distribution
 SMOOTHED_CORRELATION = 6.0  # records
 MOST_CAUTION = 1.0  # for the first member, so that even a young model sees a large fault
+OTHERS_WEIGHT = 0.5  # in an ensemble's score, since their tails are longer than the first member's
+GROSS = 3.0  # times as far out as the records seen
 LONGEST_GAP = 7 * 86_400.0  # seconds
 
 # When a model warns that it cannot keep its alert rate.
@@ -43,22 +44,24 @@ def _configure(model: ModelState, parameters: Parameters, is_ball: bool) -> None
     budget, tol, machine = parameters.budget, parameters.tol, model.bulk.machine
     _configure_machine(machine, KERNELS[parameters.kernel], parameters.nu, budget, tol)
     machine.is_ball, machine.degree, machine.coef0 = is_ball, parameters.degree, parameters.coef0
-    for number, member in enumerate(members_of(model)):
-        member.machine.follows_drift = model.members > 1
-        member.calibration.longest_correlation = SMOOTHED_CORRELATION if parameters.is_smoothed else HUGE
-        member.calibration.most_caution = MOST_CAUTION if number == state.BULK else HUGE
-        member.calibration.heaviest_shape = HEAVIEST_TAIL if number == state.BULK else HEAVIEST_TAMED_TAIL
     if model.members > 1:
         ensemble = model.ensemble
         _configure_machine(ensemble.relations.machine, RBF, parameters.nu, min(budget, state.RELATIONS_BUDGET), tol)
         _configure_machine(ensemble.density.machine, LAPLACIAN, 1.0, budget, tol)
+    for number, member in enumerate(members_of(model)):
+        member.machine.follows_drift, calibration = model.members > 1, member.calibration
+        calibration.longest_correlation = SMOOTHED_CORRELATION if parameters.is_smoothed else HUGE
+        calibration.most_caution = MOST_CAUTION if number == state.BULK else HUGE
+        calibration.gross = GROSS if member.machine.kernel == LAPLACIAN else GROSS**2  # other scores are squares
     scales, holding = model.scales, model.holding
     scales.fixed_gamma, scales.divides = parameters.gamma or 0.0, parameters.scale
     model.warmup = parameters.warmup
     model.half_life, model.half_life_timed = durations.amount(parameters.half_life or HUGE)
     model.growth = 1.0 if model.half_life_timed else 2 ** (1 / model.half_life)
-    adapt_after, rate = parameters.adapt_after, parameters.alert_rate
-    holding.adapt_after, holding.adapt_timed = durations.amount(HUGE if adapt_after is None else adapt_after)
+    holding.adapt_records, holding.adapt_seconds = (min(limit, HUGE) for limit in parameters.adapt_limits())
+    model.anchors = parameters.adapt_after is None and not parameters.is_forecast
+    model.is_anchored &= model.anchors
+    rate = parameters.alert_rate
     model.is_calibrated, model.rate_timed = rate is not None, isinstance(rate, str)
     model.alert_rate = durations.per_second(rate) if isinstance(rate, str) else rate or HOLDING_RATE
     # However long a gap in time, it earns one alert at most.
@@ -68,6 +71,7 @@ def _configure(model: ModelState, parameters: Parameters, is_ball: bool) -> None
 def _follow_alert_rate(model: ModelState) -> None:
     """Move the thresholds at once if they were placed for another rate."""
     if model.is_warm and model.placed_for != model.alert_rate:
+        model.is_anchored = False  # until the next record
         maintain(model, tasks.RECONSIDER)
 
 
@@ -139,6 +143,8 @@ class Model(GrowingModel):
         model.unit, model.clock.latest_time = 1.0, math.nan
         for member in members_of(model):
             member.calibration.threshold = member.calibration.usual_threshold = HUGE
+        if model.members > 1:
+            model.ensemble.others_weight = OTHERS_WEIGHT
         return cls(model)
 
     @classmethod
@@ -200,7 +206,7 @@ class Model(GrowingModel):
         if model.request == state.WARM_START:
             self.state = warm_started(model, model.scales.sample[: model.scales.sampled])
         elif model.request == state.REVIEW and new_normal.is_due(model):
-            self.state = new_normal.with_pattern_accepted(model)
+            self.state = new_normal.with_pattern_learned(model)
             return True
         return super().serve(width)
 
@@ -216,12 +222,12 @@ class Model(GrowingModel):
         self.state = warm_started(draft.state, rows)
 
     def accept(self, rows: Array) -> None:
-        """Make these rows, and records like them, normal at once."""
+        """Let these rows, and records that are off in the same way and not much further, alert no more."""
         rows = rows[np.isfinite(rows).any(axis=1)][-SAMPLE_ROOM:]
         if self._settled().is_warm and len(rows):
             self.widen(rows.shape[1])
             whole = np.pad(rows, [(0, 0), (0, self.features - rows.shape[1])], constant_values=np.nan)
-            self.state = new_normal.with_rows_accepted(self.state, whole, share=0.5)
+            self.state = new_normal.with_rows_tolerated(self.state, whole)
 
     def forget(self, features: Sequence[int]) -> None:
         """Stop using these columns and keep all else. A column that gets values again counts as new."""
@@ -231,6 +237,7 @@ class Model(GrowingModel):
         were_in_use = scales.scale[gone].any()
         for statistic in (scales.centre, scales.deviation, scales.evidence, scales.scale, holding.step):
             statistic[gone] = 0
+        holding.accepted[:, gone] = 0
         scales.sample[:, gone] = holding.rows[:, gone] = np.nan
         if model.members > 1:
             model.ensemble.shape.extremes[:, gone] = 0

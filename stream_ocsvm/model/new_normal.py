@@ -12,13 +12,22 @@ from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.engine.runtime.vectors import HUGE
 from stream_ocsvm.engine.state import ModelState
 
-from .driver import GrowingModel, maintain, member_scores, members_of
-from .warm_start import SAMPLE_ROOM, are_glitches, bounded, calibrate, note_extremes, shuffled
+from .driver import GrowingModel, maintain, member_scores, members_of, run_rows
+from .warm_start import (
+    LONGEST_WAIT,
+    SAMPLE_ROOM,
+    bounded,
+    calibrate,
+    note_extremes,
+    shuffled,
+    sound_scores,
+    without_glitches,
+)
 
-LONGEST_WAIT = 6.0  # in its own gaps: a pattern that first came later than this was not there from the start
 CLEAR_STEP = 3.0  # times a feature's noise
 LARGEST_NEXT_STEP = 3.0  # times the one before
 STEP_MARGIN = 1.3  # from that step's score to the threshold, and from there to the far score
+ACCEPTED_MARGIN = 1.5  # times how far the accepted records were from their expected values
 HALF = SAMPLE_ROOM // 2
 SHELTER = 16 * FIRST_GENERATION  # scores
 
@@ -53,16 +62,18 @@ def _latest_pattern(model: ModelState) -> Array:
 
 
 def is_due(model: ModelState) -> bool:
-    """Whether the latest pattern has lasted, was there from the start, or is the next step of a trend."""
+    """Whether the latest pattern has lasted, was accepted, was there from the start, or is the next step of a trend."""
     holding = model.holding
     pattern = holding.latest
-    if holding.span[pattern] >= holding.adapt_after:
+    if holding.count[pattern] >= holding.adapt_records or holding.span[pattern] >= holding.adapt_seconds:
+        return True
+    if holding.in_a_row == holding.accepted_run:
         return True
     if holding.in_a_row == 1 and holding.occasions[pattern] == RECURRING:
-        # The warm-up was long enough to have seen it, and missed it only by chance.
+        # It was there from the start: the warm-up missed it by chance, or took it for glitches.
         gap = (holding.last_record[pattern] - holding.first_record[pattern]) / (RECURRING - 1)
-        wait = holding.first_record[pattern] - holding.regime_start - model.warmup
-        return gap <= model.warmup and wait <= LONGEST_WAIT * gap
+        wait = holding.first_record[pattern] - holding.regime_start
+        return holding.least_gap <= gap <= model.warmup and wait <= LONGEST_WAIT * gap
     if holding.in_a_row == FEWEST_HELD and holding.is_trending.any():
         step, noise = _steps(model, _latest_pattern(model))
         has_moved = np.abs(step) / CLEAR_STEP > noise
@@ -74,15 +85,16 @@ def is_due(model: ModelState) -> bool:
     return False
 
 
-def with_pattern_accepted(model: ModelState) -> ModelState:
+def with_pattern_learned(model: ModelState) -> ModelState:
     pattern, holding = model.holding.latest, model.holding
     share = 1.0 if holding.in_a_row >= holding.count[pattern] else 1 / holding.gap[pattern]
     # Records that come one at a time have a tail of their own, which the calibration must get to see whole.
     is_background = share < 0.5 and holding.occasions[pattern] > holding.count[pattern] / 2
-    model = with_rows_accepted(model, _latest_pattern(model), share)
+    model = _with_rows_learned(model, _latest_pattern(model), share, is_background)
     holding = model.holding
     holding.pattern_of[holding.pattern_of == pattern] = UNUSED
-    holding.span[pattern], holding.count[pattern], holding.is_background[pattern] = 0, is_background, is_background
+    holding.span[pattern] = holding.dead_span[pattern] = 0
+    holding.count[pattern] = holding.is_background[pattern] = is_background
     return model
 
 
@@ -102,7 +114,7 @@ def _note_shift(model: ModelState, rows: Array) -> None:
     step = np.copysign(np.maximum(np.abs(step), CLEAR_STEP * noise), step)
     holding.is_trending[moved] = (_repeats_step(model, step) | is_noiseless)[moved]
     holding.step[moved] = step[moved]
-    holding.regime_start = model.clock.records
+    holding.regime_start, holding.least_gap = model.clock.records, 0.0
 
 
 def _rescale(model: ModelState, sample: Array, is_shift: bool) -> None:
@@ -141,28 +153,34 @@ def _shelter(model: ModelState, dilution: float | None) -> None:
             calibration.least_far_score = calibration.far_score + dilution
 
 
-def _expect_next_step(draft: GrowingModel, rows: Array) -> None:
-    """Keep the thresholds above a trend's next step, until the calibration has seen a few for itself."""
+def _expect_next_step(draft: GrowingModel, rows: Array) -> Array:
+    """Keep the thresholds above a trend's next step, until the calibration has seen a few. Return its scores."""
     holding = draft.state.holding
-    if holding.is_trending.any():
-        scores = member_scores(draft, bounded(rows + holding.step * holding.is_trending), tasks.SCORE)
-        for member, score in zip(members_of(draft.state), STEP_MARGIN * np.quantile(scores, 0.9, axis=1), strict=True):
-            calibration = member.calibration
-            calibration.sheltered = SHELTER * member.machine.is_radial
-            calibration.least_threshold, calibration.least_far_score = score, STEP_MARGIN * score
+    scores = member_scores(draft, bounded(rows + holding.step * holding.is_trending), tasks.SCORE)
+    highest: Array = np.quantile(scores, 0.9, axis=1)
+    for member, score in zip(members_of(draft.state), STEP_MARGIN * highest, strict=True):
+        calibration = member.calibration
+        calibration.sheltered = SHELTER * member.machine.is_radial
+        calibration.least_threshold, calibration.least_far_score = score, STEP_MARGIN * score
+    return highest
+
+
+def _peaks_of(model: ModelState) -> Array:
+    return np.array([max(each.calibration.young_peak, each.calibration.old_peak) for each in members_of(model)])
 
 
 def recalibrate(model: ModelState) -> None:
     """Make the spaces and thresholds fit again, after features have been taken away."""
     _shelter(model, 0.0)
-    model.scales.sampled = 0
+    model.is_anchored = model.scales.sampled = 0
     maintain(model, tasks.RESCALE)
     maintain(model, tasks.REBUILD)
     scores = member_scores(GrowingModel(model), _usual_rows(model), tasks.SCORE)
-    calibrate(model, scores[:, ~are_glitches(scores, 0.0)])
+    scores = sound_scores(scores, model)
+    calibrate(model, scores, np.maximum(_peaks_of(model), scores.max(axis=1)))
 
 
-def with_rows_accepted(model: ModelState, rows: Array, share: float) -> ModelState:
+def _with_rows_learned(model: ModelState, rows: Array, share: float, are_lone: bool) -> ModelState:
     """Return a copy to which these rows, which make up `share` of the stream of late, are normal.
 
     They get that share of the summary's weight, up to a half, so the old normal stays normal until it fades.
@@ -170,8 +188,11 @@ def with_rows_accepted(model: ModelState, rows: Array, share: float) -> ModelSta
     model = model.resized()
     model.request = state.NOTHING
     usual, is_shift = _usual_rows(model), share > 0.5
-    model.holding.in_a_row = 0
-    rows = bounded(rows)[shuffled(len(rows))]
+    model.is_anchored = model.holding.in_a_row = model.holding.accepted_run = 0
+    model.settling_from = model.clock.records
+    rows, _ = without_glitches(rows[shuffled(len(rows))], model)
+    step, noise = _steps(model, rows)
+    model.holding.accepted[:, np.abs(step) > noise] = 0  # or the next such step would be tolerated too
     if is_shift:
         _note_shift(model, rows)
     founders, others = _padded(rows[::2], usual), _padded(rows[min(len(rows) - 1, 1) :: 2], usual)
@@ -189,12 +210,35 @@ def with_rows_accepted(model: ModelState, rows: Array, share: float) -> ModelSta
     maintain(draft.state, tasks.REBUILD)
     new_scores, old_scores = (member_scores(draft, part, tasks.SCORE) for part in (others, usual))
     member_scores(draft, others, tasks.FIT, weight)
-    scores = new_scores[:, ~are_glitches(new_scores, 0.0)] if is_shift else new_scores
     if is_shift:
-        _expect_next_step(draft, others)
+        scores = sound_scores(new_scores, model)
+        peaks = scores.max(axis=1)
+        if model.holding.is_trending.any():
+            peaks = np.maximum(peaks, _expect_next_step(draft, others))
     else:
-        old_scores = old_scores[:, ~are_glitches(old_scores, 0.0)]
+        old_scores = sound_scores(old_scores, model)
         in_proportion = np.arange(min(int(HALF / gain), SHELTER // 4)) % old_scores.shape[1]
-        scores = np.hstack([scores, old_scores[:, in_proportion]])
-    calibrate(draft.state, scores)
+        scores = np.hstack([new_scores, old_scores[:, in_proportion]])
+        peaks = np.maximum(_peaks_of(model) + math.log1p(gain), -HUGE if are_lone else scores.max(axis=1))
+    calibrate(draft.state, scores, peaks)
+    return draft.state
+
+
+def with_rows_tolerated(model: ModelState, rows: Array) -> ModelState:
+    """Return a copy in which these rows alert no more, nor any that are off in the same way and not much further.
+
+    Learning them would widen the scales over other faults, and would fade. So the features that are most to blame
+    get a tolerance, until none of the rows alerts. Only if they go on are they learned, as a new normal.
+    """
+    draft = GrowingModel(model.resized())
+    holding = draft.state.holding
+    holding.accepted_run = holding.in_a_row and holding.in_a_row + SAMPLE_ROOM
+    for _ in range(model.features):
+        found = run_rows([draft], None, rows, tasks.EXPLAIN)
+        if not (is_alert := found.decision < 0).any():
+            break
+        share, offset = found.share[is_alert], np.nan_to_num(bounded(rows) - found.expected)[is_alert]
+        offset *= ACCEPTED_MARGIN * (share >= share.max(axis=1, keepdims=True) / 2)
+        holding.accepted = np.maximum(holding.accepted, [-offset.min(axis=0), offset.max(axis=0)])
+        holding.has_accepted = True
     return draft.state

@@ -5,7 +5,7 @@ import math
 import struct
 import threading
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -20,11 +20,10 @@ from stream_ocsvm.engine.runtime.vectors import HUGE
 from stream_ocsvm.engine.state import DECISION, SCORE, ModelState
 from stream_ocsvm.engine.svm.state import LINEAR, Machine
 from stream_ocsvm.errors import InputError, SettingsMismatch
-from stream_ocsvm.records.columns import Columns, Record, as_record
-from stream_ocsvm.records.packing import NOT_PLAIN, values_getter
-from stream_ocsvm.records.times import epoch_seconds, uniform_seconds
+from stream_ocsvm.records import NOT_PLAIN, Columns, Record, as_record, epoch_seconds, uniform_seconds, values_getter
 from stream_ocsvm.snapshots import container, files, migrations
 
+from . import frames
 from .driver import OpenJob, Scores, engine, run_rows
 from .model import Model
 
@@ -38,6 +37,13 @@ class Verdicts(NamedTuple):
     decision: Array
 
 
+class Explanations(NamedTuple):
+    """For each row and feature, the expected value and the share of the anomaly."""
+
+    expected: Any
+    share: Any
+
+
 class Parts(NamedTuple):
     """What an estimator and one model of a monitor have in common."""
 
@@ -47,11 +53,6 @@ class Parts(NamedTuple):
     features: list[Any]  # in the model's order
     names: list[Any] | None = None  # in the user's, if that is another
 
-    @property
-    def detector(self) -> Model:
-        """Goes once the monitor says `model`."""
-        return self.model
-
 
 def _plain(name: Any) -> Any:
     return name.item() if isinstance(name, np.generic) else name
@@ -59,6 +60,12 @@ def _plain(name: Any) -> Any:
 
 def _hashable(name: Any) -> Hashable:
     return tuple(map(_hashable, name)) if isinstance(name, list) else name
+
+
+def _are_labels(times: Any) -> bool:
+    if isinstance(times, Collection) and not isinstance(times, str):
+        return len(times) > 0 and all(map(_are_labels, times))
+    return isinstance(times, int | float | np.integer | np.floating | np.bool_) and times in (-1, 0, 1)
 
 
 class OneRow:
@@ -175,14 +182,34 @@ class StreamingMachine(base.AnomalyDetector):
             setattr(twin, name, value)
         return twin
 
-    def _times(self, times: Any, count: int) -> Array | None:
-        if times is None and self._timed:
+    def _unless_labels(self, times: Any) -> Any:
+        """Other estimators take labels where these take times. Return the times, or None with a warning."""
+        if self._timed or not _are_labels(times):
+            return times
+        warnings.warn(
+            "The second argument is for times, not labels, so a 0, 1 or -1 there is ignored. "
+            "Leave it out, or give datetimes or seconds since 1970.",
+            stacklevel=3,
+        )
+        return None
+
+    def _warn_unless_warm(self) -> None:
+        if not self.is_warm_:
+            warnings.warn(
+                "The model is still warming up, so it has judged none of these rows. "
+                "Call fit first, or use score_learn_many.",
+                stacklevel=3,
+            )
+
+    def _times(self, times: Any, count: int, own: Array | None) -> Array | None:
+        """Return the given times in seconds, or else the table's own."""
+        if times is None and own is None and self._timed:
             raise InputError(
                 f"{self._timed[0]} counts in time, so learning needs each record's time. "
                 "Pass t= to learn_one, or times= with many records. A river pipeline does not hand t on."
             )
         if times is None:
-            return None
+            return own
         if isinstance(times, str) or not isinstance(times, Iterable):
             raise InputError(f"times must hold a time for each record, but is {times!r:.60}. Pass a list or an array.")
         times = times.tolist() if isinstance(times, np.ndarray) and times.dtype.kind != "M" else list(times)
@@ -195,8 +222,8 @@ class StreamingMachine(base.AnomalyDetector):
         learns = task == tasks.LEARN
         with self._turn:
             columns = self._columns.copy() if learns else self._columns  # so that bad input leaves no trace
-            rows = columns.read(table, learns, self._model.is_warm)
-            seconds = self._times(times, len(rows)) if learns else None
+            rows, own_times = frames.read(table, columns, learns, self._model.is_warm)
+            seconds = self._times(times, len(rows), own_times) if learns else None
             if len(columns.order) > len(self._columns.order):
                 self._adopt(self._parameters, self._model, columns)
             self._model.widen(rows.shape[1])
@@ -211,14 +238,10 @@ class StreamingMachine(base.AnomalyDetector):
 
     def fit(self, X: Any, times: Any = None) -> Self:
         """Forget everything and warm-start on an array, a data frame or dicts, calibration included."""
-        if times is not None and not self._timed:
-            warnings.warn(
-                "The second argument of fit is times, not labels, and no parameter counts in time. Call fit(X).",
-                stacklevel=2,
-            )
+        times = self._unless_labels(times)
         columns = Columns()
-        rows = columns.read(X, learns=True)
-        seconds = self._times(times, len(rows))
+        rows, own_times = frames.read(X, columns, learns=True)
+        seconds = self._times(times, len(rows), own_times)
         has_value = np.isfinite(rows).any(axis=1)
         if not has_value.any():
             raise InputError("There is no row with a finite value to fit on. Pass at least one.")
@@ -231,7 +254,9 @@ class StreamingMachine(base.AnomalyDetector):
         return self
 
     def learn_one(self, x: Record, t: Any = None) -> None:
-        """Learn a record. Its time `t` matters only if a parameter is a duration or a rate in time."""
+        """Learn a record. Its time `t` is needed if a parameter counts in time, and `adapt_after="auto"` uses it."""
+        if t is not None:
+            t = self._unless_labels(t)
         with self._turn:
             short = self._one_row
             if t is None and self._timed:
@@ -274,18 +299,38 @@ class StreamingMachine(base.AnomalyDetector):
 
     def learn_many(self, X: Any, times: Any = None) -> None:
         """Learn each row in turn, on top of what is already known."""
+        times = self._unless_labels(times)
         self._run(X, tasks.LEARN, times)
 
     def score_many(self, X: Any) -> Array:
         """Return `score_one` of each row, learning nothing."""
+        self._warn_unless_warm()
         return self._run(X, tasks.SCORE).score
 
     def decision_many(self, X: Any) -> Array:
         """Return `decision_one` of each row, learning nothing."""
+        self._warn_unless_warm()
         return self._run(X, tasks.SCORE).decision
+
+    def explain_many(self, X: Any) -> Explanations:
+        """Return what `explain_one` says of each row, learning nothing. What it leaves out is missing.
+
+        For a data frame, `expected` and `share` are frames of its kind, with its index. Otherwise they are arrays.
+        Their columns are `feature_names_`.
+        """
+        self._warn_unless_warm()
+        with self._turn:
+            columns = self._columns
+            rows, _ = frames.read(X, columns, False, self._model.is_warm)
+            self._model.widen(rows.shape[1])
+            scores = run_rows([self._model], None, rows, tasks.EXPLAIN)
+            is_judged = np.isfinite(rows) & (self._model.scales > 0)
+        found = (columns.in_user_order(np.where(is_judged, part, np.nan)) for part in (scores.expected, scores.share))
+        return Explanations(*(frames.like(X, part, columns.names) for part in found))
 
     def score_learn_many(self, X: Any, times: Any = None) -> Verdicts:
         """Score and then learn each row in turn, at the speed of compiled code."""
+        times = self._unless_labels(times)
         scores = self._run(X, tasks.LEARN, times)
         return Verdicts(scores.score, scores.decision)
 

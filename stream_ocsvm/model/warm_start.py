@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_ocsvm.engine import state, tasks
 from stream_ocsvm.engine.calibration import BODY_CLIP, FEWEST_SCORES, MOST_SCORES
-from stream_ocsvm.engine.holding import UNUSED
+from stream_ocsvm.engine.holding import RECURRING, UNUSED
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.engine.runtime.vectors import HUGE
 from stream_ocsvm.engine.scaling import CLIP
@@ -15,6 +15,8 @@ from .driver import CELLS_PER_JOB, GrowingModel, maintain, member_scores, member
 
 SAMPLE_ROOM = 128
 SCALING_ROWS = 4096
+LONGEST_WAIT = 6.0  # in its own gaps: by chance, a pattern stays away no longer
+GLITCH = 4.0  # times as far from the usual as all but a few others
 TAIL_SHARE = 0.02  # of the scores, which are left out of the first estimate of their body
 UNSCORED_ROWS = 1024  # or a quarter of the rows: the first ones meet a model that knows too little
 
@@ -27,17 +29,33 @@ def bounded(rows: Array) -> Array:
     return np.where(np.isfinite(rows), rows.clip(-HUGE, HUGE), np.nan)
 
 
-def are_glitches(scores: Array, rate: float) -> Array:
-    """Mark the few highest scores if a wide gap sets them apart, for any member: history is rarely spotless."""
-    marks = np.zeros(scores.shape[1], bool)
-    for own in scores if len(marks) >= 20 else ():
-        ranked = np.sort(own)[::-1]
-        heights = ranked[: len(ranked) // 10] - ranked[len(ranked) // 2]
-        few = np.arange(len(heights) - 1) < max(2, rate * len(own) / 2)
-        is_gap = (heights[:-1] > np.where(few, 3, 1000) * heights[1:]) & (heights[:-1] > 1e-3)
-        if is_gap.any():
-            marks |= own >= ranked[np.flatnonzero(is_gap)[-1]]
-    return marks
+def _are_glitches(distances: Array, rate: float) -> Array:
+    """Mark the few distances from the usual that are far larger than all the rest: history is rarely spotless.
+
+    What comes more often than that is the stream's own. As for a scale, only distances above zero count.
+    """
+    ranked = np.sort(distances[distances > 0])
+    few = min(max(RECURRING, int(2 * rate * len(distances))), len(ranked) // 6)
+    return distances / GLITCH > ranked[-1 - few] if few else np.zeros(len(distances), bool)
+
+
+def without_glitches(rows: Array, model: ModelState) -> tuple[Array, int]:
+    """Return the rows with their glitches as missing values, and the most that one feature had.
+
+    A model that is to learn everything keeps them.
+    """
+    rows, most = bounded(rows), 0
+    for values in rows.T if model.holding.adapt_records else ():
+        if len(known := values[~np.isnan(values)]):
+            is_glitch = _are_glitches(np.abs(values - np.median(known)), model.alert_rate)
+            values[is_glitch], most = np.nan, max(most, int(is_glitch.sum()))
+    return rows[~np.isnan(rows).all(axis=1)], most
+
+
+def sound_scores(scores: Array, model: ModelState) -> Array:
+    """Leave out the rows that are glitches to any member, as those are that break a relation."""
+    marks = [_are_glitches(own - np.median(own), model.alert_rate) for own in scores if len(own)]
+    return scores[:, ~np.any(marks, axis=0)] if marks else scores
 
 
 def note_extremes(model: ModelState, rows: Array) -> None:
@@ -52,7 +70,7 @@ def note_extremes(model: ModelState, rows: Array) -> None:
 def _restlessness(model: ModelState, rows: Array) -> float:
     """How far a row lies from the one before, in its distances from the centre: √2 for independent rows."""
     scales, in_use = model.scales, model.scales.scale > 0
-    z = ((bounded(rows[:, in_use]) - scales.centre[in_use]) / scales.scale[in_use]).clip(-CLIP, CLIP)
+    z = ((rows[:, in_use] - scales.centre[in_use]) / scales.scale[in_use]).clip(-CLIP, CLIP)
     jumps, distances = (np.abs(part[np.isfinite(part)]) for part in (np.diff(z, axis=0), z))
     return float(jumps.mean() / distances.mean()) if len(jumps) and distances.any() else 0.0
 
@@ -64,8 +82,13 @@ def _clipped_body(scores: Array) -> Array:
     return scores
 
 
-def calibrate(model: ModelState, scores: Array, restlessness: float | None = None) -> None:
-    """Start the calibration afresh from each member's scores, which are in no order.
+def _peaks(in_order: Array) -> Array:
+    """For each member, the highest score that lasted for three records."""
+    return np.minimum.reduce([in_order[:, :-2], in_order[:, 1:-1], in_order[:, 2:]]).max(axis=1, initial=-HUGE)
+
+
+def calibrate(model: ModelState, scores: Array, peaks: Array, restlessness: float | None = None) -> None:
+    """Start the calibration afresh from each member's scores, which are in no order, and the highest that lasts.
 
     `restlessness` tells how closely the records followed one another. Without it they do so as before.
     """
@@ -73,6 +96,8 @@ def calibrate(model: ModelState, scores: Array, restlessness: float | None = Non
     ratios = [restlessness or (each.jump / each.spread if each.spread else 0.0) for each in calibrations]
     maintain(model, tasks.RECONSIDER)
     maintain(model, tasks.CALIBRATE, scores)
+    for calibration, peak in zip(calibrations, peaks, strict=True):
+        calibration.young_peak = calibration.old_peak = peak
     if scores.shape[1] >= FEWEST_SCORES:
         floors = np.sort(scores)[:, [-1 - max(int(TAIL_SHARE * scores.shape[1]), 3)]]
         for calibration, body, ratio in zip(calibrations, np.minimum(scores, floors), ratios, strict=True):
@@ -88,9 +113,10 @@ def calibrate(model: ModelState, scores: Array, restlessness: float | None = Non
 
 def warm_started(untrained: ModelState, rows: Array) -> ModelState:
     """Return a model that has learned the rows, each of which has a value."""
+    rows, glitches = without_glitches(rows, untrained)
     # In random order, each row's score before it is learned is an out-of-sample score.
     order = shuffled(len(rows))
-    sample = bounded(rows[order[:SCALING_ROWS]])
+    sample = rows[order[:SCALING_ROWS]]
     model = untrained.resized(sample_room=max(len(sample), SAMPLE_ROOM), held_room=SAMPLE_ROOM)
     model.request = state.NOTHING
     model.holding.pattern_of[:], model.scales.sample[:] = UNUSED, np.nan
@@ -108,8 +134,12 @@ def warm_started(untrained: ModelState, rows: Array) -> ModelState:
     for start in range(0, len(rows), room):
         scores = member_scores(draft, rows[order[start : start + room]], tasks.FIT)
         parts.append(scores[:, max(first_scored - start, 0) :].copy())
-    scores = np.hstack(parts)
-    is_sound = ~are_glitches(scores, draft.state.alert_rate)
+    model, all_scores = draft.state, np.hstack(parts)
+    scores = sound_scores(all_scores, model)
+    peaks = _peaks(sound_scores(all_scores[:, order[first_scored:].argsort()], model))
     with np.errstate(over="ignore"):
-        calibrate(draft.state, scores[:, is_sound], _restlessness(draft.state, rows[-SCALING_ROWS:]))
-    return draft.state
+        calibrate(model, scores, peaks, _restlessness(model, rows[-SCALING_ROWS:]))
+    # What was left out as glitches may yet turn out to be the stream's own.
+    glitches = max(glitches, all_scores.shape[1] - scores.shape[1])
+    model.holding.regime_start, model.holding.least_gap = model.clock.records, len(rows) / (LONGEST_WAIT + 2 * glitches)
+    return model

@@ -25,6 +25,13 @@ def _feature(cells: list[Any], name: Hashable) -> Array:
     return numbers
 
 
+def _lack_of(name: Hashable, given: Iterable[Hashable], lead: str) -> InputError:
+    return InputError(
+        f"{lead} {name!r}, which the model has learned.{suggestion(str(name), map(str, given))} "
+        "Use the names in feature_names_, with NaN where a value is missing."
+    )
+
+
 def as_record(row: Any) -> Any:
     """A row of a data frame keeps its labels, where as a sequence it would be read by position."""
     return row.to_dict() if hasattr(row, "to_dict") else row
@@ -85,8 +92,6 @@ class Columns:
         Scoring what has no known feature is an error, except for one record that may be sparse: a young model,
         or one with more features than the record, may just not have met them yet.
         """
-        if hasattr(table, "columns"):
-            return self._read_frame(table, learns)
         if isinstance(table, Mapping):
             raise InputError("Expected many records but got one mapping. Put it in a list, or use the *_one method.")
         if not isinstance(table, np.ndarray):
@@ -98,6 +103,8 @@ class Columns:
                     names = dict.fromkeys(name for record in table if isinstance(record, Mapping) for name in record)
                     is_whole = len(table) > 1 or (is_warm and len(names) >= len(self.names))
                     self._refuse_strangers(names, is_whole and not learns)
+                if len(table) > 1:
+                    self._refuse_misspelling(table)
                 return self._read_records(table, learns)
         return self._read_array(table, learns)
 
@@ -120,33 +127,21 @@ class Columns:
     def read_columns(self, values: Mapping[Any, Array | list[Any]], count: int, learns: bool) -> Array:
         """Like `read`, for the columns of a data frame, which must have every known feature."""
         self._refuse_strangers(values, not learns)
-        if missing := [name for name in self.names if name not in values]:
-            self._meet(values, learns=False)  # names for a model of a bare array have a message of their own
-            raise InputError(
-                f"The data frame has no column {missing[0]!r}, which the model has learned."
-                f"{suggestion(str(missing[0]), (str(name) for name in values if name not in self._known))} "
-                "Give a column for each of feature_names_, with NaN where a value is missing."
-            )
         self._meet(values, learns)
         rows = np.empty((count, len(self.order)))
         for index, name in enumerate(self.order):
-            column = values[name]
+            column = values.get(name, np.nan)
             rows[:, index] = _feature(column, name) if isinstance(column, list) else column
+        if missing := [name for name in self.names if name not in values]:
+            raise _lack_of(missing[0], values, "The data frame has no column")
         return rows
 
-    def _read_frame(self, frame: Any, learns: bool) -> Array:
-        names = list(frame.columns)
-        if len(set(names)) < len(names):
-            raise InputError("The data frame has two columns of the same name. Rename or drop one.")
-        self._refuse_strangers(names, not learns)
-        self._meet(names, learns)
-        rows = np.full((len(frame), len(self.order)), np.nan)
-        for index, name in enumerate(self.order):
-            if name in names:
-                column = np.asarray(frame[name])
-                is_numeric = column.dtype.kind in "biuf"
-                rows[:, index] = column if is_numeric else _feature(list(frame[name]), name)
-        return rows
+    def _refuse_misspelling(self, records: list[Any]) -> None:
+        """A record may lack a value. But a feature that comes only in another spelling would hide its faults."""
+        if strangers := {folded(str(name)) for name in records[0] if name not in self._known}:
+            for name in self.names:
+                if folded(str(name)) in strangers and not any(isinstance(r, Mapping) and name in r for r in records):
+                    raise _lack_of(name, records[0], "No record has the feature")
 
     def _read_array(self, table: Any, learns: bool) -> Array:
         try:

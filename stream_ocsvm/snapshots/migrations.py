@@ -117,6 +117,8 @@ def _estimator_2_to_3(estimator: Content) -> Content:
 
 
 def _settings_2_to_3(settings: Content, preset: str | None) -> Content:
+    if settings["adapt_after"] == _PARAMETERS_1["adapt_after"]:  # the default of that time
+        settings = settings | {"adapt_after": "auto"}
     return _in_lower_case(settings) | {"preset": preset if preset in ("metrics", "sensors") else None, "frozen": False}
 
 

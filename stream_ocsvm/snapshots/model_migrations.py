@@ -76,5 +76,19 @@ def model_1_to_2(model: Stored) -> Stored:
     }
 
 
+def _member_2_to_3(member: Stored) -> Stored:
+    """Nothing is known of scores that last, so they get no threshold of their own until the calibration is renewed."""
+    unknown = dict.fromkeys(("young_peak", "old_peak", "lasting_score"), 1e300)
+    return member | {"calibration": member["calibration"] | unknown | {"latest": 0.0, "latest_two": 0.0, "streak": 0}}
+
+
 def model_2_to_3(model: Stored) -> Stored:
+    """What was accepted has been learned. A `span` that counted records now passes for as many seconds."""
+    accepted = {"has_accepted": 0, "accepted": bytes(2 * 8 * model["features"]), "accepted_run": 0}
+    outages = dict.fromkeys(("dead_share", "dead_span"), bytes(8 * _PATTERNS_2))
+    holding = model["holding"] | accepted | outages | {"least_gap": 0.0}
+    model = model | {"is_anchored": 0, "settling_from": 0, "holding": holding, "bulk": _member_2_to_3(model["bulk"])}
+    if model["members"] > 1:
+        ensemble = model["ensemble"] | {"others_weight": 0.75}
+        model["ensemble"] = ensemble | {name: _member_2_to_3(ensemble[name]) for name in ("relations", "density")}
     return model

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream_ocsvm import OneClassEnsemble, OneClassSVM
+from stream_ocsvm.config.parameters import ADAPT_RECORDS
 from tests.library.samples import NEW_YEAR, gaussian, shuttle
 
 pytestmark = pytest.mark.parametrize("kind", [OneClassSVM, OneClassEnsemble])
@@ -44,7 +45,7 @@ def test_a_burst_is_alerted_throughout_and_the_stream_is_quiet_after_it(kind, hi
 )
 def test_a_lasting_shift_stops_alerting_within_twice_adapt_after(kind, shift):
     model = settled(kind)
-    assert alerts(model, shift(gaussian(2 * model.adapt_after, seed=1)))[:200].mean() > 0.5
+    assert alerts(model, shift(gaussian(2 * ADAPT_RECORDS, seed=1)))[:200].mean() > 0.5
     assert is_quiet(alerts(model, shift(gaussian(10_000, seed=2))), model)
     assert model.decision_many(shift(np.array([[0, 25, 0]]))) < 0
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from river import anomaly
 
 from stream_ocsvm import Monitor, MonitorSettings, OneClassEnsemble, OneClassSVM, SettingsError, SettingsMismatch
 from tests.library.model.oracles import kernel_of, sklearn_plane
@@ -49,6 +50,28 @@ def test_its_attributes_are_those_of_its_first_member():
     for name in ("points_", "weights_", "alpha_", "scale_", "gamma_", "rho_", "threshold_", "feature_names_", "nu"):
         np.testing.assert_array_equal(getattr(model, name), getattr(first, name))
     assert [member.is_warm_ for member in OneClassEnsemble().members_.values()] == [False] * 3
+
+
+def test_a_record_alerts_exactly_when_its_score_is_above_the_threshold():
+    rows, model, found = pair(6000), OneClassEnsemble(), 0
+    rows[2000::100, 1] += 8
+    rows[4000:4020, 2] += 20
+    for record in as_dicts(rows):
+        is_alert = model.decision_one(record) < 0
+        assert is_alert == (model.score_one(record) > model.threshold_)
+        model.learn_one(record)
+        found += is_alert
+    assert found >= 55
+
+
+def test_rivers_filters_find_the_broken_relations_that_the_decision_finds():
+    rows, planted = pair(12_000), np.arange(6000, 12_000, 1000)
+    rows[planted, 1] += 8
+    guard, flags = anomaly.QuantileFilter(OneClassEnsemble(), q=0.998, protect_anomaly_detector=False), []
+    for record in as_dicts(rows):
+        flags.append(guard.classify(guard.score_one(record)))
+        guard.learn_one(record)
+    assert np.array(flags)[planted].all()
 
 
 @pytest.mark.parametrize("size", [0.7, 3, 30])
