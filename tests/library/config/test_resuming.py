@@ -81,8 +81,8 @@ def test_windows_have_their_own_defaults_which_outrank_a_preset_but_not_a_flag()
 @pytest.mark.parametrize("settings", [{}, {"confirm": "2/5"}, {"close_after": 3}], ids=str)
 def test_the_estimate_of_false_incidents_matches_a_normal_stream(settings):
     monitor = Monitor(algorithm="ocsvm", alert_rate=0.03, **settings)
-    opened = len(events_of(monitor, as_dicts(gaussian(40_000)), "incidents")) / 2
-    assert false_incidents_per_day(monitor.settings, 10, 86_400 / 4000) == pytest.approx(opened, rel=0.3)
+    opened = len(events_of(monitor, as_dicts(gaussian(120_000)), "incidents")) / 2
+    assert false_incidents_per_day(monitor.settings, 10, 86_400 / 12_000) == pytest.approx(opened, rel=0.3)
 
 
 def test_without_an_interval_only_a_rate_in_time_gives_an_estimate():
