@@ -183,6 +183,9 @@ class Detector(ABC, Generic[State]):
     def forget(self, state: State, columns: Sequence[int]) -> None:
         """Drop all that was learned of these fields. A column that gets values again starts afresh."""
 
+    def retire(self, state: State) -> None:
+        """Note that the key has been unheard for `expire_after`. It may drop what it will not need again."""
+
     @abstractmethod
     def export(self, state: State) -> Any:
         """Return the state as plain data that msgspec can encode."""
