@@ -95,13 +95,15 @@ def prometheus(program, folder, target):
 
 
 @contextmanager
-def prometheus_with_history(program, folder, openmetrics):
-    """Yield the address of a Prometheus that scrapes nothing, but holds these samples."""
+def prometheus_with_history(program, folder, openmetrics, settings="{}"):
+    """Yield the address of a Prometheus that holds these samples. By default it scrapes nothing."""
     config, history, database = folder / "prometheus.yml", folder / "history.om", folder / "tsdb"
-    config.write_text("{}")
+    config.write_text(settings)
     history.write_text(f"{openmetrics}# EOF\n")
-    backfill = [program("promtool"), "tsdb", "create-blocks-from", "openmetrics", history, database]
-    subprocess.run(backfill, check=True, capture_output=True)
-    with running(program("prometheus"), f"--config.file={config}", f"--storage.tsdb.path={database}") as address:
+    # It reads the whole file again for each block, and by default a block is two hours.
+    backfill = [program("promtool"), "tsdb", "create-blocks-from", "--max-block-duration=1000h", "openmetrics"]
+    subprocess.run([*backfill, history, database], check=True, capture_output=True)
+    storage = f"--storage.tsdb.path={database}", "--storage.tsdb.retention.time=1y"
+    with running(program("prometheus"), f"--config.file={config}", *storage) as address:
         wait_until(lambda: "success" in get(f"http://{address}/api/v1/query", query="1"))
         yield address
