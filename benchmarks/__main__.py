@@ -52,6 +52,7 @@ def main(
         "latency": ("speed:latency_section", []),
         "scaling": ("scaling:section", []),
         "windows": ("windows:section", []),
+        "backfill": ("backfill:section", []),
         "checkpoints": ("checkpoints:section", []),
         "endurance": ("endurance:section", []),
         "kafka": ("kafka_tables:section", []),

@@ -123,6 +123,7 @@ def html(replay: Replay, details: Details, sweeps: Sweeps) -> str:
         has_keys=list(history.keys) != [None],
         keys_left_out=len(history.keys) - len(charts.owners),
         zone=history.has_times and str(charts.zone),
+        has_withheld=bool(details.withheld),
         has_lines=not replay.is_polled,
         listed=incident_rows,
         missed=missed_rows,
