@@ -35,3 +35,11 @@ def test_every_link_leads_somewhere(page):
 def test_every_page_is_linked_from_another():
     linked = {to for page in PAGES for to, _ in links(page) if to != page}
     assert [page.name for page in PAGES[1:] if page not in linked] == []
+
+
+def test_the_readmes_example_finds_the_faults():
+    [example] = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)
+    labels = []  # of the records that it prints
+    names = {"print": lambda _: labels.append(names["_"])}
+    exec(example, names)
+    assert sum(labels) >= 300 and labels.count(0) <= 40
