@@ -131,7 +131,7 @@ def percent(share: float) -> str:
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.3g}"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def of_rate(aspect: str) -> str:

@@ -135,6 +135,7 @@ class Sensors(Detector[SensorsState]):
     def _reason(self, job: GaugeJob, row: int, field: int) -> Reason:
         kind, seen, due, deviation = (part.item(row, field) for part in (job.kind, job.seen, job.due, job.deviation))
         name, is_counter = self.fields[field], self._rates.is_counter(self.fields[field])
+        expected = job.expected.item(row, field)  # in its mode, whatever the others are
         subject = f"{name}'s rate" if is_counter else name
         told: Reason = {"feature": name, "aspect": "value", "value": seen, "expected": due}
         if kind == OFFSET:
@@ -143,7 +144,7 @@ class Sensors(Detector[SensorsState]):
             manner = "stuck" if seen < due / 10 else "steadier than usual" if seen < due else "noisier than usual"
             text = f"{subject} is {manner}: it lately moved by {figure(seen)} a record, expected {figure(due)}"
             told |= {"aspect": "variability", "text": text}
-        elif abs(due - job.expected.item(row, field)) > deviation / 2:
+        elif abs(due - expected) > deviation / 2 or abs(seen - expected) < USUAL_DEVIATIONS * deviation:
             told |= {"aspect": "value beside the other fields"}
         return told | {"aspect": of_rate(told["aspect"])} if is_counter else told
 
