@@ -30,6 +30,10 @@ NEARLY = 0.7  # of the strongest repetition, which may well be at a multiple of 
 FAR_STRONGER = 2.0
 SMOOTHING = 64  # parts of a signal, over one of which it is smoothed in a second attempt
 
+COUNTERS_ARE_NO_WAVEFORMS = (
+    "counters cannot go with a cycle or a spectrum. Give each counter's rate as a field instead."
+)
+
 
 class Stretch(NamedTuple):
     kind: int
@@ -46,7 +50,7 @@ STRETCHES = {
     "quarter": Stretch(OF_CURVE, 0.25, 16),  # for detail
     "shape": Stretch(OF_CURVE, 1.0, 32, unit=0.1),  # for signals whose cycles vary in size
     # For sharp peaks and chatter, which a curve averages away. It is long enough to hold a slow cycle's peak.
-    SIZE: Stretch(OF_SIZE, 1.25, len(FIGURES), hops=12, budget=0.25),
+    SIZE: Stretch(OF_SIZE, 1.5, len(FIGURES), hops=12, budget=0.25),
 }
 
 
@@ -215,10 +219,9 @@ class Recording(NamedTuple):
     def after(self, value: float, time: float, given: float | str | None, engine: Engine) -> "Recording":
         signal, period, search_at = self.signal.resized(), self.period, self.search_at
         engine.append(signal, value, time)
-        if signal.count % INTERVALS == 1:
+        if signal.ticks % INTERVALS == 0:
             read_clock(signal)
-        length = in_samples(given, signal) if signal.step or signal.count >= FIRST_SEARCH else math.inf
-        if period is None and 2 <= (length := length if isinstance(given, str) else given or 0) <= MAX_PERIOD:
+        if period is None and 2 <= (length := in_samples(given, signal)) <= MAX_PERIOD:
             return Recording(with_room_for(signal, length), length)
         if period is None and signal.count >= search_at:
             period = find_period(samples(signal, 0)) or (NO_PERIOD if signal.count >= PATIENCE else None)
@@ -226,12 +229,19 @@ class Recording(NamedTuple):
         return Recording(signal, period, search_at)
 
     def features(self, name: str, view: View, engine: Engine) -> list[float]:
-        """A stretch's values less their mean, or the logarithms of a spectrum's powers. None are known early on."""
-        if name in STRETCHES:
+        """A cycle's values less their mean, or the logarithms of a spectrum's powers. None are known early on."""
+        if name == CYCLE:
             if self.period is None:
                 return []
             view.span = self.period * cycles_in_span(self.period) or PLAIN_SPAN
         if self.signal.missing or math.isnan(engine.look(self.signal, view, self.signal.count)):
             return []
         sight = view.sight
-        return (sight if name in STRETCHES else np.log(sight + DYNAMIC_RANGE * sight.max() + TINY)).tolist()
+        return (sight if name == CYCLE else np.log(sight + DYNAMIC_RANGE * sight.max() + TINY)).tolist()
+
+    def export(self) -> list[Any]:
+        return [self.signal.export(), self.period, self.search_at]
+
+    @classmethod
+    def restore(cls, saved: list[Any]) -> "Recording":
+        return cls(restore_signal(saved[0]), *saved[1:])
