@@ -5,7 +5,7 @@ import math
 from . import durations
 from .resuming import afresh
 from .settings import MonitorSettings
-from .views import SURPRISE
+from .views import SURPRISE, WAVEFORM_VIEWS
 
 DAY = 86_400
 PAST_THE_FLOOR = 5e-6  # the share of plain noise that is large enough a surprise to alert, whatever the rate allows
@@ -15,12 +15,12 @@ def false_incidents_per_day(settings: MonitorSettings, keys: int = 1, interval: 
     """Estimate them for normal streams whose false alerts come independently of each other.
 
     `interval` is the seconds between one key's records. The result is None if it is needed but unknown, and with
-    `alert_rate=None`, which promises no rate.
+    `alert_rate=None`, which promises no rate. Nor does a waveform, whose rate falls as its model ages.
     """
     settings = afresh(settings)
     rate, interval = settings.alert_rate, settings.window_seconds() or interval
     needed, among = settings.confirmation()
-    if rate is None:
+    if rate is None or set(settings.views) <= set(WAVEFORM_VIEWS):
         return None
     if not interval:
         return keys * DAY * durations.per_second(rate) if isinstance(rate, str) and needed == 1 else None

@@ -5,7 +5,7 @@ samples and so does not depend on batches.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from typing import Any, Self
 
@@ -35,9 +35,10 @@ from stream_ocsvm.features.waveforms import (
 
 FINEST = 0.01  # of the signal's deviation, the least difference that counts
 SIZE_FINEST, SIZE_THRESHOLD = 0.02, 0.2  # as logarithms
-LEAST_RATIO, SIZE_RATIO = 1.7, 2.5  # of a threshold to the usual peak. Distances vary more where features are few.
+LEAST_RATIO, SIZE_RATIO = 1.9, 2.5  # of a threshold to the usual peak. Distances vary more where features are few.
 GLITCH = 5.0  # in usual swings from the middle
 ODD_BLOCK = 2.0  # times the peak of any but the oddest blocks
+WORSE = 1.05  # times the excess, at which an alert gets reasons of its own
 WAKING = 5.0  # times its deviation so far, at which a young signal is that of a machine that has started
 
 # In blocks, which are whole cycles.
@@ -52,12 +53,12 @@ SPEED_JUMP = 0.08  # a change of speed that alerts, and is at least so large, ha
 # A new period is looked for in so many cycles, and must then differ by so much. The fewer, the more jitter shows.
 SPEED_SEARCHES = ((16, SPEED_STEP), (6, 0.1), (48, 0.5))
 
-BASELINE, SPECTRUM_YOUTH = 4096, 16_384  # samples that make a spectrum's mask, and after which it learns no more
+BASELINE, BASELINE_CYCLES = 4096, 40
+SPECTRUM_YOUTH = 16_384  # samples, after which a spectrum learns no more, so that slow wear alerts
 SPECTRUM_BUDGET, SPECTRUM_FINEST, SPECTRUM_THRESHOLD = 32, 0.2, 0.7
-# The mask, in usual powers and in the baseline's extremes. A median of few segments falls further than it rises.
+# The mask, in usual powers. A median of few segments falls further than it rises.
 RISE, FALL = 3.0, 20.0
-PAST_HIGHEST, PAST_LOWEST = 1.5, 4.0
-PAST_STRONG, PAST_WEAK = 1.2, 7.0  # and in single segments. Where some hold a pulse, the median may be of either kind.
+PAST_WEAKEST, OTHER_SPEED = 2.0, 2.0  # further margins
 
 
 class News(Enum):
@@ -73,8 +74,7 @@ class Course(msgspec.Struct):
     period: float = NO_PERIOD
     cycles: int = 1  # in a span. A change of speed keeps this, so that the stretches look as before.
     told: float = NO_PERIOD  # the period that was last announced
-    shortest: float = NO_PERIOD  # the periods that the spectrum's mask allows for
-    longest: float = NO_PERIOD
+    baseline_period: float = NO_PERIOD  # at which the usual spectrum was taken
     is_given: bool = False
     is_started: bool = False
     first: int = 0  # what came before has no bearing on the period
@@ -85,6 +85,9 @@ class Course(msgspec.Struct):
     odd_at: int = -NEVER
     kept: bytes = b""  # its samples, once it is over
     kept_end: int = 0
+    reasons: list[dict[str, Any]] = []  # those that were last worked out, and how long and how far they hold
+    reasons_until: int = 0
+    reasons_below: float = 0.0
 
 
 class WaveformModel:
@@ -105,6 +108,11 @@ class WaveformModel:
     @property
     def _block(self) -> int:
         return round(self._span * math.ceil(SHORTEST_BLOCK / self._span))
+
+    @property
+    def _baseline(self) -> int:
+        """The samples that make a spectrum's mask. Long cycles fall among its segments in many ways."""
+        return min(max(BASELINE, BASELINE_CYCLES * self._block), waveforms.ROOM)
 
     @property
     def _stretches(self) -> list[View]:
@@ -147,6 +155,14 @@ class WaveformModel:
         if not self._is_troubled:
             course.odd_since, course.kept = count, b""
         course.odd_at, course.due = count, min(course.due, count + self._block)
+
+    def reasons(self, excess: float, work_out: Callable[[Self], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        """Of the alert at hand. They cost far more than a verdict, so they serve a while unless it gets worse."""
+        course, count = self.course, self.signal.count
+        if count >= course.reasons_until or excess >= course.reasons_below:
+            course.reasons, course.reasons_below = work_out(self), WORSE * excess
+            course.reasons_until = count + self._block // 2
+        return course.reasons
 
     def _review(self) -> News | None:
         course, signal, is_troubled = self.course, self.signal, self._is_troubled
@@ -224,7 +240,7 @@ class WaveformModel:
         self._discount_odd_blocks()
         course.is_started, course.told = True, course.period
         if SPECTRUM in self._settings.views:
-            course.baseline_at = first + BASELINE
+            course.baseline_at = first + self._baseline
 
     def _discount_odd_blocks(self) -> None:
         """An odd cycle among trusted ones is learned, but must not put the threshold out of other faults' reach."""
@@ -298,7 +314,7 @@ class WaveformModel:
         waveforms.read_clock(signal)
         if not course.is_started:
             self._search(is_last_chance=True)
-        if signal.count >= course.baseline_at - BASELINE // 2:
+        if signal.count >= course.baseline_at - self._baseline + BASELINE // 2:
             self._take_baseline()
         self._run(self.signal, self.views.values())
         for view in self.views.values():
@@ -320,22 +336,21 @@ class WaveformModel:
         ranked = [self._engine.segments() for end in ends if not math.isnan(self._engine.look(signal, view, end))]
         if not ranked:
             return False
-        spectra, bins = [powers[SEGMENTS // 2] for powers in ranked], np.arange(1, BINS + 1)
-        weak, usual, strong = np.median(ranked, axis=0)[[1, SEGMENTS // 2, -2]]
+        weak, spectra, strong = np.array(ranked).swapaxes(0, 1)[[1, SEGMENTS // 2, -2]]
+        usual = np.median(spectra, axis=0)
         if not view.threshold:
+            self.course.baseline_period = self.course.period
             view.common.gamma = view.rare.gamma = SHARPNESS / SPECTRUM_FINEST**2
             view.usual, view.low[:], view.high[:] = usual, np.inf, 0.0
             view.unit = waveforms.DYNAMIC_RANGE * usual.max() + waveforms.TINY
-        low = np.minimum((usual + view.unit) / FALL, (np.min(spectra, axis=0) + view.unit) / PAST_LOWEST)
-        high = np.maximum((usual + view.unit) * RISE, np.max(spectra, axis=0) * PAST_HIGHEST)
-        low, high = np.minimum(low, (weak + view.unit) / PAST_WEAK), np.maximum(high, strong * PAST_STRONG)
-        low, high = _spread(low, high, abs(bins[:, None] - bins) <= 1 + SPEED_STEP * bins[:, None])
-        view.low, view.high = np.minimum(view.low, low), np.maximum(view.high, high)
+        # Where some segments hold a pulse and others none, a median may be of either kind.
+        low = np.minimum((usual + view.unit) / FALL, (weak.min(axis=0) + view.unit) / PAST_WEAKEST)
+        _let_in(view, low, np.maximum((usual + view.unit) * RISE, strong.max(axis=0)))
         return True
 
     def _take_baseline(self) -> None:
         signal, course = self.signal, self.course
-        first = max(course.baseline_at - BASELINE, signal.count - signal.room)
+        first = max(course.baseline_at - self._baseline, signal.count - signal.room)
         view = self.views.get(SPECTRUM) or self._configured(waveforms.new_view(SPECTRUM, SPECTRUM_BUDGET))
         if not self._widen_mask(view, signal, first):
             return
@@ -348,7 +363,6 @@ class WaveformModel:
         self._trust([view], first + SPECTRUM_SPAN, first + 2 * SPECTRUM_SPAN, signal.count)
         self._run(signal, [view])  # with no lag, or a short history would teach it nothing
         self.views[SPECTRUM], course.baseline_at, view.lag = view, NEVER, SPECTRUM_SPAN
-        course.shortest = course.longest = course.period
 
     # Changes
 
@@ -379,16 +393,13 @@ class WaveformModel:
         for view in self._stretches:
             view.young_until = max(view.young_until, count + LASTING * block)
         self.views.pop(SPECTRUM, None)
-        course.baseline_at = count + BASELINE if SPECTRUM in self._settings.views else NEVER
+        course.baseline_at = count + self._baseline if SPECTRUM in self._settings.views else NEVER
         course.search_at = NEVER
 
     def _stretch_mask(self, view: View) -> None:
-        """Let in the tones of a speed that is outside the range so far. Resonances stay, so nothing is let go."""
-        course, bins = self.course, np.arange(1, BINS + 1)
-        faster, slower = max(course.shortest / course.period, 1), max(course.period / course.longest, 1)
-        is_source = (bins >= np.round(bins[:, None] / faster)) & (bins <= np.round(bins[:, None] * slower))
-        view.low, view.high = _spread(view.low, view.high, is_source)
-        course.shortest, course.longest = min(course.shortest, course.period), max(course.longest, course.period)
+        """Let in the usual tones at the present speed. Resonances stay where they are, so nothing is let go."""
+        usual, speed = view.usual + view.unit, self.course.baseline_period / self.course.period
+        _let_in(view, usual / FALL / OTHER_SPEED, usual * RISE * OTHER_SPEED, speed)
 
     def _fits(self, period: float) -> bool:
         """Whether the last cycles look normal at this period, and more so than at the present one."""
@@ -443,7 +454,7 @@ class WaveformModel:
         if (view := self.views.get(SPECTRUM)) and (is_lasting or view.odd_at >= since - view.hop):
             self._widen_mask(view, past, since - SPECTRUM_SPAN)
             if goes_on:
-                course.baseline_at = signal.count + BASELINE
+                course.baseline_at = signal.count + self._baseline
                 self._trust([view], signal.count, NEVER, course.baseline_at + 4 * max(block, SEGMENT))
             view.excess = math.nan
 
@@ -488,9 +499,12 @@ class WaveformModel:
             raise ValueError(f"the view {name!r} contradicts itself")
 
 
-def _spread(low: Array, high: Array, is_source: Array) -> tuple[Array, Array]:
-    """Give each bin the widest limits of its sources."""
-    return np.where(is_source, low, np.inf).min(axis=1), np.where(is_source, high, 0.0).max(axis=1)
+def _let_in(view: View, low: Array, high: Array, speed: float = 1.0) -> None:
+    """Widen a spectrum's mask to these limits, as they would be at about that many times the speed."""
+    bins = np.arange(1, BINS + 1)
+    is_near = abs(bins[:, None] - speed * bins) <= max(speed, 1) + SPEED_STEP * bins[:, None]
+    view.low = np.minimum(view.low, np.where(is_near, low, np.inf).min(axis=1))
+    view.high = np.maximum(view.high, np.where(is_near, high, 0.0).max(axis=1))
 
 
 def _size_units(values: Array, deviation: float) -> Array:

@@ -17,6 +17,7 @@ from .waveform_model import WaveformModel
 FLAT = 0.2  # of the normal swing
 MOSTLY = 0.5  # of the difference from the normal stretch, that a reason has to account for
 CLEARER = 2.0  # times the curve's excess, if the stretch's size is to give the reason
+FEW = 4.0  # bends as large as the largest, if they are to be a spike and not chatter
 DETAIL = 96  # values in a curve that has to show single samples
 
 
@@ -90,7 +91,8 @@ def _of_size(field: str, noun: str, view: View) -> Reason | None:
     largest = abs(change).max()
     if min(abs(change[[SWING, DEVIATION]])) >= MOSTLY * largest and change[SWING] * change[DEVIATION] > 0:
         return _of_swing(field, noun, seen[SWING], normal[SWING])
-    if change[JOLT] > 0 and change[JOLT] >= max(change[ROUGHNESS], MOSTLY * largest):
+    added = (seen[ROUGHNESS] ** 2 - normal[ROUGHNESS] ** 2) * view.span
+    if change[JOLT] >= MOSTLY * largest and added <= FEW * seen[JOLT] ** 2:
         text = (
             f"{field} has a spike: a value is {figure(seen[JOLT])} off its neighbours, expected {figure(normal[JOLT])}"
         )

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.config.views import MAX_PERIOD, WAVEFORM_VIEWS
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.errors import SettingsError
-from stream_ocsvm.features.waveforms import Engine
+from stream_ocsvm.features.waveforms import COUNTERS_ARE_NO_WAVEFORMS, Engine
 from stream_ocsvm.gathering.gatherer import Gatherer, Rows
 from stream_ocsvm.records import History, Key, setting_for
 
@@ -34,6 +35,8 @@ class Waveforms(Detector[Models]):
         super().__init__(settings, gatherer)
         if settings.alert_rate is None:
             raise SettingsError("alert_rate cannot be none for waveforms, whose thresholds rest on it. Give a rate.")
+        if settings.counters:
+            raise SettingsError(COUNTERS_ARE_NO_WAVEFORMS)
         self._engine, self._logged = Engine(), Counter[News]()
 
     @classmethod
@@ -81,7 +84,7 @@ class Waveforms(Detector[Models]):
         blamed: dict[int, list[Blame]],
     ) -> None:
         field = self.fields[column]
-        excess, reasons, told_at = np.empty(len(rows)), list[Reason](), None
+        excess, work_out = np.empty(len(rows)), partial(reasons_of, field)
         for place, news in model.judge(values, times, excess):
             row = rows.item(place)
             if news is not News.ALERT:
@@ -89,8 +92,7 @@ class Waveforms(Detector[Models]):
                 if news is not News.PERIOD:
                     found.adapted.add(row)
                 continue
-            if told_at != (judged_at := [view.next_end for view in model.views.values()]):  # a verdict lasts a hop
-                told_at, reasons = judged_at, reasons_of(field, model)
+            reasons = model.reasons(excess.item(place), work_out)
             if unexcused := [
                 one for one in reasons if not self.tolerance.excuses(field, one["value"], one["expected"])
             ]:

@@ -7,7 +7,7 @@ from stream_ocsvm.engine.runtime.lowering import opener
 from stream_ocsvm.engine.runtime.structs import Array, Struct, array, integer, number, part
 from stream_ocsvm.engine.runtime.vectors import NO_SHIFT
 
-from .signal import Analyser, Signal, append
+from .signal import SPECTRUM_SPAN, Analyser, Signal, append
 from .views import OF_SPECTRUM, View, age, calibrate, judge, learn, look, place, place_threshold, score
 
 JUDGE, LOOK, RESTORE, RECONSIDER = range(4)
@@ -42,19 +42,28 @@ open_job, open_signal, open_view = opener(WaveformJob), opener(Signal), opener(V
 
 
 @compiled
+def _is_echo(v: View, s: Signal, end: int) -> bool:
+    """Whether a spectrum would only tell of a striking stretch that was brief or has passed."""
+    is_lasting = end - s.struck_at <= v.hop and end - s.struck_since > v.span / 2
+    is_older = v.odd_at >= end - v.hop and end - s.struck_since < v.span  # it was alerting before that
+    return end - s.struck_at < v.span and not is_lasting and not is_older
+
+
+@compiled
 def _step(job: WaveformJob, v: View, s: Signal) -> None:
     """Judge what ends at the view's next hop, and learn what came a lag before."""
     end = v.next_end
     v.next_end, v.excess = end + v.hop, math.nan
-    # A striking stretch that has passed is no news, although it is in the spectrum for a while yet.
-    is_echo = v.kind == OF_SPECTRUM and v.hop // 2 < end - s.struck_at < v.span
+    is_echo = v.kind == OF_SPECTRUM and _is_echo(v, s, end)
     level = look(v, s, job.analyser, end) if v.common.size and not is_echo else math.nan
     if not math.isnan(level):
         judge(v, score(v), level, end > v.trusted_until)
     if v.excess > 1:
         v.odd_at = end
         if v.kind != OF_SPECTRUM:
-            s.odd_at, s.struck_at = end, end if v.excess > STRIKING else s.struck_at
+            s.odd_at = end
+            if v.excess > STRIKING:
+                s.struck_at, s.struck_since = end, s.struck_since if end - s.struck_at < SPECTRUM_SPAN else end
 
     odd_at, learned = max(v.odd_at, s.odd_at), end - v.lag - end // v.hop * SCATTER % v.hop
     is_trusted = job.learns == EVERYTHING or end <= v.trusted_until

@@ -31,6 +31,7 @@ class Signal(Struct):
     bridged_gap: float = number()  # the longest that is interpolated, unless longer ones are usual
     odd_at: int = integer()  # the last sample at which a stretch alerted
     struck_at: int = integer()  # and did so strongly
+    struck_since: int = integer()  # the first of those, in a run that no spectrum's span divides
 
     # The records' clock. With a `step`, it is regular enough to show where records were lost.
     step: float = number()

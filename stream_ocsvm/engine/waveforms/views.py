@@ -31,6 +31,7 @@ WIDTH_SLACK = 1.3  # by which that may be off before the kernel follows
 MOST_WEIGHT = 4.0  # a point's, where an arrival has 1
 RARE_REACH = 0.4  # of its distance from the common shapes, by which a stretch may differ from a rare one
 PEAKS = 256  # blocks that the threshold remembers
+LEAST_RATE = 1e-4  # as a share of the rate that was asked for
 LEAST_SPREAD, MOST_SPREAD = 0.03, 1.0  # of the peaks, in usual peaks
 RECENT = 16  # scores that are kept
 PERSISTENCE = 0.125  # of its span, for which a stretch must stay odd. A fault does, and a slightly late peak does not.
@@ -82,7 +83,7 @@ class View(Struct):
     means: Array = array("f8", PEAKS)
     typical: float = number()
     least_threshold: float = number()
-    least_ratio: float = number()  # to the usual peak. At thousands of records a second, plain noise would page.
+    least_ratio: float = number()  # of the threshold to the usual peak
     threshold: float = number()
 
     # The latest verdict: what was seen, less its `level`, and the nearest common point.
@@ -211,11 +212,15 @@ def age(v: View, m: Machine) -> None:
 
 @compiled
 def place_threshold(v: View) -> None:
-    """Go on from the highest peaks with an exponential tail, whose scale is that of the peaks' upper half."""
+    """Go on from the highest peaks with an exponential tail, whose scale is that of the peaks' upper half.
+
+    The rate falls as the view ages. A fixed one would page every few minutes at thousands of records a second.
+    """
     count = min(v.blocks, PEAKS)
     if not count:
         return
-    expected = lesser(v.rate * v.block_size, 0.25) * count  # of so many blocks, those that may alert
+    rate = v.rate * greater(count / v.blocks, LEAST_RATE)
+    expected = lesser(rate * v.block_size, 0.25) * count  # of so many blocks, those that may alert
     usual = _ranked(v.peaks, count, count // 2)
     spread = (_ranked(v.peaks, count, count // 4) - usual) / math.log(2.0)
     spread = clamp(spread, LEAST_SPREAD * usual, MOST_SPREAD * usual)
