@@ -1,4 +1,4 @@
-"""The main job on real data that ships with river, with no set-up."""
+"""A time series and a table that ship with river, judged with no set-up."""
 
 import logging
 import time
@@ -24,7 +24,21 @@ def _alerts(monitor: Monitor, records: list[Record], first_row: int) -> list[Eve
     return monitor.process(records, source=lambda index: {"row": first_row + index}).events
 
 
-def run() -> None:
+def _time_series() -> list[str]:
+    from river.datasets import WaterFlow
+
+    readings = WaterFlow()  # type: ignore[no-untyped-call]
+    records = [{"time": features["Time"].isoformat(), "flow": flow} for features, flow in readings]
+    with library_muted():
+        lines = Monitor(preset="metrics").process(records, "incidents", source=lambda index: {"row": index + 1}).events
+    return [
+        f"A time series: {len(records):,} hourly readings of the water in a pipeline, which all but stops three times.",
+        "Streamed from the first with --preset metrics, they give these incidents:",
+        *(f"  {sentence(line)}" for line in lines),
+    ]
+
+
+def _table() -> list[str]:
     log.info("Loading Statlog Shuttle: readings from a space shuttle, of which about 7% are labelled anomalous.")
     from river.datasets import Shuttle
 
@@ -43,18 +57,21 @@ def run() -> None:
     is_alert = np.zeros_like(is_anomalous)
     is_alert[[alert["source"]["row"] - HISTORY - 1 for alert in alerts]] = True
     found, false = is_alert[is_anomalous], is_alert[~is_anomalous]
-    Output("text").lines(
-        [
-            f"Warm-started on the {len(history):,} normal rows among the first {HISTORY:,}, then streamed the other "
-            f"{len(is_alert):,} without their labels.",
-            "",
-            f"The first {min(SHOWN_ALERTS, len(alerts))} of {len(alerts):,} alerts:",
-            *(f"  {sentence(alert)}" for alert in alerts[:SHOWN_ALERTS]),
-            "",
-            f"Recall        {found.mean():.1%} ({found.sum():,} of {len(found):,} anomalies)",
-            f"False alarms  {false.mean():.2%} ({false.sum():,} of {len(false):,} normal rows)",
-            f"Speed         {len(is_alert) / seconds:,.0f} records/s, judged, learned and explained",
-            "",
-            "Next, on your own data:  vmstat 1 | stream-ocsvm watch",
-        ]
-    )
+    return [
+        f"A table: warm-started on the {len(history):,} normal rows among the first {HISTORY:,}, then streamed the "
+        f"other {len(is_alert):,} without their labels.",
+        "",
+        f"The first {min(SHOWN_ALERTS, len(alerts))} of {len(alerts):,} alerts:",
+        *(f"  {sentence(alert)}" for alert in alerts[:SHOWN_ALERTS]),
+        "",
+        f"Recall        {found.mean():.1%} ({found.sum():,} of {len(found):,} anomalies)",
+        f"False alarms  {false.mean():.2%} ({false.sum():,} of {len(false):,} normal rows)",
+        f"Speed         {len(is_alert) / seconds:,.0f} records/s, judged, learned and explained",
+    ]
+
+
+def run() -> None:
+    output = Output("text")
+    for part in (_time_series, _table):
+        output.lines([*part(), ""])
+    output.lines(["Next, on your own data:  vmstat 1 | stream-ocsvm watch"])

@@ -162,8 +162,9 @@ def test_the_real_vmstat_needs_no_preparation(start, program):
     assert "'free'" in result.err
 
 
-def test_the_demo_finds_the_shuttles_anomalies(run):
+def test_the_demo_finds_the_pipelines_stops_and_the_shuttles_anomalies(run):
     shown = run("demo").out
+    assert re.findall(r"OPENED 2022-(\d\d-\d\d).* flow is", shown) == ["03-24", "03-29", "04-27"]
     assert len(re.findall(r"ALERT .* f\d is .*, expected", shown)) == 5
     assert float(re.search(r"Recall +([\d.]+)%", shown)[1]) >= 90
     assert float(re.search(r"False alarms +([\d.]+)%", shown)[1]) <= 1
