@@ -16,6 +16,7 @@ def main(
     nab_dir: Path | None = None,
     skab_dir: Path | None = None,
     plant_dir: Path | None = None,
+    waveforms_dir: Path | None = None,
     only: str = "",
 ) -> None:
     """Run it on an idle machine. A section whose input is not given is left as it is.
@@ -32,6 +33,8 @@ def main(
         SKAB's data folder.
     plant_dir
         The folder of the Tennessee Eastman runs.
+    waveforms_dir
+        The folder of signals from the UCR Anomaly Archive.
     only
         The sections to run, such as "speed,latency".
     """
@@ -46,6 +49,8 @@ def main(
         "nab": ("nab:section", [nab_dir]),
         "skab": ("machines:skab_section", [skab_dir]),
         "plant": ("machines:plant_section", [plant_dir]),
+        "waveforms": ("waveforms:section", [waveforms_dir]),
+        "waveform-speed": ("waveforms:speed_section", []),
         "presets": ("scaling:presets_section", []),
         "cost": ("presets:cost_section", []),
         "speed": ("speed:section", []),

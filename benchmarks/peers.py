@@ -27,7 +27,7 @@ def grades(peer: str, name: str, measure: Callable[[], list[float]]) -> list[flo
     return own[name]
 
 
-def _cached(peer: str, compute: Callable[..., object], *inputs: np.ndarray) -> np.ndarray:
+def cached(peer: str, compute: Callable[..., object], *inputs: np.ndarray) -> np.ndarray:
     digest = hashlib.sha256(repr([part.shape for part in inputs]).encode())
     for part in inputs:
         digest.update(part.astype(float).tobytes())
@@ -46,13 +46,13 @@ def _filled(rows: np.ndarray) -> np.ndarray:
 
 def alerting(peer: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Scores and alerts. These peers have no threshold, so they get a quantile of their own recent scores."""
-    scores = _cached(peer, lambda rows: PEERS[peer](rows, 0), _filled(rows))
+    scores = cached(peer, lambda rows: PEERS[peer](rows, 0), _filled(rows))
     threshold = pd.Series(scores).rolling(RECENT_SCORES, FEWEST_SCORES).quantile(QUANTILE).shift()
     return scores, scores > threshold.to_numpy()
 
 
 def thresholded_forest(rows: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    scores, alerts = _cached(FOREST, forest.thresholded, _filled(rows), seconds)
+    scores, alerts = cached(FOREST, forest.thresholded, _filled(rows), seconds)
     return scores, alerts > 0
 
 
