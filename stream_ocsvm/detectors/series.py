@@ -52,6 +52,7 @@ MOST_REASONS = 5
 MOST_EVIDENCE = 32  # series of one alert
 SWEEP_EVERY, SETTLE_EVERY = 256, 8  # scrapes between looks for series that have gone, and for heirs whose trial is over
 SHORTEST_WAIT = 26 * 3600.0  # seconds for which a series that has gone is kept, unless it lived for longer
+NOTHING = 1e-25  # a forecaster keeps its noise a little above 0
 THRESHOLD, FAULTS_A_DAY = 2.8, 1.44  # at the preset's alert rate
 FAULT_SECONDS = 480.0  # makes a share of the time into a number of faults
 OUTCOMES = {GONE: "gone", SUPERSEDED: "superseded"}
@@ -88,7 +89,7 @@ class SeriesDetector(Detector[KeySeries]):
         return isinstance(gatherer, Scrapes)
 
     def start(self, key: Key) -> KeySeries:
-        return self._kinship.enrol(KeySeries(key))
+        return KeySeries(key)
 
     def judge(self, rows: Rows, states: Sequence[KeySeries], wants_bands: bool) -> Findings:
         found = Findings.unscored(len(rows))
@@ -109,7 +110,15 @@ class SeriesDetector(Detector[KeySeries]):
     def _run(self, rows: Rows, states: Sequence[KeySeries], is_frozen: bool, found: Findings | None) -> None:
         """Judge many scrapes at a time, stopping only where a key's series change."""
         scrapes, owned = list(rows.gathered), [states[owner] for owner in rows.owners.tolist()]
-        start, waiting, slots = 0, dict[KeySeries, None](), list[int]()
+        start, waiting, slots = 0, set[KeySeries](), list[int]()
+
+        def judge_waiting(stop: int) -> None:
+            nonlocal start
+            self._judge(rows, start, owned[start:stop], scrapes[start:stop], slots, is_frozen, found)
+            start = stop
+            waiting.clear()
+            slots.clear()
+
         for row, (state, scrape) in enumerate(zip(owned, scrapes, strict=True)):
             own = list(map(state.slots.get, scrape))
             is_due = state.scrapes and not state.scrapes % (SETTLE_EVERY if state.has_heirs else SWEEP_EVERY)
@@ -117,17 +126,21 @@ class SeriesDetector(Detector[KeySeries]):
                 new = sorted(scrape.keys() - state.slots.keys()) if None in own else []
                 siblings = self._kinship.sibling_keys(state, new) if new else []
                 if state in waiting or siblings:
-                    self._judge(rows, start, owned[start:row], scrapes[start:row], slots, is_frozen, found)
-                    start, waiting, slots = row, {}, []
+                    judge_waiting(row)
                 if is_due and not is_frozen:
                     self._tidy(state, scrape)
                 if not self._admit(state, new, siblings, scrape):
                     scrape = scrapes[row] = {name: scrape[name] for name in scrape if name in state.slots}
                 own = list(map(state.slots.get, scrape))
-            slots += own
-            waiting[state] = None
+            slots.extend(own)
+            waiting.add(state)
             state.scrapes += 1
-        self._judge(rows, start, owned[start:], scrapes[start:], slots, is_frozen, found)
+            if state.scrapes == self._warmup + 1:
+                self._kinship.enrol(state)
+            if not scrape and not is_frozen:
+                judge_waiting(row + 1)
+                self._leave(state)
+        judge_waiting(len(scrapes))
 
     def _judge(
         self,
@@ -174,10 +187,10 @@ class SeriesDetector(Detector[KeySeries]):
     ) -> Forecasts:
         """Enter in the job what the forecasters make of the samples that vary."""
         firsts = np.flatnonzero(job.is_first_change[varying])
-        for scrape, slot in zip(of_scrape[firsts].tolist(), job.slots[varying[firsts]].tolist(), strict=True):
-            roster = states[scrape].roster
-            value, count, times = roster.constant.item(slot), roster.constant_count.item(slot), roster.constant_times
-            forecaster = forecasts.after_constant(value, count, *times[slot]) if count > 1 else forecasts.blank()
+        for scrape, (value, count, *times) in zip(
+            of_scrape[firsts], job.constant[varying[firsts]].tolist(), strict=True
+        ):
+            forecaster = forecasts.after_constant(value, int(count), *times) if count > 1 else forecasts.blank()
             states[scrape].forecasters.append(forecaster)
         forecasters, first_of = list[Forecaster](), {}
         for state in dict.fromkeys(states):
@@ -187,7 +200,7 @@ class SeriesDetector(Detector[KeySeries]):
         values, seconds = job.bands[varying, 0], job.readings[varying, TIME]
         made = self._makers[is_frozen].apply(forecasters, owners, values, seconds, offsets)
         for part, column in enumerate((made.expected, made.low, made.high), 1):
-            job.bands[varying, part] = column
+            job.bands[varying, part] = np.where(abs(column) < NOTHING, 0.0, column)
         job.surprise[varying], job.oddness[varying] = made.surprise, made.oddness
         job.is_movement[varying] = is_movement = made.oddity == MOVEMENT
         job.error[varying] = np.where(is_movement, made.movement - made.usual_movement, made.values - made.expected)
@@ -212,7 +225,7 @@ class SeriesDetector(Detector[KeySeries]):
             ranked = sorted(zip((-weights[moved]).tolist(), map(names.__getitem__, moved), first + moved, strict=True))
             total, places = -sum(entry[0] for entry in ranked), varying.searchsorted([entry[2] for entry in ranked])
             found.because[start + at] = reasons = [
-                _reason(made, place, name, job.readings.item(index, KIND) == COUNTER) | {"share": -weight / total}
+                _reason(made, place, name, job.readings[index]) | {"share": -weight / total}
                 for (weight, name, index), place in zip(ranked[:MOST_REASONS], places.tolist(), strict=False)
             ]
             reasons[0]["moved"] = len(ranked)
@@ -230,8 +243,7 @@ class SeriesDetector(Detector[KeySeries]):
     def _admit(self, state: KeySeries, new: list[str], siblings: list[KeySeries], scrape: Scrape) -> bool:
         """Give slots to new series, and return whether there was room for all."""
         if len(state.slots) + len(new) > MOST_SERIES:
-            roster = state.roster
-            self._keep(state, (roster.clock - roster.heard_at < evidence.STALE + 3 * roster.gap), scrape)
+            state.keep(state.is_heard(slice(len(state.slots))), scrape)
         admitted = new[: MOST_SERIES - len(state.slots)]
         if admitted:
             slots = state.add(admitted)
@@ -255,16 +267,23 @@ class SeriesDetector(Detector[KeySeries]):
         state.has_heirs = bool(roster.trial.any())
         if not state.scrapes % SWEEP_EVERY:
             seconds, scrapes = _limits(self.settings.expire_after)
-            longest = min(seconds, scrapes * max(roster.clock / state.scrapes, 1e-3))
+            longest, own = min(seconds, scrapes * max(roster.clock / state.scrapes, 1e-3)), slice(len(state.slots))
             wait = np.minimum(np.maximum(roster.heard_at - roster.born_at, SHORTEST_WAIT), longest)
-            self._keep(state, roster.clock - roster.heard_at <= wait, scrape)
+            is_kept, unheard = (roster.clock - roster.heard_at <= wait)[own], np.flatnonzero(~state.is_heard(own))
+            if len(unheard):
+                is_kept[self._kinship.replaced(state, unheard.tolist(), ())] = False
+            state.keep(is_kept, scrape)
 
-    def _keep(self, state: KeySeries, is_kept: Array, scrape: Scrape) -> None:
-        """Those of the scrape at hand are kept in any case."""
-        if not (is_kept := is_kept[: len(state.slots)]).all():
-            is_kept[[state.slots[name] for name in scrape if name in state.slots]] = True
-            if not is_kept.all():
-                state.keep(is_kept)
+    def _leave(self, state: KeySeries) -> None:
+        """Pods come and go by the thousand, so one that has gone keeps only what its siblings cannot teach."""
+        if siblings := self._kinship.sibling_keys(state, state.slots):
+            of_pod = [slot for name, slot in state.slots.items() if self._kinship.names_pod(state, name)]
+            state.keep(~np.isin(np.arange(len(state.slots)), self._kinship.replaced(state, of_pod, siblings)))
+
+    def retire(self, state: KeySeries) -> None:
+        """A host may come back, but a pod does not."""
+        if not self.settings.frozen:
+            state.keep(np.array([not self._kinship.names_pod(state, name) for name in state.slots], bool))
 
     def _allow(self, state: KeySeries, names: Sequence[str], slots: slice) -> None:
         roster = state.roster
@@ -314,8 +333,7 @@ class SeriesDetector(Detector[KeySeries]):
 
     def expectations(self, state: KeySeries) -> list[Expectation]:
         """Those of the series that are still heard."""
-        roster = state.roster
-        is_heard = roster.clock - roster.heard_at < np.maximum(evidence.STALE, 3 * roster.gap)
+        roster, is_heard = state.roster, state.is_heard(slice(len(state.slots)))
         return [
             Expectation(*metric_and_labels(name), *latest)
             for name, latest, heard in zip(state.slots, roster.latest.tolist(), is_heard.tolist(), strict=False)
@@ -328,9 +346,12 @@ def _closeness(name: str, patterns: dict[str, Any]) -> int:
     return max((len(pattern.replace("*", "")) for pattern in patterns if covers(pattern, name)), default=-1)
 
 
-def _reason(made: Forecasts, place: int, series: str, is_rate: bool) -> Reason:
+def _reason(made: Forecasts, place: int, series: str, reading: Array) -> Reason:
     metric, labels = metric_and_labels(series)
-    told, spell = surprise_reason(made, place, series, is_rate), speller(metric, is_rate)
+    is_rate = reading.item(KIND) == COUNTER
+    spell = speller(metric, "" if not is_rate else " a scrape" if math.isnan(reading[TIME]) else "/s")
+    told = surprise_reason(made, place, series, is_rate)
+    told |= {part: 0.0 for part in Bands._fields[1:] if abs(told[part]) < NOTHING}
     value, expected, low, high = (spell(told[part]) for part in Bands._fields)
     if "text" not in told and value != expected:  # or else it takes more digits than these
         told["text"] = f"{series} is {value}, expected {expected}" + f" (usually {low} to {high})" * (low != high)

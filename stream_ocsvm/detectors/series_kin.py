@@ -4,15 +4,18 @@ Series are kin if they have the same role: the same metric and labels, but for t
 a key of its own, so the series of a pod also have kin in the keys that have its key's role.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain, islice
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from stream_ocsvm.engine.series.roster import TIME
 from stream_ocsvm.features import forecasts
 from stream_ocsvm.records import Key
-from stream_ocsvm.records.keys import series_key
+from stream_ocsvm.records.keys import series_key, series_labels
 from stream_ocsvm.records.scrapes import metric_and_labels
 
 from .series_state import KeySeries
@@ -31,6 +34,7 @@ Labels = Mapping[str, str]
 class Kin(NamedTuple):
     level: float
     reach: float  # of its usual range
+    time: float  # of its latest reading
     state: KeySeries
     slot: int
 
@@ -62,56 +66,78 @@ class Kinship:
         self._keys: dict[str, WeakValueDictionary[Key, KeySeries]] = {}  # by role
 
     def enrol(self, state: KeySeries) -> KeySeries:
-        labels = self._labels_of(state.key)
-        if (role := _role("key", labels)) != series_key("key", tuple(labels.items())) and role != "key":
+        """Make a key known to its siblings, if it is a replica and has had time to learn."""
+        labels = self._labels_of(state.key) if state.scrapes > self._warmup else {}
+        if (role := _role("key", labels)) != series_key("key", tuple(labels.items())):
             self._keys.setdefault(role, WeakValueDictionary())[state.key] = state
         return state
 
-    def sibling_keys(self, state: KeySeries, names: Sequence[str]) -> list[KeySeries]:
-        """Return the other keys in which any of these new series may have warm kin."""
-        labels = self._labels_of(state.key)
-        if not _is_of_pod(labels) and not any("pod" in name for name in names):
+    def names_pod(self, state: KeySeries, name: str) -> bool:
+        return _is_of_pod(self._labels_of(state.key)) or ("pod" in name.lower() and _is_of_pod(series_labels(name)))
+
+    def sibling_keys(self, state: KeySeries, names: Iterable[str]) -> list[KeySeries]:
+        """Return the other keys in which any of these series may have kin."""
+        siblings = self._keys.get(_role("key", self._labels_of(state.key))) if self._keys else None
+        if not siblings or not any(self.names_pod(state, name) for name in names):
             return []
-        siblings = self._keys.get(_role("key", labels), WeakValueDictionary()).values()
-        return [other for other in siblings if other.scrapes > self._warmup and other is not state]
+        return [other for other in siblings.values() if other is not state]
 
     def bequeath(self, state: KeySeries, names: Sequence[str], first: int, siblings: Sequence[KeySeries]) -> None:
         """Start the series that have just been given the slots from `first` on, where their kin agree."""
         if state.scrapes <= self._warmup and not siblings:
             state.by_role = None
             return
-        is_indexed, is_pod = state.by_role is not None, _is_of_pod(self._labels_of(state.key))
-        latest = sorted(
-            siblings, key=lambda other: (other.roster.latest_time > 0 and other.roster.latest_time, other.key)
-        )
-        for slot, name in enumerate(names, first):
-            metric, labels = metric_and_labels(name)
-            role = _role(metric, labels)
-            if is_indexed:
-                _by_role(state).setdefault(role, []).append(slot)
-            asked = [*latest[-MOST_KIN:], state] if is_pod or _is_of_pod(labels) else [state]
-            kin = [one for other in asked for one in self._kin_in(other, role)]
-            if donor := _donor(kin[-MOST_KIN:]):
+        roles, is_indexed = [_role(*metric_and_labels(name)) for name in names], state.by_role is not None
+        for slot, role in enumerate(roles, first) if is_indexed else ():
+            _by_role(state).setdefault(role, []).append(slot)
+        latest = sorted(siblings, key=_recency, reverse=True)
+        for slot, (name, role) in enumerate(zip(names, roles, strict=True), first):
+            asked = chain([state], latest if latest and self.names_pod(state, name) else ())
+            kin = list(islice((one for other in asked for one in self._kin_in(other, role)), MOST_KIN))
+            # One that went long ago tells of another time of day.
+            newest = max((one.time for one in kin), default=0.0)
+            if donor := _donor([one for one in kin if not newest - one.time > one.state.patience(one.slot)]):
                 self._inherit(state, slot, donor)
 
+    def replaced(self, state: KeySeries, slots: Iterable[int], siblings: Sequence[KeySeries]) -> list[int]:
+        """Return those of these series that have gone whose kin are still there, and can teach the same."""
+        names, live = list(state.slots), [other for other in (state, *siblings) if not other.roster.is_gone]
+        live.sort(key=_recency, reverse=True)
+
+        def is_replaced(slot: int) -> bool:
+            role, own = _role(*metric_and_labels(names[slot])), _kin(state, slot)
+            kin = (one for other in live for one in self._kin_in(other, role) if other.is_heard(one.slot))
+            return any(_donor([own, one]) for one in islice(kin, MOST_KIN))
+
+        return list(filter(is_replaced, slots))
+
     def _kin_in(self, state: KeySeries, role: str) -> Iterable[Kin]:
-        """One in trouble or on trial itself is passed over, and so is one that only rises, like an uptime."""
+        """The latest first. One that is in trouble is passed over, and so is one that only rises, like an uptime."""
         roster = state.roster
-        for slot in _by_role(state).get(role, [])[-4 * MOST_KIN :]:
-            _, level, low, high = roster.latest[slot].tolist()
-            is_settled = roster.seen[slot] > self._warmup and not (roster.blame[slot] or roster.trial[slot])
-            if is_settled and level == level and (roster.forecaster[slot] < 0 or roster.has_fallen[slot]):
-                yield Kin(level, high - low, state, slot)
+        for slot in reversed(_by_role(state).get(role, ())):
+            is_settled = roster.seen[slot] > self._warmup and not roster.blame[slot]
+            is_level = roster.forecaster[slot] < 0 or roster.has_fallen[slot]
+            if is_settled and is_level and math.isfinite((one := _kin(state, slot)).level):
+                yield one
 
     def _inherit(self, state: KeySeries, slot: int, donor: Kin) -> None:
         roster, source = state.roster, donor.state.roster
-        for name in ("seen", "constant", "constant_count", "constant_times", "liveliness", "has_fallen"):
+        for name in ("seen", "constant", "liveliness", "has_fallen", "rises"):
             getattr(roster, name)[slot] = getattr(source, name)[donor.slot]
         roster.trial[slot], state.has_heirs = self._warmup + 1, True
         if forecaster := donor.state.forecaster_of(donor.slot):
             roster.forecaster[slot] = roster.forecasters
             roster.forecasters += 1
             state.forecasters.append(forecasts.inherited(forecaster))
+
+
+def _kin(state: KeySeries, slot: int) -> Kin:
+    _, level, low, high = state.roster.latest[slot].tolist()
+    return Kin(level, high - low, state.roster.reading.item(slot, TIME), state, slot)
+
+
+def _recency(state: KeySeries) -> tuple[float, str]:
+    return state.roster.latest_time if state.roster.latest_time > 0 else 0.0, state.key or ""
 
 
 def _donor(kin: list[Kin]) -> Kin | None:

@@ -1,12 +1,13 @@
 """The series of one key: which slot each has, their forecasters, and how they come and go."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from stream_ocsvm.engine.runtime.structs import Array
+from stream_ocsvm.engine.series.evidence import MISSED_SCRAPES, STALE
 from stream_ocsvm.engine.series.roster import Roster
 from stream_ocsvm.features import forecasts
 from stream_ocsvm.features.forecasts import Forecaster
@@ -38,8 +39,12 @@ class KeySeries:
         self.slots.update(zip(names, range(new.start, new.stop), strict=True))
         return new
 
-    def keep(self, is_kept: Array) -> None:
-        """Forget the series of the other slots."""
+    def keep(self, is_kept: Array, also: Iterable[str] = ()) -> None:
+        """Forget the series of the other slots, but for those named."""
+        if not is_kept.all():
+            is_kept[[self.slots[name] for name in also if name in self.slots]] = True
+        if is_kept.all():
+            return
         old, kept = self.roster, np.flatnonzero(is_kept)
         roster = old.resized(room=len(kept))
         for name in _BY_SLOT:
@@ -52,6 +57,14 @@ class KeySeries:
         names = [name for name, stays in zip(self.slots, is_kept.tolist(), strict=True) if stays]
         self.roster, self.forecasters, self.by_role = roster, forecasters, None
         self.slots = {name: slot for slot, name in enumerate(names)}
+
+    def patience(self, slots: int | slice) -> Any:
+        """The seconds after which a series that is not heard has gone."""
+        return np.maximum(STALE, MISSED_SCRAPES * self.roster.gap[slots])
+
+    def is_heard(self, slots: int | slice) -> Any:
+        roster = self.roster
+        return (roster.clock - roster.heard_at[slots] < self.patience(slots)) & (not roster.is_gone)
 
     def forecaster_of(self, slot: int) -> Forecaster | None:
         place = self.roster.forecaster.item(slot)
@@ -80,7 +93,7 @@ class KeySeries:
         state.forecasters = list(map(forecasts.restored, saved["forecasters"]))
         count, places = len(state.forecasters), roster.forecaster[: len(state.slots)]
         has_slots = len(saved["series"]) == len(state.slots) <= roster.room and 0 <= roster.leader < max(roster.room, 1)
-        if not (has_slots and roster.forecasters == count and sorted(places[places >= 0]) == list(range(count))):
+        if not (has_slots and roster.forecasters == count and places.max(initial=-1) < count):
             raise ValueError("its series do not fit their forecasters")
         state.has_heirs = bool(roster.trial.any())
         return state

@@ -32,11 +32,11 @@ def comparable_unit(metric: str) -> int:
     return BYTES if metric.endswith("_bytes") else NO_UNIT
 
 
-def speller(metric: str, is_rate: bool) -> Callable[[float], str]:
-    """Return what writes the metric's values, such as "3.4 GiB" or "12 ms"."""
+def speller(metric: str, per: str) -> Callable[[float], str]:
+    """Return what writes the metric's values, such as "3.4 GiB" or "12 ms". `per` follows those of a rate."""
     unit = _unit(metric)
-    scales = ((" s", 1.0),) if is_rate and unit == "seconds" else _SCALES.get(unit, (("", 1.0),))
-    return partial(_spelt, scales, "/s" * is_rate)
+    scales = ((" s", 1.0),) if per and unit == "seconds" else _SCALES.get(unit, (("", 1.0),))
+    return partial(_spelt, scales, per)
 
 
 def _spelt(scales: tuple[tuple[str, float], ...], ending: str, value: float) -> str:

@@ -166,7 +166,11 @@ class KeyStore:
             active[None].last_seen = progress.records  # nothing can happen to a key that is alone
             yield self._admitted(table, batch, first, 0, count, refused)
             return
+        state: KeyState | None = None
         for number, key in enumerate(table.keys or repeat(None, count), first):
+            if state and key == state.key and number < progress.due and not self._minds_silence:
+                state.last_seen = number  # one more of a run, such as the samples of a scrape
+                continue
             if (state := active.get(key)) is not None:
                 active.move_to_end(key)
             elif key in self._idle:

@@ -159,6 +159,8 @@ class Pipeline:
         self.reader.rates.readings.pop(state.key, None)
         if not is_kept:
             self.gatherer.drop(state.key)
+        for detector, learned in zip(self.detectors, state.learned, strict=True) if outcome == "expired" else ():
+            detector.retire(learned)
         return state.tracker.close_all(self.rules, outcome)
 
     def judge_gathered(self, lots: Iterable[Rows], batch: Batch, outcome: OutcomeBuilder) -> Outcome:

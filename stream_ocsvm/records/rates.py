@@ -73,7 +73,7 @@ class Rates:
         return rated
 
     def _counters(self, sample: Sample | None, series: Any, row: Any) -> Collection[str]:
-        declared = sample.counters if sample else ()
+        declared = (sample.counters or ()) if sample else ()
         if not self._patterns or not series:
             return declared
         names = (self._schema.features[column] for column in np.flatnonzero(np.isfinite(row)).tolist())

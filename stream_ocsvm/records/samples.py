@@ -18,8 +18,8 @@ HISTOGRAM = {"count": "rate", "sum": "mean"}  # its fields, and what is watched 
 class Sample(dict[str, Any]):
     """One reading of a series: its numbers and its time, by name.
 
-    `counters` names the fields that count upward. A histogram or summary has the fields "count" and "sum",
-    both counted from the start of the series. A new `start` tells that the counting has begun again.
+    `counters` names the fields that count upward, or is None if their type is unknown. A histogram or summary has
+    the fields "count" and "sum", both counted from the start of the series. A new `start` tells of a reset.
     `former` is the series as stored state of format 2 names and types it, if that differs.
     """
 
@@ -30,7 +30,7 @@ class Sample(dict[str, Any]):
         fields: Mapping[str, Any],
         name: str,
         labels: Mapping[str, str],
-        counters: Collection[str] = (),
+        counters: Collection[str] | None = (),
         is_histogram: bool = False,
         start: float | None = None,
         former: "Series | None" = None,
@@ -53,7 +53,7 @@ class Series:
         self,
         name: str,
         labels: Mapping[str, str],
-        counters: Collection[str] = (),
+        counters: Collection[str] | None = (),
         is_histogram: bool = False,
         former: "Series | None" = None,
     ) -> None:

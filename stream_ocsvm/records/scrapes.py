@@ -4,7 +4,7 @@ import logging
 import math
 import reprlib
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import itemgetter
@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.engine.runtime.structs import Array
-from stream_ocsvm.engine.series.roster import COUNT, COUNTER, GAUGE, KIND, MEAN, READING, START, TIME, VALUE
+from stream_ocsvm.engine.series.roster import COUNT, COUNTER, GAUGE, KIND, MEAN, READING, START, TIME, UNTYPED, VALUE
 from stream_ocsvm.errors import InputError
 from stream_ocsvm.snapshots.container import can_hold
 
@@ -39,6 +39,7 @@ KEY_LABELS: tuple[tuple[str, ...], ...] = (
 )
 LONGEST_KEY = 1024
 REMEMBERED_SERIES = 1 << 18
+MANY_ALONE = 50  # series that name no host
 
 
 class Number(NamedTuple):
@@ -73,6 +74,10 @@ def names_of(metric: str) -> tuple[str, ...]:
     return (metric, "value") if own == metric else (metric, own, f"fields.{own}")
 
 
+def _kind(name: str, counters: Collection[str] | None) -> int:
+    return UNTYPED if counters is None else COUNTER if name in counters else GAUGE
+
+
 class _Cache(dict[Any, Any]):
     def __init__(self, find: Callable[[Any], Any]) -> None:
         self._find = find
@@ -90,7 +95,7 @@ class ScrapeReader(RecordReader):
         self.schema.has_samples = True
         self._key_labels = tuple(settings.key_fields())
         self._has_one_label = len(self._key_labels) == 1 and "*" not in self._key_labels[0]
-        self._names, self._has_spoken = NameCheck(settings), False
+        self._names, self._has_spoken, self._alone = NameCheck(settings), False, 0
         self._forget()
 
     def _forget(self) -> None:
@@ -193,7 +198,7 @@ class ScrapeReader(RecordReader):
             if name in times or name in own or (name == "name" and cell == record.name):
                 continue
             is_part = record.is_histogram and name in HISTOGRAM
-            kind = (MEAN if name == "sum" else COUNTER) if is_part else COUNTER if name in record.counters else GAUGE
+            kind = (MEAN if name == "sum" else COUNTER) if is_part else _kind(name, record.counters)
             value = as_number(cell)
             if value is None and (is_part or name == "value"):
                 flawed[index] = f"its {name} is {reprlib.repr(cell):.40}, which is not a number; correct it"
@@ -205,9 +210,7 @@ class ScrapeReader(RecordReader):
         return matches(self._settings.time, name) if self._settings.time else folded(name) in TIME_NAMES
 
     def _numbers_of(self, series: Series) -> tuple[Number, ...]:
-        kinds = (
-            {"rate": COUNTER, "mean": MEAN} if series.is_histogram else {"value": COUNTER if series.counters else GAUGE}
-        )
+        kinds = {"rate": COUNTER, "mean": MEAN} if series.is_histogram else {"value": _kind("value", series.counters)}
         return tuple(filter(None, (self._number(series.key, name, kind) for name, kind in kinds.items())))
 
     def _number(self, series: str, own: str, kind: int) -> Number | None:
@@ -222,11 +225,20 @@ class ScrapeReader(RecordReader):
             return None
         if not can_hold(series + own):
             raise InputError(f"its name {series!r:.80} is not valid Unicode; correct it")
-        if kind != MEAN:
+        if kind != MEAN and any(is_counter(settings.counters, names, guess) != guess for guess in (False, True)):
             kind = COUNTER if is_counter(settings.counters, names, kind == COUNTER) else GAUGE
         key, shared = self._key_of(series, labels)
         rest = tuple(label for label in labels.items() if label[0] not in shared)
         return Number(key, sys.intern(series_key(metric, rest)), kind)
+
+    def _note_alone(self, series: str) -> None:
+        self._alone += 1
+        if self._alone == MANY_ALONE:
+            log.warning(
+                "Many series, such as %.80s, have no label `instance`, `job` or `host`, so each pages by itself. "
+                "To group them, add such a label, or name another in `key`.",
+                series,
+            )
 
     def _key_of(self, series: str, labels: dict[str, str]) -> tuple[Key, dict[str, str]]:
         """Return a series' key, and the labels that make it."""
@@ -243,6 +255,8 @@ class ScrapeReader(RecordReader):
                 group = (*group, "host")
             shared = {name: labels[name] for name in group if name in labels} or series_labels(series)
             key = fields_key(shared) if group else series
+            if not group and key not in self._labels:
+                self._note_alone(series)
         if key and len(key) > LONGEST_KEY:
             raise InputError(f"its key is longer than {LONGEST_KEY} characters; choose another `key`")
         key = key and sys.intern(key)

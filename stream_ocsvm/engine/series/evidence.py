@@ -64,9 +64,9 @@ def _is_over(job: ScrapeJob, seconds: float, scrapes: int) -> bool:
 
 
 @compiled
-def _stay_quiet(job: ScrapeJob, scrape: int, r: Roster, is_empty: bool) -> None:
+def _stay_quiet(job: ScrapeJob, scrape: int, r: Roster) -> None:
     r.quiet, r.quiet_scrapes = r.quiet + job.interval, r.quiet_scrapes + 1
-    if is_empty or r.clock - r.heard_at[r.leader] >= greater(STALE, MISSED_SCRAPES * r.gap[r.leader]):
+    if r.is_gone or r.clock - r.heard_at[r.leader] >= greater(STALE, MISSED_SCRAPES * r.gap[r.leader]):
         job.ending[scrape] = GONE
     if job.ending[scrape] == GONE or _is_over(job, r.quiet, r.quiet_scrapes):
         r.has_fault = 0
@@ -162,22 +162,22 @@ def _judge(job: ScrapeJob, scrape: int, r: Roster, first: int) -> None:
                     most_whole, job.hindrance[scrape] = whole, hindrance
     new, held = greater(_take_sum(job.heaviest[NEW]), old), _take_sum(job.heaviest[HELD])
     job.whole_excess[scrape] = _take_sum(job.heaviest[WHOLE]) / threshold
-    r.is_warm |= is_judged
+    r.is_warm, r.is_gone = r.is_warm | is_judged, first == job.ends[scrape]
     if new > threshold or held > HOLDING * threshold:
         _alert(job, scrape, r, first, new > threshold)
         return
     job.score[scrape] = lesser(greater(new, held / HOLDING), threshold * JUST_UNDER)
     job.excess[scrape] = job.score[scrape] / threshold if is_judged else math.nan
     if r.has_fault:
-        _stay_quiet(job, scrape, r, first == job.ends[scrape])
+        _stay_quiet(job, scrape, r)
 
 
 def run(address: int) -> None:
     job, first = open_job(address, 0.0), 0
     for scrape in range(job.count):
         r = open_roster(job.rosters[scrape], 0.0)
-        interval = advance_clock(r, job.times[scrape])
-        job.interval = job.pace if math.isnan(r.latest_time) else interval
+        is_first, interval = math.isnan(r.latest_time), advance_clock(r, job.times[scrape])
+        job.interval = job.pace if is_first else interval
         r.clock += job.interval
         if not job.is_frozen:
             r.caution = greater(r.caution - CAUTION_STEP * job.faults_a_day * job.interval / DAY, 0.0)

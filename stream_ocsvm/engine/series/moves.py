@@ -11,6 +11,7 @@ from stream_ocsvm.engine.runtime.compiler import compiled
 from stream_ocsvm.engine.runtime.vectors import clamp, greater, lesser
 
 from .roster import (
+    BLAMELESS,
     BRIEF,
     EXPECTED,
     HABITUAL,
@@ -31,8 +32,8 @@ UNMEASURED = 100.0  # the surprise of a rise from nothing, which has no noise to
 # A move's size is its share of the value or of the value expected, whichever is larger.
 TOO_SMALL, PLAIN = 0.02, 0.2  # it counts for nothing up to the one, and is plain from the other
 LARGER = 0.2  # of the weight, the part that goes on growing with the size
-NEGLIGIBLE = (0.0, 0.05, 16.0 * 2**20)  # by unit: a twentieth of the time, or 16 MiB,
-OF_LARGEST = 0.05  # if it is also no more than this share of the key's largest series in that unit
+NEGLIGIBLE = (0.0, 0.1, 16.0 * 2**20)  # by unit: a tenth of the time, or 16 MiB,
+OF_LARGEST = 0.1  # if it is also no more than this share of the key's largest series in that unit
 
 FULL_VALUES, FULL_SECONDS = 3, 45.0  # a move has its full weight once it has lasted either
 STILL_SECONDS = HOUR / 2  # in place of the latter, for a series that mostly stands still
@@ -105,6 +106,8 @@ def hear(job: ScrapeJob, index: int, r: Roster, slot: int) -> None:
     """Note a sample, which may have no value to be watched."""
     band = job.bands[index]
     r.gap[slot], r.heard_at[slot] = r.clock - r.heard_at[slot], r.clock
+    if job.is_afresh[index]:
+        r.seen[slot], r.run[slot], r.habit[slot], r.blame[slot] = 0, 0, 0.0, BLAMELESS
     if math.isnan(band[LATEST]):
         return
     if not job.is_frozen:

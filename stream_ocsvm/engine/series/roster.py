@@ -3,7 +3,8 @@
 from stream_ocsvm.engine.runtime.lowering import opener
 from stream_ocsvm.engine.runtime.structs import Array, Struct, array, integer, number
 
-GAUGE, COUNTER, MEAN = range(3)  # how a number is watched: as it is, by its rise a second, or by its rise a count
+# How a number is watched: as it is, by its rise a second, by its rise a count, or as its readings turn out.
+GAUGE, COUNTER, MEAN, UNTYPED = range(4)
 VALUE, KIND, COUNT, START, TIME, READING = range(6)  # the parts of a reading, and how many they are
 BLAMELESS, BLAMED, BLAMED_BEFORE = range(3)  # the last for a fault that still holds, but that a newer one has replaced
 GOES_ON, GONE, SUPERSEDED = range(3)  # what becomes of an open incident just before a scrape
@@ -19,6 +20,7 @@ class Roster(Struct):
     room: int = integer()
     forecasters: int = integer()
     is_warm: int = integer()
+    is_gone: int = integer()  # its latest scrape was empty
     latest_time: float = number()
     late_run: int = integer()
     clock: float = number()  # seconds, and it only moves forward
@@ -32,6 +34,7 @@ class Roster(Struct):
     spread_at: float = number()  # when it last took in series that were enough for an alert by themselves
 
     reading: Array = array("f8", "room", READING)  # the latest
+    rises: Array = array("i8", "room")  # of an untyped series, in a row from its start; -1 once it is a gauge
     born_at: Array = array("f8", "room")
     heard_at: Array = array("f8", "room")
     gap: Array = array("f8", "room")  # between its last two readings
@@ -39,9 +42,7 @@ class Roster(Struct):
 
     # A series has no forecaster until its value first changes.
     forecaster: Array = array("i8", "room")  # its place among the key's, or -1
-    constant: Array = array("f8", "room")
-    constant_count: Array = array("i8", "room")
-    constant_times: Array = array("f8", "room", 2)  # its first and last
+    constant: Array = array("f8", "room", 4)  # the one value so far, how often it came, and its first and last time
 
     latest: Array = array("f8", "room", 4)  # its value, the value expected, and the ends of the usual range
     liveliness: Array = array("f8", "room")  # the share of its values that are no repeat
@@ -99,6 +100,8 @@ class ScrapeJob(Struct):
     readings: Array = array("f8", "room", READING)
     forecaster: Array = array("i8", "room")  # -1 if it needs none
     is_first_change: Array = array("i8", "room")
+    constant: Array = array("f8", "room", 4)  # as in the roster, just before that
+    is_afresh: Array = array("i8", "room")  # all that was learned of its series is void
     bands: Array = array("f8", "room", 4)  # as `Roster.latest`
     surprise: Array = array("f8", "room")
     oddness: Array = array("f8", "room")

@@ -10,7 +10,7 @@ from prometheus_client.openmetrics.exposition import generate_latest as generate
 
 from tests.connectors.samples import json_lines
 
-START, STEP, STEPS = 1_714_521_600, 15, 400
+START, STEP, STEPS = 1_714_521_600, 60, 400
 FAULT = 350  # the step at which host b's load, rate of requests and mean latency are far too high
 HOSTS = "ab"
 

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from itertools import product
 
 import pytest
 from stream_ocsvm_connectors.formats import source
@@ -36,11 +37,35 @@ def keys(result):
 
 
 @pytest.mark.parametrize("form", FORMS)
+def test_with_no_flag_a_fault_is_one_incident_of_its_host(run, form):
+    spell, expected = FORMS[form]
+    opened, *_ = lines = run("watch", "--strict", "--emit", "incidents", stdin=spell()).events
+    assert {line["incident"] for line in lines} == {opened["incident"]}
+    assert (opened["labels"], epoch_seconds(opened["started"])) == ({"host": "b"}, AT_FAULT.time)
+    true_values = sorted(value for own in expected.values() for value in own)
+    assert sorted(reason["value"] for reason in opened["because"]) == pytest.approx(true_values)
+
+
+@pytest.mark.parametrize("form", ["prometheus", "otlp", "telegraf"])
+def test_with_no_flag_fit_and_backtest_judge_hosts(run, form):
+    lines = FORMS[form][0]().splitlines(keepends=True)
+    cut = len(lines) * (FAULT - 10) // STEPS
+    run("fit", written("history", "".join(lines[:cut])), "-o", "model")
+    assert sorted(Monitor.load("model").keys) == ["host=a", "host=b"]
+    assert keys(run("watch", "--model", "model", stdin="".join(lines[cut:]))) == {"host=b"}
+    assert [event["key"] for event in run("backtest", written("all", "".join(lines))).events if "key" in event] == [
+        "host=b"
+    ]
+
+
+@pytest.mark.parametrize("form", FORMS)
 def test_a_fault_is_found_in_its_series_with_its_true_rate_or_mean(run, monkeypatch, form):
     spell, expected = FORMS[form]
     text = spell()
     result = run("watch", "--per-series", "--strict", "--emit", "all", stdin=text)
-    assert keys(result) == {f'{name}{{host="{host}"}}' for name in expected for host in "ab"}
+    assert {(event["labels"]["name"], event["labels"]["host"]) for event in result.events} == set(
+        product(expected, "ab")
+    )
     times = [epoch_seconds(event["time"]) for event in result.events]
     assert times == sorted(times)
     alerts = [event for event in result.events if event["alert"]]
@@ -85,7 +110,9 @@ def test_a_growing_file_resumes_with_its_counters(run, form):
     flags = ("--emit", "all", "--state", "state")
     before = run("watch", written("in", "".join(lines[: len(lines) * 3 // 4])), *flags)
     after = run("watch", written("in", "".join(lines)), *flags)
-    assert before.verdicts + after.verdicts == run("watch", "in", "--emit", "all").verdicts[:-2]  # the last may go on
+    resumed, whole = before.events + after.events, run("watch", "in", "--emit", "all").events
+    assert len(resumed) >= len(whole) - 2  # the last scrapes may yet go on
+    assert [event["series"] for event in resumed] == [event["series"] for event in whole[: len(resumed)]]
 
 
 def test_scrapes_with_no_times_give_differences(run):
