@@ -548,6 +548,8 @@ class Monitor:
             settings, preset = resuming.resumed(given, stored, preset, origin), given.preset_name() or preset
             resuming.tell_what_is_kept(given, settings, origin, TO_MOVE)
         pipeline = Pipeline(settings, saved["features"], saved, saved.get("by_scrape", False))
+        if pipeline.reader.schema.has_samples and not (pipeline.by_scrape or settings.per_series or settings.key):
+            log.info("%s keeps a key for each series. For one incident a host, %s.", origin, TO_MOVE)
         monitor, states = cls.__new__(cls), []
         monitor._hold(pipeline, preset)
         monitor._named = set(given.chosen()) if given else set()

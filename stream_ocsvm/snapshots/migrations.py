@@ -119,7 +119,11 @@ def _estimator_2_to_3(estimator: Content) -> Content:
 def _settings_2_to_3(settings: Content, preset: str | None) -> Content:
     if settings["adapt_after"] == _PARAMETERS_1["adapt_after"]:  # the default of that time
         settings = settings | {"adapt_after": "auto"}
-    return _in_lower_case(settings) | {"preset": preset if preset in ("metrics", "sensors") else None, "frozen": False}
+    return _in_lower_case(settings) | {
+        "preset": preset if preset in ("metrics", "sensors") else None,
+        "frozen": False,
+        "per_series": False,
+    }
 
 
 def _tracker_2_to_3(following: Content | None, latest: Content | None, conditions: list[Any], name: str) -> Content:
