@@ -203,7 +203,7 @@ class PrometheusReader:
         labels = self._labels | labels
         was_counter = own == "counter" if own else suffix == "total" or (is_half and of_family in _DISTRIBUTIONS)
         if was_counter or own or not is_counter(name):
-            series = Series(name, labels, ("value",) if was_counter else ())
+            series = Series(name, labels, ("value",) if was_counter else () if own else None)
         else:
             series = Series(name, labels, ("value",), former=Series(name, labels))
         return _Entry(name, declared, series, Series(family, labels, is_histogram=True) if is_half else None)

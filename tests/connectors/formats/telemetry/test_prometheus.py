@@ -23,7 +23,7 @@ def page(text, *patterns, **options):
 
 
 def told(samples):
-    return [(sample.key, dict(sample), tuple(sample.counters)) for sample in samples]
+    return [(sample.key, dict(sample), tuple(sample.counters or ())) for sample in samples]
 
 
 TEXT = st.text(' ,{}="\\\n#aé1.', min_size=1, max_size=6)
