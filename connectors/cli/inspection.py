@@ -108,7 +108,8 @@ def _field_words(field: dict[str, Any]) -> str:
     name = Series(field["name"], field["labels"]).key if field["labels"] else field["name"]
     if field["expected"] is None:
         return f"{name} is {figure(field['value'])}, and nothing is expected yet"
-    return reasons({"because": [field | {"feature": name, "aspect": "value"}]})[0]
+    metric = "" if field["name"].endswith("_total") else field["name"]  # a rate is not in its counter's unit
+    return reasons({"because": [field | {"feature": name, "aspect": "value", "metric": metric}]})[0]
 
 
 def _latest_lines(latest: dict[str, Any], most_fields: int | None) -> Iterator[str]:

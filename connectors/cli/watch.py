@@ -86,7 +86,7 @@ class _Watch:
     def __init__(self, source: Input, settings: Settings, monitor: Monitor, stop: Stop, pager: Pager) -> None:
         self._source, self._settings, self._monitor, self._stop, self._pager = source, settings, monitor, stop, pager
         self._feed = Feed(monitor, settings.emit, settings.strict)
-        self._output = Output(settings.style, stop.is_asked)
+        self._output = Output(settings.style, stop.is_asked, shows_places=not source.polling)
         self._outbox = _outbox(pager, monitor, settings, source.polling)
         self._checkpoints = None
         if settings.state:
@@ -149,8 +149,7 @@ class _Watch:
         if batch.scrape:
             self._announce(self._outage_lines(batch.scrape))
         if self._source.size is None and not (polling and polling.is_behind):  # the wall clock has a meaning
-            is_waiting = self._monitor.settings.window if polling else self._monitor.holds_records
-            if is_waiting and not batch.records:
+            if self._monitor.holds_records and not batch.records:
                 self._pass_on(self._feed.advance())
             self._has_new_pages |= self._outbox.follow_pace(outcome)
         if self._source.advance(batch.end) or batch.records:

@@ -167,17 +167,24 @@ class SeedCheck:
         self._monitor, self._origin = monitor, origin
         seed = monitor.seed
         # A model without keys is the start for any.
-        self._known = set(_labels_in(seed)) if seed and not monitor.count and None not in seed.keys else set()
+        known = list(_series_of(seed)) if seed and not monitor.count and None not in seed.keys else []
+        self._known_labels = {labels for _, labels in known}
+        # A histogram's or a measurement's name is followed by one of its fields.
+        self._known_names = {name for metric, _ in known for name in (metric, metric.rpartition(".")[0])} - {""}
+        self._is_settled = not known
         self._seen: dict[str | None, _Labels] = {}
+        self._names: set[str] = set()  # of the stream's series
         self._repeats = 0
 
     def see(self, records: Sequence[Any], outcome: Outcome) -> None:
         """It judges once the stream has come round to its first series or keys again."""
-        if not self._known:
+        if self._is_settled:
             return
         heard: list[tuple[str | None, dict[str, str]]]
         if self._monitor.by_scrape:
-            heard = [(one.key, one.labels) for one in records[:MOST_COMPARED] if isinstance(one, Sample)]
+            samples = [one for one in records[:MOST_COMPARED] if isinstance(one, Sample)]
+            heard = [(one.key, one.labels) for one in samples]
+            self._names.update(one.name for one in samples)
         else:
             keys = (outcome.table.keys or ())[:MOST_COMPARED]
             labels_of = {key: self._monitor.expectations(key).labels for key in set(keys) & set(self._monitor.keys)}
@@ -185,20 +192,23 @@ class SeedCheck:
         for key, labels in heard:
             self._repeats += key in self._seen
             self._seen[key] = _without_name(labels)
-        if self._known.intersection(self._seen.values()):
-            self._known = set()
-        elif self._repeats > len(self._seen) or len(self._seen) >= MOST_COMPARED:
+        if self._repeats > len(self._seen) or len(self._seen) >= MOST_COMPARED:
             self.finish()
 
     def finish(self) -> None:
-        if self._known and self._seen:
-            ours = next(iter(self._seen.values()))
-            theirs = min(self._known, key=lambda labels: (len(labels ^ ours), sorted(labels)))
-            message = (
-                f"The saved model knows none of the keys or series so far, so they warm up anew. {_how(ours, theirs)}"
-            )
+        if not self._is_settled and self._seen and (difference := self._difference()):
+            message = f"The saved model knows none of the keys or series so far, so they warm up anew. {difference}"
             log.warning("%s", self._origin.about(message))
-        self._known = set()
+        self._is_settled = True
+
+    def _difference(self) -> str | None:
+        if self._known_labels.isdisjoint(self._seen.values()):
+            ours = next(iter(self._seen.values()))
+            return _how(ours, min(self._known_labels, key=lambda labels: (len(labels ^ ours), sorted(labels))))
+        if self._names and self._known_names and self._known_names.isdisjoint(self._names):
+            ours_named, theirs_named = (listed(sorted(names), 3) for names in (self._names, self._known_names))
+            return f"They are called {ours_named}, and the model's {theirs_named}."
+        return None
 
 
 def _without_name(labels: dict[str, str]) -> _Labels:
@@ -206,10 +216,12 @@ def _without_name(labels: dict[str, str]) -> _Labels:
     return frozenset(pair for pair in labels.items() if pair[0] not in ("name", "__name__"))
 
 
-def _labels_in(seed: Monitor) -> Iterator[_Labels]:
+def _series_of(seed: Monitor) -> Iterator[tuple[str, _Labels]]:
     for key in seed.keys:
-        latest = seed.expectations(key)
-        yield from (_without_name(latest.labels | own) for own in [field.labels for field in latest.fields] or [{}])
+        labels, _, fields = seed.expectations(key)
+        yield from ((field.name, _without_name(labels | field.labels)) for field in fields)
+        if not fields:
+            yield "", _without_name(labels)
 
 
 def _how(of_stream: _Labels, of_model: _Labels) -> str:

@@ -32,6 +32,7 @@ class WarmUp:
     def __init__(self, monitor: Monitor, origin: Origin) -> None:
         self._monitor, self._origin = monitor, origin
         self._has_begun = self._is_warming = False
+        self._warm_at_first = {key for own in (monitor, monitor.seed) if own for key in own.keys if own.is_warm(key)}
 
     def _has_keys(self) -> bool:
         return self._monitor.keys not in ([], [None])
@@ -45,15 +46,17 @@ class WarmUp:
     def follow(self, outcome: Outcome, places: Sequence[int]) -> None:
         if not self._has_begun:
             self._has_begun = True
-            # A model that is warming up gives no verdict, which shows as a decision of 0.
-            self._is_warming = outcome.decision[0] == 0
+            # A model that is warming up gives no verdict, which shows as a decision of 0. Nor does a counter at first.
+            first_key = outcome.table.keys[0] if outcome.table.keys else None
+            self._is_warming = outcome.decision[0] == 0 and self._warm_at_first.isdisjoint({first_key, None})
             if self._is_warming:
                 whose = "each key's" if self._has_keys() else "the"
                 log.info("%s", self._origin.about(f"Warming up: no alerts during {whose} first {self._length()}."))
         if self._is_warming and len(judged := outcome.decision.nonzero()[0]):
             self._is_warming = False
             who = "The first key is warm" if self._has_keys() else "Warm-up is over"
-            start = f"{self._origin.unit} {places[outcome.table.used[judged[0]]]}" if places else "here"
+            has_place = places and not self._monitor.by_scrape
+            start = f"{self._origin.unit} {places[outcome.table.used[judged[0]]]}" if has_place else "here"
             log.info("%s", self._origin.about(f"{who}: judging from {start} on."))
 
     def warn_if_unfinished(self) -> None:

@@ -26,7 +26,8 @@ class CannotWrite(StreamOcsvmError):
 class Output:
     """Nothing is buffered: what has been given is with the reader when the call returns, or else in `unwritten`."""
 
-    def __init__(self, style: str, should_stop: Callable[[], bool] = bool) -> None:
+    def __init__(self, style: str, should_stop: Callable[[], bool] = bool, shows_places: bool = True) -> None:
+        self._placeless: Event = {} if shows_places else {"source": {}, "last_source": {}}  # a poll has no lines
         self._is_terminal = os.isatty(_STDOUT)
         self._encoding = sys.stdout.encoding if self._is_terminal else "utf-8"
         self.is_text = style == "text" or (style == "auto" and self._is_terminal)
@@ -42,7 +43,7 @@ class Output:
 
     def events(self, events: list[Event]) -> None:
         if events and self.is_text:
-            self.lines(map(sentence, events))
+            self.lines(sentence(event | self._placeless) for event in events)
         elif events:
             self.write(printable_json(b"\n".join(map(encode_event, events))) + b"\n")
 

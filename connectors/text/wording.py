@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from stream_ocsvm.monitoring import Event, explanation
-from stream_ocsvm.monitoring import duration as duration
-from stream_ocsvm.monitoring import figure as figure
-from stream_ocsvm.monitoring import reasons as reasons
+from stream_ocsvm.monitoring import Event, duration, explanation, figure, reasons
 
 from .dates import moment
 from .messages import printable

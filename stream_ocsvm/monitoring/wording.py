@@ -35,7 +35,7 @@ def duration(seconds: float) -> str:
     return f"{figure(round(seconds / length, 1 if length > 1 else 3))} {unit}"
 
 
-def quantity(value: float | None, metric: str, is_rate: bool = False) -> str:
+def quantity(value: float | None, metric: str, is_rate: bool = False, digits: int | None = None) -> str:
     """A value in the unit that its metric's name gives, such as 3.4 GiB."""
     unit = _UNIT.search(metric[-LONGEST_FEATURE:])
     steps = _STEPS.get(unit[1].lower()) if unit else None
@@ -45,9 +45,10 @@ def quantity(value: float | None, metric: str, is_rate: bool = False) -> str:
     if steps is _TIMES and per_second:  # as CPU time: 1 s/s is one core
         steps = [(1.0, " s")]
     if not steps or (steps is _TIMES and abs(value) >= _EPOCHS):
-        return figure(value) + per_second
+        return (f"{value:.{digits}g}" if digits else figure(value)) + per_second
     size, name = max((step for step in steps if step[0] <= (abs(value) or 1)), default=steps[0])
-    return f"{figure(float(f'{value / size:.3g}'))}{name}{per_second}"
+    number = f"{value / size:.{digits}g}" if digits else figure(float(f"{value / size:.3g}"))
+    return f"{number}{name}{per_second}"
 
 
 def _cause(cause: dict[str, Any]) -> str:
@@ -60,9 +61,12 @@ def _cause(cause: dict[str, Any]) -> str:
     aspect, feature = cause["aspect"].removeprefix("value "), _cut(cause["feature"], LONGEST_FEATURE)
     subject = feature if aspect == "value" else f"{feature} ({aspect})"
     numbers = [cause["value"], cause["expected"], cause.get("low"), cause.get("high")]
-    value, expected, low, high = (quantity(each, cause.get("metric", ""), cause.get("rate", False)) for each in numbers)
-    if value == expected:  # a small move on a large offset
-        value, expected, low, high = ("unknown" if number is None else f"{number:.12g}" for number in numbers)
+    for digits in (None, 6, 9, 12):  # a small move on a large offset needs more
+        value, expected, low, high = (
+            quantity(each, cause.get("metric", ""), cause.get("rate", False), digits) for each in numbers
+        )
+        if value != expected or numbers[0] == numbers[1]:
+            break
     usually = f" (usually {low} to {high})" if None not in numbers[2:] and low != high else ""
     return f"{subject} is {value}, expected {expected}{usually}"
 

@@ -30,6 +30,16 @@ def two_hosts(count=400):
     return [record for pair in zip(web, db, strict=True) for record in pair] + [web[-1] | {"cpu": 140}]
 
 
+def scrapes(first, last, faulty="", labels='instance="a"', rise=500):
+    """Prometheus text at 15 s, with load and memory near 50. The `faulty` one is higher."""
+    noise = np.random.default_rng(first).uniform(-1, 1, (last - first, 2)).tolist()
+    return "".join(
+        f"{name}{{{labels}}} {50 + own + rise * (name == faulty)} {1714521600_000 + 15_000 * at}\n"
+        for at, pair in enumerate(noise, first)
+        for name, own in zip(("load", "memory"), pair, strict=True)
+    )
+
+
 def json_lines(records):
     return "".join(json.dumps(record) + "\n" for record in records)
 

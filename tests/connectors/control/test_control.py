@@ -13,7 +13,7 @@ from stream_ocsvm_connectors.pipeline import storage
 
 from stream_ocsvm import Monitor
 from tests.connectors.commands import PATIENCE, Result, wait_until
-from tests.connectors.samples import Host, json_lines, written
+from tests.connectors.samples import Host, json_lines, scrapes, written
 
 KEPT = (*Host.FLAGS, "--emit", "incidents", "--state", "state")
 
@@ -218,3 +218,16 @@ def test_a_pattern_accepts_only_open_incidents_and_resets_all_its_keys(run):
 )
 def test_only_a_pause_has_a_length(run, words):
     assert "--for" in run("control", *words, "--state", "state", code=2).err
+
+
+def test_after_accept_a_hosts_change_pages_no_more_but_a_far_worse_one_does(run, hook):
+    flags = ("--state", "state", "--webhook", hook.url, "--page-max-age", "none")
+
+    def pages(first, last, rise):
+        before = len(hook.taken)
+        run("watch", *flags, stdin=scrapes(first, last, "load", rise=rise))
+        return [post["type"] for post in hook.taken[before:] if post["type"] != "incident_updated"]
+
+    assert (pages(0, 300, 0), pages(300, 330, 50)) == ([], ["incident_opened"])
+    run("control", "accept", "*", "--state", "state")
+    assert (pages(330, 600, 50), pages(600, 630, 1000)) == (["incident_closed"], ["incident_opened"])

@@ -1,21 +1,11 @@
 """A state or a model that meets other series than it knows."""
 
-import numpy as np
 import pytest
 
 from stream_ocsvm import Monitor
-from tests.connectors.samples import Host, json_lines
+from tests.connectors.samples import Host, json_lines, scrapes
 
 KEPT = ("--emit", "incidents", "--state", "state")
-
-
-def scrapes(first, last, faulty="", labels='instance="a"'):
-    noise = np.random.default_rng(first).uniform(-1, 1, (last - first, 2)).tolist()
-    return "".join(
-        f"{name}{{{labels}}} {50 + own + 500 * (name == faulty)} {1714521600_000 + 15_000 * at}\n"
-        for at, pair in enumerate(noise, first)
-        for name, own in zip(("load", "memory"), pair, strict=True)
-    )
 
 
 @pytest.mark.parametrize("keys", [(), ("--per-series",)], ids=["hosts", "series"])
@@ -62,3 +52,13 @@ def test_one_new_key_beside_a_known_one_is_no_mismatch(run):
     run("fit", "-", "-o", "model", "--key", "host", stdin=Host("web").normal())
     assert "where the model has 'web'" in run("watch", "--model", "model", stdin=Host("db").normal(3)).err
     assert "knows none" not in run("watch", "--model", "model", stdin=Host("db").normal(1) + Host("web").normal(1)).err
+
+
+def test_a_model_says_so_if_the_series_have_other_names_and_is_warm_from_the_start_if_not(run):
+    counts = "".join(f'hits_total{{instance="a"}} {7 * at + at % 2} {15_000 * (10**8 + at)}\n' for at in range(300))
+    *history, first, second, third = counts.splitlines(keepends=True)
+    run("fit", "-", "-o", "model", stdin="".join(history))
+    told = run("watch", "--model", "model", stdin=first + second + third).err
+    assert "warm" not in told.lower()
+    told = run("watch", "--model", "model", stdin=(first + second + third).replace("hits", "calls")).err
+    assert "called 'calls_total', and the model's 'hits_total'" in told

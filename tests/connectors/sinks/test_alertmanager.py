@@ -216,3 +216,17 @@ def test_a_new_normal_says_in_every_page_that_the_value_has_not_come_back(run, a
     (closed,) = (post for post in hook.taken if post.get("outcome") == "new_normal")
     for text in (annotations["summary"], annotations["description"], closed["text"], shown.out):
         assert "has not come back" in text
+
+
+def test_a_drift_and_a_field_that_stops_are_alerts_of_their_own_in_plain_words(run, hook):
+    host = Host()
+    run("fit", "-", "-o", "model", "--key", "host", stdin=host.normal(1000))
+    creeping = [record for step in range(3000) for record in host.records(1, cpu=40 + step / 100)]
+    lacking = [{"host": "web", "cpu": record["cpu"]} for record in host.records(500, cpu=70)]
+    flags = ("--model", "model", "--confirm", "9999/9999")  # so that no anomaly stands in for the drift
+    run("watch", *flags, "--alertmanager", hook.url, stdin=json_lines(creeping + lacking))
+    told = {alert["labels"]["alertname"]: alert for body in hook.taken for alert in body}
+    drift, silence = told["StreamOcsvmDrift"], told["StreamOcsvmSilence"]
+    assert (drift["labels"]["severity"], silence["labels"]["ocsvm_metric"]) == ("warning", "load")
+    assert drift["annotations"]["summary"].startswith("web: cpu has drifted to ")
+    assert silence["annotations"]["summary"] == "web: load has stopped coming"

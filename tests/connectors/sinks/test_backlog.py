@@ -52,7 +52,7 @@ def test_age_is_read_in_the_given_time_zone(run, hook):
 
 def test_an_old_incident_waits_while_the_stream_races_and_pages_once_it_slows(hook, monkeypatch):
     monkeypatch.setattr(outboxes, "PACE_SECONDS", 0.001)
-    host, monitor = Host(), Monitor(confirm="3/3", close_after=5)
+    host, monitor = Host(), Monitor(confirm="3/3", close_after=5, adapt_after="7d")
     records = timed(host.records(400) + host.records(30, cpu=400) + host.records(20), DAY, step=3600)
     with Pager(PagingSettings(webhook=hook.url)) as pager:
         outbox = pager.outbox(monitor)

@@ -18,6 +18,10 @@ CAUSE = {"feature": "latency", "aspect": "value", "value": 95.0, "expected": 21.
         ({"low": 21.0, "high": 21.0}, "latency is 95, expected 21"),
         ({"aspect": "rate"}, "latency (rate) is 95, expected 21"),
         ({"value": 1000.02, "expected": 1000.01}, "latency is 1000.02, expected 1000.01"),
+        (
+            {"value": 20.06 * 2**30, "expected": 20.08 * 2**30, "metric": "a_bytes"},
+            "latency is 20.06 GiB, expected 20.08 GiB",
+        ),
         ({"text": "share of status 500 is 10%, expected 0.5%"}, "share of status 500 is 10%, expected 0.5%"),
     ],
 )
