@@ -48,13 +48,16 @@ def _of_stretch(field: str, model: WaveformModel, alerting: dict[str, View], ste
     if math.isnan(view.excess):
         view = next(iter(alerting.values()), view)
     normal = view.normal * view.unit / math.sqrt(max(1 - view.normal @ view.normal, 1e-12))
-    told, level = _of_curve(field, noun, view, normal)
-    seen, normal = view.level + view.seen, level + normal
+    seen, end, span = view.level + view.seen, view.next_end - view.hop, round(view.span)
+    normal += np.median(seen - normal)  # the parts that are as usual then lie on each other
+    told = _of_curve(field, noun, seen, normal)
     if size and not view.excess * CLEARER > size.excess:
         told = _of_size(field, noun, size) or told
-        if told["aspect"].endswith(("roughness", "spike")):
-            end = view.next_end - view.hop
-            seen, normal = _in_detail(samples(model.signal, end - round(view.span), end), seen, normal)
+    if told["aspect"].endswith(("roughness", "spike")):
+        seen, normal = _in_detail(samples(model.signal, end - span, end), seen, normal)
+    elif told["aspect"].endswith("swing"):  # no part is as usual, but the cycles before show the level
+        before = samples(model.signal, end - 5 * span, end - 2 * span)
+        normal += before.mean() - normal.mean() if len(before) and np.isfinite(before).all() else 0.0
     width = view.span / len(seen)
     axis = ("seconds", width * step) if step else ("records", width)
     return told | _curves(noun, *axis, seen, normal, max(np.ptp(seen), np.ptp(normal)))
@@ -67,21 +70,18 @@ def _of_swing(field: str, noun: str, swing: float, expected: float) -> Reason:
     return reason(field, f"{noun}'s swing", swing, expected, text)
 
 
-def _of_curve(field: str, noun: str, view: View, normal: Array) -> tuple[Reason, float]:
-    """Also return the level at which to draw the normal curve."""
-    seen, expected = view.seen, float(np.ptp(normal))
-    square, difference = normal @ normal, seen - normal
-    gain = float(seen @ normal / square) if square else math.inf
-    level = float(view.level + np.median(difference))  # the parts that are as usual then lie on each other
+def _of_curve(field: str, noun: str, seen: Array, normal: Array) -> Reason:
+    expected, own, usual = float(np.ptp(normal)), seen - seen.mean(), normal - normal.mean()
     if np.ptp(seen) < FLAT * expected:
-        return _of_swing(field, noun, float(np.ptp(seen)), expected), level
-    if 0 < gain < math.inf and (gain - 1) ** 2 * square > MOSTLY * (difference @ difference):
-        return _of_swing(field, noun, gain * expected, expected), view.level
-    worst = abs(view.level + seen - level - normal).argmax()
-    value, usual = float(view.level + seen[worst]), float(level + normal[worst])
-    size = f"{figure(abs(value - usual))} too {'high' if value > usual else 'low'}"
-    text = f"{field} has a misshapen {noun}: part of it is {size}, where it swings by {figure(expected)}"
-    return reason(field, f"{noun}'s shape", value, usual, text), level
+        return _of_swing(field, noun, float(np.ptp(seen)), expected)
+    gain = float(own @ usual / square) if (square := usual @ usual) else math.inf
+    if 0 < gain < math.inf and (gain - 1) ** 2 * square > MOSTLY * np.sum((own - usual) ** 2):
+        return _of_swing(field, noun, gain * expected, expected)
+    worst = abs(seen - normal).argmax()
+    off = seen.item(worst) - normal.item(worst)
+    part = f"part of it is {figure(abs(off))} too {'high' if off > 0 else 'low'}"
+    text = f"{field} has a misshapen {noun}: {part}, in a swing of {figure(expected)}"
+    return reason(field, f"{noun}'s shape", seen.item(worst), normal.item(worst), text)
 
 
 def _of_size(field: str, noun: str, view: View) -> Reason | None:

@@ -131,6 +131,10 @@ class Waveforms(Detector[Models]):
         started = ((column, model.course) for column, model in sorted(state.items()) if model.course.is_started)
         return {self.fields[column]: course.period or None for column, course in started}
 
+    def support_vectors(self, state: Models) -> int:
+        views = (view for model in state.values() for view in model.views.values())
+        return sum(int(np.count_nonzero(machine.alpha)) for view in views for machine in (view.common, view.rare))
+
     def accept(self, state: Models, evidence: Sequence[Any]) -> None:
         """The evidence only names the fields. Each keeps the samples of its latest episode."""
         for column in {column for columns in evidence for column in columns} & state.keys():

@@ -343,7 +343,14 @@ class Monitor:
         """Their number over all keys and views."""
         with self._lock:
             pipeline = self._pipeline
-            return sum(model.support_vectors for state in pipeline.store for _, model, _ in pipeline.models(state))
+            count = sum(model.support_vectors for state in pipeline.store for _, model, _ in pipeline.models(state))
+            return count + sum(
+                one.support_vectors(own) for state in pipeline.store for one, own in self._waveforms(state)
+            )
+
+    def _waveforms(self, state: KeyState) -> list[tuple[Waveforms, Any]]:
+        pairs = zip(self._pipeline.detectors, state.learned, strict=True)
+        return [(detector, learned) for detector, learned in pairs if isinstance(detector, Waveforms)]
 
     def describe_fields(self) -> str:
         with self._lock:
@@ -376,8 +383,7 @@ class Monitor:
         with self._lock:
             if (state := self._pipeline.store.get(key)) is None:
                 raise self._unknown(key)
-            pairs = zip(self._pipeline.detectors, state.learned, strict=True)
-            return next((one.periods(learned) for one, learned in pairs if isinstance(one, Waveforms)), {})
+            return next((detector.periods(learned) for detector, learned in self._waveforms(state)), {})
 
     def open_incidents(self) -> list[Event]:
         """Each open incident as its closing line would be now, with the outcome "open"."""

@@ -123,6 +123,7 @@ def _settings_2_to_3(settings: Content, preset: str | None) -> Content:
         "preset": preset if preset in ("metrics", "sensors") else None,
         "frozen": False,
         "per_series": False,
+        "period": {},
     }
 
 

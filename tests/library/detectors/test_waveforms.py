@@ -78,6 +78,14 @@ def test_the_curves_differ_by_the_fault_and_agree_elsewhere(fault, depth):
     assert np.median(abs(difference)) < 0.06
 
 
+def test_a_weak_cycle_is_drawn_under_a_normal_one_at_its_own_level():
+    monitor = waveforms()
+    curves = worst_reason(monitor, records(7 + steady(34, 250, faults={30: weak})[0]))["curves"]
+    ends = [extreme(curves[name]) for name in ("seen", "normal") for extreme in (min, max)]
+    assert ends == pytest.approx([7, 7.6, 7, 8], abs=0.06)
+    assert monitor.support_vectors() > 100
+
+
 @pytest.mark.parametrize("carrier", [0, 1])
 @pytest.mark.parametrize("tick", [1e-6, 1], ids=["fine clock", "whole seconds"])
 def test_a_new_tone_is_named_by_its_frequency(carrier, tick):
