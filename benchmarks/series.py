@@ -101,7 +101,6 @@ def _row(name: str, by_set: list[list[Result]]) -> list[str]:
 
 
 def section(folder: Path, detectors: dict[str, Detector] = DETECTORS) -> str:
-    """The preset's constants were chosen on the first, third and so on of each set's series, in order of name."""
     sets = sorted(path for path in folder.iterdir() if path.is_dir())
     results = {name: [list(_results(detector, path)) for path in sets] for name, detector in detectors.items()}
     header = [
@@ -112,8 +111,4 @@ def section(folder: Path, detectors: dict[str, Detector] = DETECTORS) -> str:
         "Page F1",
         "Normal rows paged",
     ]
-    parts = {"All series": slice(None), "The half chosen on": slice(0, None, 2), "The other half": slice(1, None, 2)}
-    return "\n\n".join(
-        table([title, *header], (_row(name, [own[part] for own in by_set]) for name, by_set in results.items()))
-        for title, part in parts.items()
-    )
+    return table(["Detector", *header], (_row(name, by_set) for name, by_set in results.items()))

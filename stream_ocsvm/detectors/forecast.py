@@ -7,18 +7,19 @@ past its usual errors, and outside its usual range at this very record.
 
 The ceiling: a young model takes its threshold from few scores, among them those of a first weekend or an early outage.
 But by Gauss's inequality, errors with one peak pass k times their root mean square at a rate of 4 / 9k² at most.
+A dead field is past the ceiling too.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.config.views import SURPRISE, Aspect
-from stream_ocsvm.engine.context.forecaster import MISSED_JOB, MOVEMENT, USUAL
-from stream_ocsvm.engine.context.surprise import SUDDEN
+from stream_ocsvm.engine.context.forecaster import DEAD, MISSED_JOB, MOVEMENT, USUAL
+from stream_ocsvm.engine.context.surprise import KNEE, SUDDEN
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.features import forecasts
 from stream_ocsvm.features.context import Features
@@ -30,6 +31,7 @@ from .contract import Bands, Findings, Reason, figure, of_rate
 from .views import View, Views, ViewsState
 
 FLOOR = 14.0  # squared units
+GAUSS = 4 / 9
 JUST_INSIDE = 1e-6
 
 
@@ -38,7 +40,18 @@ def _forecasts(features: Features) -> Forecasts:
     return features.forecasts
 
 
-def surprise_reason(made: Forecasts, at: Place, name: str, is_counter: bool) -> Reason:
+def _is_above_floor(made: Forecasts) -> Array:
+    is_above: Array = (made.surprise > FLOOR) & (abs(made.oddness) > USUAL)
+    if is_above.any():
+        # The largest of n squared normal errors grows as 2 ln n.
+        fields = np.isfinite(made.surprise).sum(axis=1, keepdims=True)
+        is_above &= made.surprise > FLOOR + 2 * SUDDEN * np.log(np.maximum(fields, 1))
+    return is_above
+
+
+def surprise_reason(
+    made: Forecasts, at: Place, name: str, is_counter: bool, spell: Callable[[float], str] = figure
+) -> Reason:
     """Tell what is odd about a sample, in its own units."""
     oddity, value, subject = made.oddity.item(at), made.values.item(at), name + "'s rate" * is_counter
     aspect = "variability" if oddity == MOVEMENT else "value"
@@ -46,16 +59,18 @@ def surprise_reason(made: Forecasts, at: Place, name: str, is_counter: bool) -> 
     if oddity == MOVEMENT:
         moves, usual, low, high = made.movement_band(at)
         told["text"] = (
-            f"{subject} is {figure(value)} and {'steadier' if moves < usual else 'noisier'} than usual: it lately "
-            f"moved by {figure(moves)} a record, expected {figure(usual)} (usually {figure(low)} to {figure(high)})"
+            f"{subject} is {spell(value)} and {'steadier' if moves < usual else 'noisier'} than usual: it lately "
+            f"moved by {spell(moves)} a record, expected {spell(usual)} (usually {spell(low)} to {spell(high)})"
         )
         return told | {"value": moves, "expected": usual, "low": low, "high": high}
     expected, low, high = (part.item(at) for part in (made.expected, made.low, made.high))
+    if oddity == DEAD:
+        told["text"] = f"{subject} is {spell(value)} and has stopped, expected {spell(expected)}"
     if oddity == MISSED_JOB:
         told["aspect"] += " on its schedule"
         told["text"] = (
-            f"{subject} is {figure(value)}, and has missed its usual {'rise' if expected > value else 'fall'} at "
-            f"this time, expected {figure(expected)} (usually {figure(low)} to {figure(high)})"
+            f"{subject} is {spell(value)}, and has missed its usual {'rise' if expected > value else 'fall'} at "
+            f"this time, expected {spell(expected)} (usually {spell(low)} to {spell(high)})"
         )
     return told | {"value": value, "expected": expected, "low": low, "high": high}
 
@@ -70,32 +85,43 @@ class Forecast(Views):
     def score(
         self, view: View, rows: Rows, states: Sequence[ViewsState], features: Features, explains_all: bool
     ) -> Scores:
-        """Decisions on either side of zero fall as the scores rise.
+        """The score is the fields' total surprise, and decisions on either side of zero fall as it rises.
 
-        The threshold moves with the stream, so distances from it would rank one day's surprises above another's.
+        The machine moves with the stream, so its own scores would rank one day's surprises above another's.
         """
         scored = super().score(view, rows, states, features, explains_all=False)
         if view.name != SURPRISE:
             return scored
-        surprise, notable, rate = _forecasts(features).surprise, self._notable(features), view.parameters.alert_rate
-        size = np.maximum(scored.score, 0.0) + JUST_INSIDE
-        is_judged, is_alert = ~np.isnan(scored.excess), notable.any(axis=1)
-        if is_alert.any():
-            ceiling = SUDDEN * 4 / (9 * rate) if isinstance(rate, float) else math.inf
-            fields = np.isfinite(surprise).sum(axis=1).clip(1)
-            is_gross = np.where(notable, surprise, 0.0).sum(axis=1) > ceiling * fields
-            is_alert &= is_judged & ((scored.decision < 0) | is_gross)
+        made, rate = _forecasts(features), view.parameters.alert_rate
+        is_known, is_judged = np.isfinite(made.surprise), ~np.isnan(scored.excess)
+        scored.score[:] = made.surprise.sum(axis=1, where=is_known) * is_judged
+        is_alert = np.zeros(len(is_judged), bool)
+        if (notable := self._notable(features)).any():
+            square = GAUSS / rate * is_known.sum(axis=1, keepdims=True) if isinstance(rate, float) else math.inf
+            is_gross = (made.surprise > SUDDEN * KNEE * np.log1p(square / KNEE)) | (made.oddity == DEAD)
+            is_alert = is_judged & (notable & (is_gross | (scored.decision < 0)[:, None])).any(axis=1)
+        size = scored.score + JUST_INSIDE
         scored.decision[:] = np.where(is_alert, -size, is_judged / (1 + size))
-        scored.excess[:] = np.where(is_alert, np.maximum(scored.excess, 1), np.minimum(scored.excess, 1 - JUST_INSIDE))
+        scored.excess[is_alert] = np.maximum(scored.excess[is_alert], 1)
         return scored
+
+    def _findings(self, view: View, features: Features, scored: Scores) -> Findings:
+        """The machine never sees an excused surprise, so the excess of that is taken against the floor."""
+        found = super()._findings(view, features, scored)
+        if view.name != SURPRISE:
+            return found
+        is_quiet, made = scored.decision > 0, _forecasts(features)
+        for row in np.flatnonzero(is_quiet & (scored.excess >= 1)).tolist():
+            found.withheld[row], found.excess[row] = (scored.excess.item(row), "floor"), 1 - JUST_INSIDE
+        if self.tolerance.is_set:
+            excused = made.surprise.max(axis=1, initial=0.0, where=_is_above_floor(made) & self._excused(features))
+            for row in np.flatnonzero(is_quiet & (excused > 0)).tolist():
+                found.withheld[row] = excused.item(row) / FLOOR, "tolerance"
+        return found
 
     def _notable(self, features: Features) -> Array:
         """Return, by row and field, whether it is above the floor and past its tolerance."""
-        made = _forecasts(features)
-        # The largest of n squared normal errors grows as 2 ln n.
-        fields = np.isfinite(made.surprise).sum(axis=1, keepdims=True)
-        floor = FLOOR + 2 * SUDDEN * np.log(np.maximum(fields, 1))
-        notable: Array = (made.surprise > floor) & (abs(made.oddness) > USUAL)
+        notable = _is_above_floor(_forecasts(features))
         return notable & ~self._excused(features) if self.tolerance.is_set else notable
 
     def _excused(self, features: Features) -> Array:

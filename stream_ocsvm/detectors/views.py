@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_ocsvm.config.parameters import AUTO, Parameters
+from stream_ocsvm.config.parameters import Parameters
 from stream_ocsvm.config.settings import MonitorSettings
 from stream_ocsvm.config.views import SURPRISE, WHOLE_VIEWS, Aspect, aspects_of
 from stream_ocsvm.engine import tasks
@@ -54,8 +54,7 @@ class Views(Detector[ViewsState]):
         super().__init__(settings, gatherer)
         own = [pair for pair in zip(settings.views, settings.per_view(), strict=True) if pair[0] not in WHOLE_VIEWS]
         wanted = [aspect for name, _ in own for aspect in aspects_of(name)]
-        patience = "1d" if settings.adapt_after == AUTO else settings.adapt_after  # a forecaster always keeps time
-        self._maker = ContextMaker(wanted, settings.counters, patience, settings.frozen)
+        self._maker = ContextMaker(wanted, settings.counters, settings.adapt_after, settings.frozen)
         self.views = [
             View(number, name, aspects_of(name), self._maker.positions(aspects_of(name)), parameters)
             for number, (name, parameters) in enumerate(own)

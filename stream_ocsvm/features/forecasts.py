@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_ocsvm.config import durations
+from stream_ocsvm.config.parameters import AUTO
 from stream_ocsvm.config.settings import PACE
 from stream_ocsvm.engine.context import surprise
 from stream_ocsvm.engine.context.forecaster import (
@@ -91,7 +92,7 @@ def inherited(forecaster: Forecaster) -> Forecaster:
     heir = forecaster.resized()
     heir.quick_level = heir.previous = heir.baseline
     heir.movement, heir.jump_expires = heir.usual_movement, -math.inf
-    heir.departure = heir.far_run = heir.lull = heir.surprise = heir.strain = 0.0
+    heir.departure = heir.far_run = heir.lull = heir.lull_seconds = heir.surprise = heir.strain = 0.0
     heir.excursion_records = heir.excursion_seconds = heir.job_size = 0.0
     heir.is_dead = heir.is_accepted = heir.missed_records = 0
     return heir
@@ -137,6 +138,7 @@ class ForecastMaker:
     """`adapt_after` is when a change is adopted. If `frozen`, samples are judged and nothing is learned."""
 
     def __init__(self, adapt_after: float | str | None, frozen: bool = False) -> None:
+        adapt_after = "1d" if adapt_after == AUTO else adapt_after  # a forecaster always keeps time
         patience, is_timed = durations.amount(math.inf if adapt_after is None else adapt_after)
         self._patience = (patience, FEWEST_TO_ADOPT) if is_timed else (0.0, patience)
         self._is_frozen = frozen

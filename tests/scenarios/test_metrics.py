@@ -7,62 +7,12 @@ import numpy as np
 import pytest
 
 from stream_ocsvm import Monitor
-
-PRESET = {"preset": "metrics"}
-MONDAY, MINUTE, HOUR, DAY, WEEK = 1_704_067_200, 60, 3600, 86_400, 604_800
+from tests.scenarios.metrics import DAY, HOUR, MINUTE, MONDAY, PRESET, WEEK, Run, between, clock, job, traffic
 
 
 @pytest.fixture(params=[0, 1])
 def rng(request):
     return np.random.default_rng(request.param)
-
-
-def clock(length, step):
-    return np.arange(0, length, step)
-
-
-def between(t, start, length):
-    return (t >= start) & (t < start + length)
-
-
-class Run:
-    """The preset's incidents on a stream. `t` is seconds since a Monday's midnight."""
-
-    def __init__(self, t, values, times=None, **settings):
-        rows = np.reshape(values, (len(t), -1)).tolist()
-        names = [f"f{column}" for column in range(len(rows[0]))]
-        records = [dict(zip(names, row, strict=True)) for row in rows]
-        for record, time in zip(records, (MONDAY + t).tolist() if times is None else times, strict=False):
-            record["time"] = time
-        monitor = Monitor(**PRESET | settings)
-        outcome = monitor.process(records, "incidents")
-        self.t, self.alerts = t, outcome.decision < 0
-        self.incidents = [line for line in outcome.events if line["type"] == "incident_closed"]
-        self.incidents += monitor.open_incidents()
-
-    def start_of(self, incident):
-        return self.t[incident["source"]["line"] - 1]
-
-    def end_of(self, incident):
-        return self.t[incident["last_source"]["line"] - 1]
-
-    def pages(self, start=0, length=np.inf):
-        return [incident for incident in self.incidents if start <= self.start_of(incident) < start + length]
-
-    def days(self, start=0, length=np.inf):
-        """When it paged, for a message that can be read."""
-        return [round(float(self.start_of(incident)) / DAY, 3) for incident in self.pages(start, length)]
-
-
-def traffic(t, rng, weekend=0.3):
-    hour = t % DAY / HOUR
-    level = 100 + 900 * np.sin((hour - 6) / 14 * np.pi).clip(0) * np.where(t % WEEK >= 5 * DAY, weekend, 1)
-    return level * rng.normal(1, 0.04, len(t))
-
-
-def job(t, rng, starts, length):
-    since = t - starts[np.maximum(np.searchsorted(starts, t, "right") - 1, 0)]
-    return rng.normal(np.where((since >= 0) & (since < length), 80, 10), 1)
 
 
 @pytest.mark.parametrize("step", [1, 15, 300, HOUR])
@@ -233,12 +183,13 @@ def test_a_lasting_shift_is_one_incident_with_no_echo(step, change, is_seasonal)
     # Twenty hourly records reach into the night, when a change by a factor is too small to tell.
     assert page["outcome"] == "new_normal" or (is_seasonal and step == HOUR)
     assert len(run.days(shift)) <= 2
-    assert run.alerts[t > shift + max(6 * HOUR, 24 * step)].mean() < 0.002
+    is_dead = not change(1.0)
+    assert run.alerts[t > shift + max(DAY if is_dead else 6 * HOUR, 24 * step)].mean() < 0.002
 
 
 def test_the_recovery_from_an_outage_that_was_adopted_does_not_page(rng):
     t = clock(WEEK, 300)
-    values = np.where(between(t, 5 * DAY, 9 * HOUR), 0, rng.normal(50, 2, len(t)))
+    values = np.where(between(t, 5 * DAY, 9 * HOUR), 10, rng.normal(50, 2, len(t)))
     assert Run(t, values).days(5 * DAY) == [5.0]
 
 

@@ -35,11 +35,9 @@ from .forecaster import (
 )
 from .history import earlier, mean_at
 
-LEVEL_SECONDS, LEVEL_RECORDS = DAY / 2, 30.0  # an offset's horizon is the longer of the two
+LEVEL_SECONDS, LEVEL_RECORDS = 28800.0, 30.0  # an offset's horizon is the longer of the two
 TREND_GAIN = 0.3  # of the level's gain squared, which is near critical damping
 COMPARED_SLOTS = 1500.0
-SKIP = 5.0
-LINE_YOUTH = 1.0
 LONGEST_ASTRAY = 18.0  # slots
 
 
@@ -109,7 +107,7 @@ def forecast_slot(job: ForecastJob, f: Forecaster) -> None:
 def expectation(f: Forecaster, value: float) -> tuple[float, float]:
     """Return where a value belongs now, and how much of that is the slope's. Anywhere up to the fallback will do."""
     tilt = f.slope * (f.local_time * (1 / SLOT) - f.slot - 0.5)
-    expected = f.baseline + tilt
+    expected = f.baseline + tilt if f.is_signed else greater(f.baseline + tilt, 0.0)
     if math.isnan(f.fallback):
         return expected, tilt
     return clamp(value, lesser(expected, f.fallback), greater(expected, f.fallback)), 0.0
@@ -122,11 +120,11 @@ def sure_level(f: Forecaster) -> float:
 
 @compiled
 def _compare_candidates(f: Forecaster, mean: float, unit: float) -> None:
-    """What even the best candidate missed by far is an anomaly, and counts against none of them."""
+    """What even the best candidate missed is an anomaly, and counts against none of them."""
     candidate, error, best = f.candidate, f.candidate_error, HUGE
     for kind in range(CANDIDATES):
         best = lesser(best, abs(mean - candidate[kind]))
-    if best > SKIP * unit:
+    if best > FAR * unit:
         return
     anomaly = greater(best - USUAL * unit, 0.0)
     f.compared = lesser(f.compared + 1.0, COMPARED_SLOTS)
@@ -159,8 +157,6 @@ def learn_slot(f: Forecaster, mean: float, unit: float, is_held: bool) -> None:
         if astray[reference] >= greater(LONGEST_ASTRAY, 4 * slots):
             offset[reference], astray[reference] = gap, 0.0
             continue
-        if reference == LINE:
-            gain = greater(gain, LINE_YOUTH / (f.slots_seen + LINE_YOUTH))
         offset[reference] += gain * clip(error, USUAL * unit)
         if reference == LINE:
             f.trend += TREND_GAIN * gain * gain * clip(error, USUAL * unit) / slots

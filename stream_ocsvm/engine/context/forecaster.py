@@ -14,7 +14,11 @@ from stream_ocsvm.engine.runtime.structs import Array, Struct, array, integer, n
 from stream_ocsvm.engine.runtime.vectors import greater, lesser
 
 JUMP, DEPARTURE, MOVEMENT, TRACKS = range(4)
-MISSED_JOB = TRACKS  # with the tracks, what can be odd about a value
+MISSED_JOB, DEAD = TRACKS, TRACKS + 1  # with the tracks, what can be odd about a value
+
+# A habit is what a series has reached in several periods. The first are its bursts, down and up for each track.
+BURST_LENGTH, LULL_LENGTH, HABITS = range(2 * TRACKS, 2 * TRACKS + 3)
+TIMES = 3
 
 SLOT, DAY = 600.0, 86400.0  # seconds
 SLOTS_A_BLOCK, SLOTS_AN_HOUR, SLOTS_A_DAY = 3, 6, 144
@@ -30,6 +34,7 @@ BY_LEVEL, BY_TREND, BY_DAY, BY_WEEK, CANDIDATES = range(5)
 FIRST_VALUES = 12  # the forecasts start from the median of these
 USUAL = 3.0  # units: the half-width of the usual range
 FAR = 5.0  # units: an error past this is no part of the noise
+QUICK = 0.3  # the gain of the means that span a few values
 
 
 class Forecaster(Struct):
@@ -51,9 +56,13 @@ class Forecaster(Struct):
     departure: float = number()
     far_run: float = number()  # departures in a row that are no noise
     rise: float = number()  # the latest change
-    movement: float = number()
-    lull: float = number()  # the squared units that values of nothing in a row add up to
-    nothing: float = number()
+    movement: float = number()  # the recent size of its changes, at an average hour
+    moves: float = number()  # how many there were
+    lull: float = number()  # its length, as lulls.py measures it
+    lull_seconds: float = number()
+    level_before_lull: float = number()
+    nothing_share: float = number()  # of the recent values
+    share_before_lull: float = number()
     is_dead: int = integer()
     surprise: float = number()  # smoothed
 
@@ -78,18 +87,19 @@ class Forecaster(Struct):
     noise_since: float = number()  # on the clock
     noise_step: float = number()  # the step at which it was learned
     size: float = number()  # the usual distance from zero
-    level_share: float = number()  # of `variance`, at the level of this slot
     hour_count: float = number()
+    is_hour_busy: int = integer()  # whether the value has changed in the hour under way
+    busy_hours: float = number()
+    inexperience: float = number()  # from 1, it falls as those add up
     change_rate: float = number()  # the share of values that are no repeat
-    changes: float = number()  # how many there were lately
-    grain: float = number()  # the usual size of a step from one repeated value to another
-    plateau: float = number()
-    steps: float = number()
-    finest: float = number()
-    odd_steps: int = integer()
+    finest: float = number()  # the smallest change
+    plateau: float = number()  # the latest value that repeated
+    plateau_before: float = number()  # NaN if the step from there was a return
+    grain: float = number()  # the usual size of a step from one plateau to the next
+    steps: float = number()  # how much evidence there lately was of that
+    odd_steps: int = integer()  # intervals in a row that are unlike `noise_step`
     usual_movement: float = number()
-    longest_lull: float = number()
-    longest_burst: float = number()  # records
+    period_began: float = number()  # on the clock
     timely_jump: float = number()
     timely_departure: float = number()
 
@@ -119,14 +129,13 @@ class Forecaster(Struct):
     blocks: int = integer()
 
     variance: Array = array("f8", TRACKS)
-    top: Array = array("f4", 2 * TRACKS, 4)
     hour_sum: Array = array("f8", TRACKS)  # of the square errors in the hour under way
-    burst_reach: Array = array("f8", 2 * TRACKS)  # these three are down and up for each track
-    burst_peak: Array = array("f8", 2 * TRACKS)
-    accepted: Array = array("f8", 2 * TRACKS)
+    hour_scale: Array = array("f8", TRACKS)  # of its noise
     hour_share: Array = array("f4", 24, TRACKS)  # of `variance`
-    hour_lulls: Array = array("f4", 24)  # the share of values that found nothing
     hour_errors_seen: Array = array("f4", 24)
+    period_peak: Array = array("f8", HABITS)
+    habits: Array = array("f4", HABITS, TIMES)  # the highest peaks of earlier periods, in falling order
+    accepted: Array = array("f8", 2 * TRACKS)  # errors, down and up for each track
 
     offset: Array = array("f8", REFERENCES)  # of the series from each reference
     astray: Array = array("f4", REFERENCES)  # slots for which a reference has been far off
@@ -155,7 +164,6 @@ class ForecastJob(Struct):
     weight: Array = array("f8", CANDIDATES)
     error: Array = array("f8", TRACKS)  # these three are of the sample at hand
     noise: Array = array("f8", TRACKS)
-    scale: Array = array("f8", TRACKS)
     units: Array = array("f8", TRACKS)  # the error, in units
 
     owners: Array = array("i8", "room")
@@ -165,7 +173,7 @@ class ForecastJob(Struct):
 
     has_adopted: Array = array("i8", "room")
     surprise: Array = array("f8", "room")
-    oddity: Array = array("i8", "room")  # a track, or MISSED_JOB
+    oddity: Array = array("i8", "room")  # a track, MISSED_JOB or DEAD
     oddness: Array = array("f8", "room")  # its error, in units
     expected: Array = array("f8", "room")
     low: Array = array("f8", "room")
@@ -178,6 +186,12 @@ class ForecastJob(Struct):
 def clip(value: float, limit: float) -> float:
     clipped: float = greater(-limit, lesser(value, limit))
     return clipped
+
+
+@compiled
+def agreed(error: float, before: float) -> float:
+    """The part of an error that the one before it shares, which is none of a glitch."""
+    return clip(error, abs(before)) if error * before > 0 else 0.0
 
 
 @compiled

@@ -10,6 +10,7 @@ from stream_ocsvm.engine.runtime.vectors import greater, lesser
 
 from .forecaster import (
     DAYS_AGO,
+    DEPARTURE,
     EARLIER_DAYS,
     LAST_WEEK,
     SLOT,
@@ -22,6 +23,7 @@ from .forecaster import (
 )
 
 LOOSEST = 6  # slots between two starts of one job
+MISSED_RECORDS = 3  # that report a missed job, so that it can be confirmed
 NOT_FOUND = SLOTS
 MOST_CHANCE = 1e-5  # that jumps at random times look as regular as a job
 DAY_OFF = 30.0  # about how many more ways there are to look regular with a day off, and again with several
@@ -189,16 +191,26 @@ def _could_be_chance(f: Forecaster, slot: int, size: float) -> bool:
 
 
 @compiled
-def missed_job(f: Forecaster) -> float:
-    """Return the jump of the awaited job once it is overdue, or 0 if it ran or values are missing."""
-    size, earliest, due = f.job_size, f.job_earliest, f.job_due
-    if not size or earliest <= f.slot <= due:
-        return 0.0
-    f.job_size = 0.0
+def _is_missed(f: Forecaster, size: float, earliest: int, due: int) -> bool:
     if not 0 < due - earliest < SLOTS_A_DAY or not 0 < f.slot - due <= LOOSEST + 1:
-        return 0.0
+        return False
     for slot in range(earliest, due + 1):
         if _has_run(f, slot, 0.5 * size) or not _is_known(f, slot):
-            return 0.0
+            return False
     middle = (earliest + due) // 2
-    return 0.0 if _is_lapsing(f, middle, size) or _could_be_chance(f, middle, size) else size
+    return not (_is_lapsing(f, middle, size) or _could_be_chance(f, middle, size))
+
+
+@compiled
+def check_job(f: Forecaster) -> None:
+    """Once the awaited job is overdue, have the next records report it, unless it ran or values are missing."""
+    size = f.job_size
+    if not size or f.job_earliest <= f.slot <= f.job_due:
+        return
+    # A job that did not start has no end to miss.
+    is_excused = size * f.missed_size < 0 or abs(size) < 2 * f.accepted[2 * DEPARTURE + (size < 0)]
+    f.job_size = 0.0
+    if not is_excused and _is_missed(f, size, f.job_earliest, f.job_due):
+        f.missed_size, f.missed_records = size, MISSED_RECORDS
+    elif not f.missed_records:
+        f.missed_size = 0.0

@@ -126,11 +126,32 @@ def test_fit_leaves_the_forecaster_as_streaming_does():
     assert np.array_equal(fitted, streamed)
 
 
-def test_the_state_does_not_grow():
-    monitor = trained()
-    early = len(monitor.dump_key(None))
-    monitor.process(records(20_000, 1000))
-    assert len(monitor.dump_key(None)) < 1.1 * early
+def test_a_field_takes_under_35_kb_however_old_and_a_young_one_far_less():
+    def bytes_a_field(count):
+        sizes = []
+        for added in ({}, {"load": 1.0}):
+            monitor = Monitor(**SETTINGS)
+            monitor.process(records(count, **added))
+            sizes.append(len(monitor.dump_key(None)))
+        return sizes[1] - sizes[0]
+
+    assert bytes_a_field(200) < 8000
+    assert bytes_a_field(40 * A_DAY) < 35_000
+
+
+@pytest.mark.parametrize(
+    ("value", "settings", "cause"), [(1338, {}, "floor"), (1500, {"tolerance": "fds=300"}, "tolerance")]
+)
+def test_a_row_that_is_held_back_tells_its_true_excess_and_the_cause(value, settings, cause):
+    outcome = trained(**settings).process([{"time": START + STEP * 1000, "fds": value, "cpu": 50}], bands=True)
+    excess, told = outcome.withheld[0]
+    assert (outcome.alerts, told) == (0, cause)
+    assert excess > 1
+
+
+def test_a_dead_field_is_told_as_that():
+    [*_, alert] = trained().process([record | {"fds": 0} for record in records(6, 1000)]).events
+    assert alert["because"][0]["text"].startswith("fds is 0 and has stopped, expected 1,")
 
 
 @pytest.mark.parametrize("seed", range(4))
