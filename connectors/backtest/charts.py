@@ -270,9 +270,10 @@ class Charts:
         pairs = {name: np.array(own, float).reshape(-1, 2) for name, own in spans.items()}
         return {name: _doubles(merged(own[:, 0], own[:, 1], most)) for name, own in pairs.items()}
 
-    def _name(self, field: str) -> str:
-        monitor = self._replay.feed.monitor
-        is_rate = field in self._details.rates if monitor.by_scrape else any_covers(monitor.settings.counters, field)
+    def _name(self, field: str, owner: int) -> str:
+        monitor, details = self._replay.feed.monitor, self._details
+        is_declared = field in details.rates or field in details.counters.get(self._keys[owner], ())
+        is_rate = is_declared or (not monitor.by_scrape and any_covers(monitor.settings.counters, field))
         return caption(field) + is_rate * f" (its rise per {'second' if self._history.has_times else 'record'})"
 
     def _all_series(self, fields: list[str], rows: Array) -> Iterator[tuple[str, Array]]:
@@ -281,14 +282,14 @@ class Charts:
             some = fields[start : start + at_a_time]
             yield from zip(some, self._details.series(some, rows), strict=True)
 
-    def _series(self, field: str, series: Array, x: Array, thinner: Thinner) -> Section:
+    def _series(self, name: str, series: Array, x: Array, thinner: Thinner) -> Section:
         series = np.clip(np.where(np.isfinite(series), series, np.nan), -_LARGEST, _LARGEST)
         offset = float(np.nanmedian(series[0]))  # single precision would lose a small move on a large value
         value, _, low, high = series - offset
         low, high = thinner.envelope(low, high)
         lines = {"value": thinner.extremes(value), "low": low, "high": high}
         return {
-            "name": self._name(field),
+            "name": name,
             "offset": offset,
             "gaps": _gaps(x[~np.isnan(value)]) if self._history.has_times else "",
         } | {name: _singles(line) for name, line in lines.items()}
@@ -308,7 +309,10 @@ class Charts:
             "isWhole": thinner.is_whole,
             "excess": _singles(thinned),
             "alerts": base64.b64encode((thinned >= lowest_alert).tobytes()).decode(),
-            "fields": [self._series(field, own[:, order], x, thinner) for field, own in self._all_series(fields, rows)],
+            "fields": [
+                self._series(self._name(field, owners[0]), own[:, order], x, thinner)
+                for field, own in self._all_series(fields, rows)
+            ],
             **self._shading(owners, points // 8),
         }
 

@@ -1,13 +1,14 @@
 """What only the report needs of a replay: each field's values and band, and why each row did or did not alert."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_ocsvm import Outcome
+from stream_ocsvm.records import Key, Sample, SampleColumns, Series
 
 from .history import Array
 from .spool import Spool
@@ -43,6 +44,7 @@ class Details:
         self.reasons: dict[int, list[Reason]] = {}  # by row
         self.withheld: dict[int, str] = {}  # by row, what kept it from alerting although it passed the threshold
         self.rates: set[str] = set()  # the series that are counters
+        self.counters: dict[Key, Collection[str]] = {}  # where each series is a key, its fields that are
         self._numbers: defaultdict[str, int] = defaultdict(count().__next__)
         self._spool, self._starts = spool, [0]
 
@@ -57,6 +59,10 @@ class Details:
         is_known = np.isfinite(values.figures[:, 0])
         self._spool.append(Values(*(part[is_known] for part in values)))
         self._starts.append(start + rows)
+
+    def note_counters(self, records: Sequence[Any]) -> None:
+        series = set(records.series) if isinstance(records, SampleColumns) else records
+        self.counters.update((one.key, one.counters) for one in series if isinstance(one, Sample | Series))
 
     def _numbered(self, names: Iterable[str]) -> Array:
         return np.fromiter(map(self._numbers.__getitem__, names), np.int32)

@@ -63,6 +63,8 @@ def replay(
                 continue
             keep(np.asarray(batch.lines)[outcome.table.used], outcome)
             last_line = batch.lines[-1]
+            if details and not monitor.holds_records:
+                details.note_counters(batch.records)
             if spool is not None:
                 spool.append(batch)
             show_progress(feed.records)

@@ -223,6 +223,22 @@ def test_a_prometheus_query_is_replayed_host_by_host(run):
     assert summary["confirms"][0]["alerts"] == summary["alerts"] >= 20
 
 
+def test_a_scrape_is_anomalous_if_any_of_its_samples_is_labelled(run):
+    lines = [
+        f"{name},host={host} x={cpu + 200 * is_bad},bad={is_bad * (name == 'disk'):d}i {1714521600 + 60 * at}000000000"
+        for at, cpu in enumerate(record["cpu"] for record in readings(500, ()))
+        for host, is_bad in (("a", False), ("b", 400 <= at < 405))
+        for name in ("cpu", "disk")
+    ]
+    summary = run("backtest", "-", "--label", "bad", stdin="\n".join(lines)).events[-1]
+    assert (summary["anomalies"], summary["recall"], summary["precision"]) == (5, 1, 1)
+
+
+def test_a_label_that_is_a_series_needs_keys_of_several(run):
+    text = "".join(f'load{{host="a"}} 1 {at}\noutage{{host="a"}} 0 {at}\n' for at in range(5))
+    assert "Leave out --per-series" in run("backtest", "-", "--label", "outage", "--per-series", stdin=text, code=2).err
+
+
 def test_a_shared_configuration_pages_nobody_and_its_state_is_left_alone(run, folder, hook):
     config = f'state = "state"\nwebhook = "{hook.url}"\nalertmanager = "{hook.url}"'
     assert run("backtest", "-", "--config", written("my.toml", config), stdin=table(RECORDS)).events[-1]["incidents"]

@@ -206,6 +206,32 @@ def test_a_missed_event_says_what_held_it_back(run, folder, rise, flags, words):
         assert sections(folder / "page")[0]["fields"][int(re.search(r'data-lead="(\d)', missed)[1])]["name"] == "load"
 
 
+def test_an_event_that_the_floor_held_back_has_its_true_peak(run, folder):
+    values = np.random.default_rng(0).uniform(99, 101, 3000)
+    values[2900] = 101.9
+    records = [{"time": 1714521600 + 60 * at, "x": x, "bad": at == 2900} for at, x in enumerate(values.tolist())]
+    run(
+        "backtest", "-", "--preset", "metrics", "--label", "bad", "--report", "page", "--no-sweep", stdin=table(records)
+    )
+    peak, why = re.search('data-label="Peak">(.*?)<(.*)', (folder / "page").read_text()).groups()
+    assert "Held back by the floor" in why
+    assert float(peak) > 1
+
+
+def test_a_drift_is_shaded_while_it_lasts_and_drawn_beside_its_reference(run, folder):
+    values = np.random.default_rng(0).normal(size=(9000, 2))
+    values[2000:, 0] += np.linspace(0, 14, 7000)
+    records = [{"vibration": vibration, "heat": heat} for vibration, heat in values.tolist()]
+    run("fit", written("normal", table(records[:2000])), "-o", "model")
+    flags = ("--model", "model", "--confirm", "5/5", "--report", "page", "--no-sweep")
+    events = run("backtest", "-", *flags, stdin=table(records[2000:])).events
+    [drift] = [event for event in events if event.get("cause") == "drift"]
+    drawn = data(folder / "page")
+    assert numbers(drawn["sections"][0]["incidents"], "<f8")[-2:].tolist() == [drift["source"]["line"], 7001]
+    [reason] = [each for each in drawn["reasons"] if "when the incident opened" in each["caption"]]
+    assert numbers(reason["expected"], "<f8") == pytest.approx([0, 0], abs=0.1)
+
+
 def test_a_reason_that_the_band_does_not_show_gets_a_chart_of_its_own(run, folder, browser):
     values = np.random.default_rng(0).normal(size=2000) + 1.5 * (np.arange(2000) >= 1900)
     flags = ("--views", "value,mean:32", "--confirm", "3/3", "--report", "page.html", "--no-sweep")
@@ -272,6 +298,8 @@ def test_a_counter_of_a_host_is_a_rate_and_a_small_move_is_said_to_be_small(run,
     lines.append(f"outage 1 {1714521600000 + 60_000 * 493}")
     run("backtest", "-", "--label", "outage", "--report", "page", "--no-sweep", stdin="\n".join(lines))
     assert sections(folder / "page")[0]["fields"][0]["name"] == "sent_bytes_total (its rise per second)"
+    run("backtest", "-", "--per-series", "--report", "other", "--no-sweep", stdin="\n".join(lines[:-1]))
+    assert sections(folder / "other")[0]["fields"][0]["name"] == "value (its rise per second)"
     missed = re.search('id="missed".*?</section>', (folder / "page").read_text(), re.DOTALL)[0]
     advised = re.search(r"too small to matter. With (--\S+) (\S+), .*sent_bytes_total is 101 B/s", missed).groups()
     assert run("backtest", "-", "--label", "outage", *advised, stdin="\n".join(lines)).events[-1]["events_found"] == 1
