@@ -62,7 +62,7 @@ class Details:
 
     def note_counters(self, records: Sequence[Any]) -> None:
         series = set(records.series) if isinstance(records, SampleColumns) else records
-        self.counters.update((one.key, one.counters) for one in series if isinstance(one, Sample | Series))
+        self.counters.update((one.key, one.counters or ()) for one in series if isinstance(one, Sample | Series))
 
     def _numbered(self, names: Iterable[str]) -> Array:
         return np.fromiter(map(self._numbers.__getitem__, names), np.int32)

@@ -94,7 +94,7 @@ def _tried(first: Replay, spool: Spool[Batch], monitor: Monitor) -> Tally:
             samples := batch.records, SampleColumns
         ):  # each batch has copies, which the reader would study anew
             same = {
-                one: known.setdefault((one.key, *one.counters, one.is_histogram), one) for one in set(samples.series)
+                one: known.setdefault((one.key, one.counters, one.is_histogram), one) for one in set(samples.series)
             }
             samples.series = list(map(same.__getitem__, samples.series))
         keep(feed.replay(batch, identify=str))
