@@ -28,6 +28,7 @@ _TELEGRAF_COUNTERS = {
     "swap": r"in|out",
     "system": r"uptime",
 }
+_TELEGRAF_GAUGES = ("disk", "filecount", "filestat", "mem", "netstat", "nvidia_smi", "processes", "sensors", "temp")
 PROMETHEUS_MEASUREMENTS = ("prometheus", "prometheus_remote_write")  # Telegraf's, in which each field is a metric
 
 # To Telegraf a total is as often a capacity, which is known by what it holds or by the parts that stand beside it.
@@ -37,6 +38,13 @@ _PARTS_OF_CAPACITY = ("free", "used", "available")
 
 def is_counter(metric: str) -> bool:
     return bool(_COUNTER.fullmatch(metric))
+
+
+def is_known(measurement: str, fields: tuple[str, ...]) -> bool:
+    """Whether the names tell the fields' types. If not, their values have to."""
+    is_named = "gauge" in fields or any(field.endswith("_total") for field in fields)
+    is_listed = measurement in _TELEGRAF_COUNTERS or measurement in _TELEGRAF_GAUGES
+    return is_named or is_listed or bool(counter_fields(measurement, fields))
 
 
 @lru_cache(4096)

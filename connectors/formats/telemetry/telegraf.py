@@ -12,7 +12,7 @@ from stream_ocsvm.records import Sample, Series
 
 from ..batch import BadLine, Batch, Record
 from ..source import MAX_LINE, damage
-from .counters import PROMETHEUS_MEASUREMENTS, counter_fields
+from .counters import PROMETHEUS_MEASUREMENTS, counter_fields, is_known
 from .selection import Selection
 
 MAX_POINT_LINES = 1000  # so that a stray quote cannot hold up the rest of the input
@@ -145,5 +145,7 @@ def _without_housekeeping(measurement: str, fields: Mapping[str, Any], selection
 @lru_cache(REMEMBERED_SERIES)
 def _series(name: str, tags: tuple[tuple[str, str], ...], fields: tuple[str, ...], prefix: str) -> Series:
     counters = tuple(prefix + field for field in counter_fields(name, fields))
+    if not is_known(name, fields):
+        return Series(name, dict(tags), None)
     totals = tuple(prefix + field for field in fields if field.endswith("_total") or field == "counter")
     return Series(name, dict(tags), counters, former=None if totals == counters else Series(name, dict(tags), totals))

@@ -33,8 +33,8 @@ def test_counters_are_told_from_gauges(name, counters, gauges):
     fields = dict.fromkeys(f"{counters} {gauges}".split(), 1)
     [point] = records(f"{name} " + ",".join(f"{field}=1i" for field in fields))
     [metric] = records(json.dumps({"name": name, "fields": fields}))
-    assert list(point.counters) == counters.split()
-    assert list(metric.counters) == [f"fields.{field}" for field in counters.split()]
+    assert list(point.counters or ()) == counters.split()
+    assert list(metric.counters or ()) == [f"fields.{field}" for field in counters.split()]
 
 
 def late_incidents(run, line, values, *flags):
@@ -51,7 +51,10 @@ def test_a_capacity_that_falls_to_nothing_is_an_incident(run, line, flags):
     assert (incident["because"][0]["value"], incident["because"][0]["expected"]) == (0, 2**31)
 
 
-@pytest.mark.parametrize(("line", "flags"), [("net,host=a drop_in", []), ("door,host=a in", ["--counters", "in"])])
+@pytest.mark.parametrize(
+    ("line", "flags"),
+    [("net,host=a drop_in", []), ("mysql,host=a questions", []), ("disk,host=a used", ["--counters", "used"])],
+)
 def test_an_undeclared_counter_is_watched_as_its_rate(run, line, flags):
     rises = np.random.default_rng(0).poisson([1000] * 320 + [20_000] * 20)
     [incident] = late_incidents(run, line, rises.cumsum(), *flags)
