@@ -156,7 +156,7 @@ def test_a_field_that_is_forgotten_is_not_blamed(fitted, streams):
 
 def test_when_frozen_the_fault_teaches_nothing(fitted, streams):
     """After the fault and a stretch to settle in, it is told as it was the first time."""
-    monitor, records = Monitor(seed=fitted(), frozen=True, adapt_after=50), streams["a"][FITTED:]
+    monitor, records = Monitor(seed=fitted(), frozen=True, adapt_after=50, close_after=20), streams["a"][FITTED:]
     again = [record | {"time": record["time"] + len(records)} for record in records]
     first, second = (told(monitor, own) for own in (records, again))
     alerts = [sum(decision < 0 for *_, decision, _ in verdicts) for verdicts, _ in (first, second)]
