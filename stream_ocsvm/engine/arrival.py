@@ -118,22 +118,21 @@ def _calibrate(m: ModelState, is_calm: bool) -> None:
 
 
 @compiled
-def _is_stray(bulk: Member) -> bool:
+def _is_stray(own: Member) -> bool:
     """Whether a record is gross, and has less support than it would give itself. Learned, it would hide the next."""
-    machine = bulk.machine
-    return machine.is_radial != 0 and bulk.score > greater(
-        bulk.calibration.lasting_score, math.log(machine.total_weight)
-    )
+    is_gross = own.machine.is_radial != 0 and own.score > own.calibration.lasting_score
+    return is_gross and own.score > math.log(own.machine.total_weight)
 
 
 @compiled
 def _admit(m: ModelState, row: Array, interval: float) -> int:
     """Hold back a record that is far past a threshold, and every alert while the stream is disturbed."""
-    is_over = disturbed = False
+    is_over = is_stray = disturbed = False
     last_far, watched = -1, m.members if m.holding.adapt_records > 0 else 0
     for number in range(watched):
         own = member(m, number)
         is_over |= own.score > own.calibration.threshold
+        is_stray |= _is_stray(own)
         last_far = number if is_far(own.calibration, own.score) else last_far
         watch_for_run(own.calibration, own.score)
         disturbed |= is_disturbed(own.calibration)
@@ -150,7 +149,7 @@ def _admit(m: ModelState, row: Array, interval: float) -> int:
         m.holding.in_a_row = m.holding.accepted_run = 0
         if not m.is_anchored:
             m.unit *= math.pow(2.0, _half_lives(m, interval)) if m.half_life_timed else m.growth
-        return HELD_ALONE if watched and _is_stray(m.bulk) else LEARNED
+        return HELD_ALONE if is_stray else LEARNED
     if hold(m.holding, m.scales, row, m.clock.records, interval):
         m.request = state.REVIEW
     return HELD if disturbed or m.holding.in_a_row > 1 else HELD_ALONE

@@ -10,7 +10,7 @@ from .runtime.compiler import compiled
 from .runtime.structs import Array
 from .runtime.vectors import FAR, decay, dot, greater, lesser
 from .scaling import scaled_value
-from .shape import ABOVE, BELOW, imply, in_modes, residual, tame, untame, whiten
+from .shape import ABOVE, BELOW, implied_value, imply, in_modes, residual, tame, whiten
 from .state import BULK, DENSITY, RELATIONS, Job, ModelState
 from .svm.scoring import boundary_score, nearest_normal_point
 
@@ -80,7 +80,7 @@ def _explain_by_relations(m: ModelState, row: Array, expected: Array, share: Arr
         for feature in range(features):
             blame = gains[feature] * math.exp(0.5 * (gains[feature] - gains[worst])) / greater(odds, 1.0)
             if shape.per_scale[feature] > 0 and (blame > share[feature] or step == 0 or share[feature] < 1):
-                expected[feature] = untame(shape, feature, shape.tamed[feature] - residual(shape, feature)[0])
+                expected[feature] = implied_value(shape, feature)
             share[feature] += blame
         if step < MOST_CULPRITS and gains[worst] > 0:
             imply(shape, worst)

@@ -206,6 +206,13 @@ def residual(shape: Shape, feature: int) -> tuple[float, float]:
 
 
 @compiled
+def implied_value(shape: Shape, feature: int) -> float:
+    """What the others imply, in the user's units. A tamed tail is steep, so it ends where those seen did."""
+    z = shape.tamed[feature] - residual(shape, feature)[0]
+    return untame(shape, feature, math.copysign(lesser(abs(z), TAMED * shape.knee[int(z > 0)][feature]), z))
+
+
+@compiled
 def imply(shape: Shape, feature: int) -> None:
     """Give a feature of the record at hand the value that the others imply."""
     first, size = block_of(shape, feature)

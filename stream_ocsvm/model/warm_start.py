@@ -16,7 +16,8 @@ from .driver import CELLS_PER_JOB, GrowingModel, maintain, member_scores, member
 SAMPLE_ROOM = 128
 SCALING_ROWS = 4096
 LONGEST_WAIT = 6.0  # in its own gaps: by chance, a pattern stays away no longer
-GLITCH = 4.0  # times as far from the usual as all but a few others
+GLITCH = 4.0, 64.0  # times as far from the usual as all but a few others: with a short tail, and with the longest
+REPEATS_POWER = 0.75  # at 1, repeats would earn no caution at all
 TAIL_SHARE = 0.02  # of the scores, which are left out of the first estimate of their body
 UNSCORED_ROWS = 1024  # or a quarter of the rows: the first ones meet a model that knows too little
 
@@ -36,7 +37,11 @@ def _are_glitches(distances: Array, rate: float) -> Array:
     """
     ranked = np.sort(distances[distances > 0])
     few = min(max(RECURRING, int(2 * rate * len(distances))), len(ranked) // 6)
-    return distances / GLITCH > ranked[-1 - few] if few else np.zeros(len(distances), bool)
+    if not few:
+        return np.zeros(len(distances), bool)
+    # A long tail goes on growing as it does from the fourfold rank to this one.
+    growth = np.exp(min(np.log(ranked[-1 - few]) - np.log(ranked[-1 - 4 * few]), 10))
+    return distances / np.clip(growth**2, *GLITCH) > ranked[-1 - few]
 
 
 def without_glitches(rows: Array, model: ModelState) -> tuple[Array, int]:
@@ -111,12 +116,21 @@ def calibrate(model: ModelState, scores: Array, peaks: Array, restlessness: floa
     maintain(model, tasks.REBUILD)
 
 
+def _measurements(rows: Array) -> Array:
+    """Number the rows by measurement. A gauge that is read more often than it is measured repeats each for a while."""
+    is_same = ((rows[1:] == rows[:-1]) | (np.isnan(rows[1:]) & np.isnan(rows[:-1]))).all(axis=1)
+    starts = np.flatnonzero(np.r_[True, ~is_same])
+    lengths = np.diff(starts, append=len(rows))
+    # One step shows no rhythm. A run that is longer than most is an idle spell, and counts as many.
+    usual = int(np.median(lengths)) if len(lengths) > 2 else 1
+    is_first = (np.arange(len(rows)) - np.repeat(starts, lengths)) % usual == 0
+    return np.cumsum(is_first) - 1
+
+
 def warm_started(untrained: ModelState, rows: Array) -> ModelState:
     """Return a model that has learned the rows, each of which has a value."""
     rows, glitches = without_glitches(rows, untrained)
-    # In random order, each row's score before it is learned is an out-of-sample score.
-    order = shuffled(len(rows))
-    sample = rows[order[:SCALING_ROWS]]
+    sample = rows[shuffled(len(rows))[:SCALING_ROWS]]
     model = untrained.resized(sample_room=max(len(sample), SAMPLE_ROOM), held_room=SAMPLE_ROOM)
     model.request = state.NOTHING
     model.holding.pattern_of[:], model.scales.sample[:] = UNUSED, np.nan
@@ -129,16 +143,19 @@ def warm_started(untrained: ModelState, rows: Array) -> ModelState:
 
     capacity = min(model.bulk.machine.budget, state.FIRST_CAPACITY)
     draft = GrowingModel(model.resized(sample_room=SAMPLE_ROOM, capacity=capacity))
+    # In random order, a measurement's score before it is learned is an out-of-sample score. Its repeats get the same.
+    measurement = _measurements(rows)
+    turn = shuffled(measurement[-1] + 1).argsort()[measurement]
+    order, room = turn.argsort(kind="stable"), max(CELLS_PER_JOB // rows.shape[1], 64)
+    parts = [member_scores(draft, rows[order[at : at + room]], tasks.FIT).copy() for at in range(0, len(rows), room)]
     first_scored = max(min(len(rows) // 4, UNSCORED_ROWS) + 1, len(rows) - MOST_SCORES)
-    parts, room = [], max(CELLS_PER_JOB // rows.shape[1], 64)
-    for start in range(0, len(rows), room):
-        scores = member_scores(draft, rows[order[start : start + room]], tasks.FIT)
-        parts.append(scores[:, max(first_scored - start, 0) :].copy())
-    model, all_scores = draft.state, np.hstack(parts)
+    model, all_scores = draft.state, np.hstack(parts)[:, turn[order].searchsorted(turn[order[first_scored:]])]
     scores = sound_scores(all_scores, model)
     peaks = _peaks(sound_scores(all_scores[:, order[first_scored:].argsort()], model))
     with np.errstate(over="ignore"):
-        calibrate(model, scores, peaks, _restlessness(model, rows[-SCALING_ROWS:]))
+        # Repeats look like wandering, but their scores already allow for most of that.
+        repeats = len(rows) / (measurement[-1] + 1)
+        calibrate(model, scores, peaks, _restlessness(model, rows[-SCALING_ROWS:]) * repeats**REPEATS_POWER)
     # What was left out as glitches may yet turn out to be the stream's own.
     glitches = max(glitches, all_scores.shape[1] - scores.shape[1])
     model.holding.regime_start, model.holding.least_gap = model.clock.records, len(rows) / (LONGEST_WAIT + 2 * glitches)

@@ -6,7 +6,7 @@ from river import anomaly
 
 from stream_ocsvm import Monitor, MonitorSettings, OneClassEnsemble, OneClassSVM, SettingsError, SettingsMismatch
 from tests.library.model.oracles import kernel_of, sklearn_plane
-from tests.library.samples import as_dicts, gaussian
+from tests.library.samples import as_dicts, gaussian, shuttle
 
 
 def coupled(count, seed=0, width=12):
@@ -93,6 +93,14 @@ def test_both_of_a_pair_are_named_when_either_could_be_at_fault():
     explanation = OneClassEnsemble().fit(as_dicts(pair(5000))).explain_one({"a": 880, "b": 56, "c": 0})
     assert min(explanation["a"]["share"], explanation["b"]["share"]) > 0.2
     assert (explanation["a"]["expected"], explanation["b"]["expected"]) == pytest.approx((1120, 44), rel=0.03)
+
+
+def test_no_value_is_expected_far_outside_those_seen():
+    records = shuttle()[0][:12_000]
+    rows, model = np.array([list(record.values()) for record in records], float), OneClassEnsemble()
+    model.learn_many(rows[:10_000])
+    expected, reach = model.explain_many(rows[10_000:]).expected, np.ptp(rows, axis=0)
+    assert ((rows.min(axis=0) - reach < expected) & (expected < rows.max(axis=0) + reach)).all()
 
 
 def test_a_value_in_a_gap_is_named_with_a_mode_beside_it():

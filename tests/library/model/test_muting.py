@@ -76,6 +76,20 @@ def test_glitches_in_the_first_records_hide_no_later_spike(kind, glitches, is_fi
 
 
 @both_kinds
+@pytest.mark.parametrize("width", [1, 3, 10])
+@pytest.mark.parametrize("repeats", [15, 60])
+def test_gauges_that_repeat_until_they_are_next_measured_are_quiet_until_a_fault(kind, width, repeats):
+    shares = []
+    for seed in range(5):
+        rows = np.repeat(gaussian(6000 // repeats, width, seed), repeats, axis=0)
+        rows[-60:, 0] += 40
+        is_alert = alerts(kind(), rows)
+        shares.append(is_alert[:-60].mean())
+        assert is_alert[-60:].all()
+    assert np.mean(shares) < 0.01
+
+
+@both_kinds
 def test_spikes_that_have_become_normal_do_not_hide_a_smaller_fault_that_lasts(kind):
     rng, model = np.random.default_rng(0), kind()
     rows = rng.normal(100, 3, (12_000, 2))
