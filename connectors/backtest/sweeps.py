@@ -80,6 +80,12 @@ def spelt(value: Rate | Tolerance) -> str:
     return np.format_float_positional(value, trim="-") if isinstance(value, float) else value or "none"
 
 
+def _share_series(samples: SampleColumns, known: dict[tuple[Any, ...], Series]) -> None:
+    """Each spooled batch has copies of its series, and the reader would study every copy anew."""
+    same = {one: known.setdefault((one.key, one.counters, one.is_histogram), one) for one in set(samples.series)}
+    samples.series = list(map(same.__getitem__, samples.series))
+
+
 def _tried(first: Replay, spool: Spool[Batch], monitor: Monitor) -> Tally:
     """The rows are those of the first pass, since no swept setting changes how records are read."""
     feed, alerts, incidents = Feed(monitor, "incidents", is_strict=False), [], []
@@ -90,13 +96,8 @@ def _tried(first: Replay, spool: Spool[Batch], monitor: Monitor) -> Tally:
 
     known: dict[tuple[Any, ...], Series] = {}
     for batch in spool:
-        if isinstance(
-            samples := batch.records, SampleColumns
-        ):  # each batch has copies, which the reader would study anew
-            same = {
-                one: known.setdefault((one.key, one.counters, one.is_histogram), one) for one in set(samples.series)
-            }
-            samples.series = list(map(same.__getitem__, samples.series))
+        if isinstance(batch.records, SampleColumns):
+            _share_series(batch.records, known)
         keep(feed.replay(batch, identify=str))
     keep(feed.flush())
     pages = placed(incidents + monitor.open_incidents(), first.history, monitor)

@@ -25,6 +25,7 @@ Labels = tuple[tuple[str, str], ...]
 REMEMBERED_SERIES = 1 << 17
 
 _NO_POINTS = msgspec.Raw(b"[]")
+_COUNTERS = {"counter": ("value",), "unknown": None}  # by type
 _ENVELOPE = {"status", "errorType", "error", "warnings", "infos"}
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#.*""")
 
@@ -95,8 +96,8 @@ class _Column(NamedTuple):
 
 
 @lru_cache(REMEMBERED_SERIES)
-def _series(name: str, labels: Labels, counts_up: bool = False, is_histogram: bool = False) -> Series:
-    return Series(name, dict(labels), ("value",) if counts_up else (), is_histogram)
+def _series(name: str, labels: Labels, kind: str = "gauge", is_histogram: bool = False) -> Series:
+    return Series(name, dict(labels), _COUNTERS.get(kind, ()), is_histogram)
 
 
 def _pairs(pairs: bytes) -> tuple[Array, Array]:
@@ -173,8 +174,8 @@ class AnswerReader:
         elif not is_asked_for and suffix == "bucket" and "le" in result.metric:
             self._selection.skip("the buckets of histograms (their rate and mean are watched)", name)
         else:
-            declared = result.metric.get("__type__", "counter" if is_counter(metric) else "gauge")
-            yield _Column(_series(name, labels, bool(metric) and declared == "counter"), *_floats(result))
+            declared = result.metric.get("__type__", "counter" if is_counter(metric) else "unknown")
+            yield _Column(_series(name, labels, declared if metric else "gauge"), *_floats(result))
             yield from _native_histogram(name, labels, result, is_cumulative=bool(metric))
 
 

@@ -293,7 +293,7 @@ def test_a_key_of_many_series_shows_those_to_blame_and_why_an_event_was_missed(r
 
 
 def test_a_counter_of_a_host_is_a_rate_and_a_small_move_is_said_to_be_small(run, folder):
-    sent = np.cumsum(60 * (np.random.default_rng(0).normal(100, 0.1, 500) + 1.3 * (np.arange(500) >= 490)))
+    sent = np.cumsum(60 * (np.random.default_rng(0).normal(100, 0.1, 500) + 9 * (np.arange(500) >= 490)))
     lines = [f'sent_bytes_total{{host="a"}} {total} {1714521600000 + 60_000 * at}' for at, total in enumerate(sent)]
     lines.append(f"outage 1 {1714521600000 + 60_000 * 493}")
     run("backtest", "-", "--label", "outage", "--report", "page", "--no-sweep", stdin="\n".join(lines))
@@ -301,7 +301,7 @@ def test_a_counter_of_a_host_is_a_rate_and_a_small_move_is_said_to_be_small(run,
     run("backtest", "-", "--per-series", "--report", "other", "--no-sweep", stdin="\n".join(lines[:-1]))
     assert sections(folder / "other")[0]["fields"][0]["name"] == "value (its rise per second)"
     missed = re.search('id="missed".*?</section>', (folder / "page").read_text(), re.DOTALL)[0]
-    advised = re.search(r"too small to matter. With (--\S+) (\S+), .*sent_bytes_total is 101 B/s", missed).groups()
+    advised = re.search(r"too small to matter. With (--\S+) (\S+), .*sent_bytes_total is 109 B/s", missed).groups()
     assert run("backtest", "-", "--label", "outage", *advised, stdin="\n".join(lines)).events[-1]["events_found"] == 1
 
 

@@ -46,6 +46,10 @@ def test_a_series_takes_the_name_of_its_query_and_the_kind_of_its_metric(express
     assert kinds(read(answer(*results), "n_total", expression)) == expected
 
 
+def test_a_bare_metric_may_turn_out_to_be_a_counter_but_what_a_function_gives_may_not():
+    assert [each.counters for each in read(answer(series("packets"), series(job="x")), "n", "packets")] == [None, ()]
+
+
 def test_a_query_is_watched_although_its_name_sounds_like_housekeeping():
     assert kinds(read(answer(series("go_threads")), "go_threads", "go_threads")) == {"go_threads": "gauge"}
 
