@@ -53,7 +53,7 @@ MOST_EVIDENCE = 32  # series of one alert
 SWEEP_EVERY, SETTLE_EVERY = 256, 8  # scrapes between looks for series that have gone, and for heirs whose trial is over
 SHORTEST_WAIT = 26 * 3600.0  # seconds for which a series that has gone is kept, unless it lived for longer
 NOTHING = 1e-25  # a forecaster keeps its noise a little above 0
-THRESHOLD, FAULTS_A_DAY = 2.8, 1.44  # at the preset's alert rate
+THRESHOLD, FAULTS_A_DAY = 2.6, 1.44  # at the preset's alert rate
 FAULT_SECONDS = 480.0  # makes a share of the time into a number of faults
 OUTCOMES = {GONE: "gone", SUPERSEDED: "superseded"}
 HINDRANCES = {HABITUAL: "usual", TOLERATED: "tolerance", SMALL: "small", BRIEF: "brief", YOUNG: "warmup"}
@@ -350,7 +350,7 @@ def _reason(made: Forecasts, place: int, series: str, reading: Array) -> Reason:
     metric, labels = metric_and_labels(series)
     is_rate = reading.item(KIND) == COUNTER
     spell = speller(metric, "" if not is_rate else " a scrape" if math.isnan(reading[TIME]) else "/s")
-    told = surprise_reason(made, place, series, is_rate)
+    told = surprise_reason(made, place, series, is_rate, spell)
     told |= {part: 0.0 for part in Bands._fields[1:] if abs(told[part]) < NOTHING}
     value, expected, low, high = (spell(told[part]) for part in Bands._fields)
     if "text" not in told and value != expected:  # or else it takes more digits than these

@@ -72,7 +72,7 @@ class KeySeries:
 
     def end_fault(self) -> None:
         roster = self.roster
-        roster.blame[:] = roster.run[:] = roster.peak[:] = 0
+        roster.blame[:] = roster.run[:] = 0
         roster.has_fault = 0
 
     def export(self) -> dict[str, Any]:

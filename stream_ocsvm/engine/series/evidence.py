@@ -33,13 +33,15 @@ from .roster import (
 DAY = 86400.0
 NEW, HELD, WHOLE = range(3)  # the sums of a scrape: of the blameless, of the blamed, and with nothing lessened
 NOISE_GROWTH = 0.36  # the largest surprise that chance gives among n series grows with log n
-BLAME, HOLDING = 0.5, 0.25  # of the threshold: the weight for which a series is blamed, and what keeps a fault going
+# Of the threshold: the weight for which a series is blamed, what keeps a fault going, and what replaces it at once.
+BLAME, HOLDING, SUPERSEDING = 1 / 3, 0.25, 1.2
 CAUTION_STEP, MOST_CAUTION = 0.2, 0.8
 SAME_FAULT = 900.0  # seconds within which further series belong to the fault that is under way
 STALE, MISSED_SCRAPES = 300.0, 3  # a series has gone after both. The seconds are those of Prometheus.
 
 CRITICAL = 3.0  # the excess from which an incident is
 LARGE, LARGE_WEIGHT = 2 / 3, 1.4  # a rise to three times as much or a fall to a third, this far past the threshold
+BROAD = 2.5  # an excess that no one series is likely to reach
 LASTING_SECONDS, LASTING_VALUES = 300.0, 20  # either will do
 JUST_UNDER = 1 - 1e-6
 
@@ -113,7 +115,7 @@ def _alert(job: ScrapeJob, scrape: int, r: Roster, first: int, is_new: bool) -> 
             _keep_heaviest(job.heaviest[HELD], weight)
             is_large |= size_of(job, index) >= LARGE and weight > LARGE_WEIGHT * threshold
     job.score[scrape] = greater(_take_sum(job.heaviest[NEW]), threshold / JUST_UNDER)
-    excess, is_broad = job.score[scrape] / threshold, _take_sum(job.heaviest[HELD]) >= CRITICAL * threshold
+    excess, is_broad = job.score[scrape] / threshold, _take_sum(job.heaviest[HELD]) >= BROAD * threshold
     job.excess[scrape] = greater(excess, CRITICAL) if is_large or is_broad else lesser(excess, CRITICAL * JUST_UNDER)
     r.quiet, r.quiet_scrapes = 0.0, 0
     if is_start and not job.is_frozen:
@@ -160,7 +162,8 @@ def _judge(job: ScrapeJob, scrape: int, r: Roster, first: int) -> None:
                 _keep_heaviest(job.heaviest[WHOLE], whole)
                 if whole > most_whole:
                     most_whole, job.hindrance[scrape] = whole, hindrance
-    new, held = greater(_take_sum(job.heaviest[NEW]), old), _take_sum(job.heaviest[HELD])
+    doubt = SUPERSEDING if r.has_fault and r.clock - r.spread_at > SAME_FAULT else 1.0
+    new, held = greater(_take_sum(job.heaviest[NEW]) / doubt, old), _take_sum(job.heaviest[HELD])
     job.whole_excess[scrape] = _take_sum(job.heaviest[WHOLE]) / threshold
     r.is_warm, r.is_gone = r.is_warm | is_judged, first == job.ends[scrape]
     if new > threshold or held > HOLDING * threshold:

@@ -27,6 +27,7 @@ HOUR = 3600.0
 USUAL = 3.0  # units: the half-width of the usual range
 LONGEST_LULL = 3  # usual values, after which a move is over
 ONSET = 10  # values for which a move is new
+YOUTH = 30.0  # values: a series that has seen so many has half its weight
 UNMEASURED = 100.0  # the surprise of a rise from nothing, which has no noise to be measured against
 
 # A move's size is its share of the value or of the value expected, whichever is larger.
@@ -98,7 +99,7 @@ def _calm_down(job: ScrapeJob, r: Roster, slot: int) -> None:
         if not job.is_frozen:
             habit = _habit(r, slot)
             r.habit[slot], r.habit_at[slot] = habit + HABIT_GAIN * greater(r.peak[slot] - habit, 0.0), r.clock
-        r.run[slot], r.peak[slot] = 0, 0.0
+        r.run[slot] = 0
 
 
 @compiled
@@ -134,21 +135,22 @@ def weigh(job: ScrapeJob, index: int, r: Roster, slot: int, noise: float) -> tup
     if abs(band[EXPECTED]) <= 1e-6 * abs(band[LATEST]) and r.liveliness[slot] < 0.5:
         surprise = lesser(surprise, UNMEASURED)
     r.outside[slot] += 1
-    whole, is_tolerated = math.log(surprise / noise), _is_tolerated(job, index, r, slot)
+    youth, is_tolerated = 1.0 + YOUTH / max(r.seen[slot], 1), _is_tolerated(job, index, r, slot)
+    whole = math.log(surprise / noise) / youth
     importance = 0.0 if is_tolerated else _importance(job, index, r, slot)
     if importance == 0:
         _calm_down(job, r, slot)
         return 0.0, whole, TOLERATED if is_tolerated else SMALL
 
     if not r.run[slot]:
-        r.moved_at[slot] = r.clock - lesser(r.gap[slot], greater(job.interval, FULL_SECONDS))
-    r.run[slot], r.calm[slot], r.peak[slot] = r.run[slot] + 1, 0, greater(r.peak[slot], whole * importance)
+        r.moved_at[slot], r.peak[slot] = r.clock - lesser(r.gap[slot], greater(job.interval, FULL_SECONDS)), 0.0
+    weight = whole * importance
+    r.run[slot], r.calm[slot], r.peak[slot] = r.run[slot] + 1, 0, greater(r.peak[slot], weight)
     if r.seen[slot] <= job.warmup:
         return 0.0, whole, YOUNG
     age, maturity = r.run[slot] - 1, _maturity(r, slot)
-    habit = HABIT_SHARE * _habit(r, slot) * greater(1.0 - age / HABIT_FADE, 0.0)
-    caution = r.caution * greater(1.0 - age / CAUTION_FADE, 0.0)
-    novelty = greater(1.0 - habit / (whole * importance), 0.0) * math.exp(-caution)
+    weight -= HABIT_SHARE * _habit(r, slot) * greater(1.0 - age / HABIT_FADE, 0.0)
+    weight = greater(weight, 0.0) * math.exp(-r.caution * greater(1.0 - age / CAUTION_FADE, 0.0))
+    novelty = weight / (whole * importance)
     least = lesser(importance, lesser(maturity, novelty))
-    hindrance = HABITUAL if least == novelty else BRIEF if least == maturity else SMALL
-    return whole * importance * maturity * novelty, whole, hindrance
+    return weight * maturity, whole, BRIEF if least == maturity < 1 else HABITUAL if least == novelty else SMALL

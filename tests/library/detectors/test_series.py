@@ -57,9 +57,10 @@ def test_a_reason_names_the_series_with_its_labels_and_in_its_unit(name, counter
 def test_a_series_that_stays_odd_hides_no_new_fault_however_much_smaller(rng):
     values = host(rng)
     nth(values, 0)[300:] *= 50
-    nth(values, 1)[400:420] *= 2
+    nth(values, 1)[400:420] *= 1.8
     first, second = incidents(values)
-    assert told([first, second]) == [(300, "metric_0"), (400, "metric_1")]
+    assert (at(first), leader(first), leader(second)) == (300, "metric_0", "metric_1")
+    assert 400 <= at(second) <= 410
     assert first["outcome"] == "superseded"
     assert second["type"] != "incident_closed", "the first fault goes on"
 
@@ -68,7 +69,9 @@ def test_a_series_that_recovers_while_another_stays_odd_can_page_again(rng):
     values = host(rng)
     nth(values, 0)[300:] *= 5
     nth(values, 1)[np.r_[300:310, 420:440]] *= 5
-    assert told(incidents(values))[1:] == [(420, "metric_1")]
+    _, again = incidents(values)
+    assert leader(again) == "metric_1"
+    assert 420 <= at(again) <= 425
 
 
 def test_a_leak_that_is_slow_to_leave_its_range_pages(rng):
@@ -87,8 +90,8 @@ def test_frequent_spikes_page_ever_less_but_a_lasting_fault_still_does(rng):
 
 
 def small_move(rng):
-    free = 9e6 + rng.integers(-3, 4, 400)
-    free[300:] -= 9000
+    free = 9e6 + rng.integers(-3, 4, 1800)
+    free[1700:] -= 9000
     return with_one(rng, "files_free", free)
 
 
@@ -98,7 +101,7 @@ def withheld(values, step=60, **settings):
 
 def test_a_move_too_small_to_matter_pages_only_if_a_tolerance_says_that_it_matters(rng):
     assert not incidents(small_move(rng))
-    assert withheld(small_move(rng))[300] == "small"
+    assert withheld(small_move(rng))[1700] == "small"
     assert [leader(line) for line in incidents(small_move(rng), tolerance="files_free=1000")] == ["files_free"]
 
 
@@ -129,6 +132,12 @@ def test_a_blip_of_seconds_does_not_page_and_a_minute_does(rng):
     nth(values, 1)[400:404] *= 4
     assert [leader(line) for line in incidents(values, step=15)] == ["metric_1"]
     assert withheld(values, step=15)[300] == "brief"
+
+
+def test_a_fault_that_has_paged_pages_again(rng):
+    healthy = np.ones(700)
+    healthy[np.r_[300:315, 420:435, 540:555]] = 0
+    assert len(incidents(with_one(rng, "healthy", healthy))) == 3
 
 
 def test_a_series_that_never_changed_pages_for_a_change_that_lasts_three_scrapes(rng):
@@ -227,7 +236,7 @@ def test_each_series_has_its_expectation_and_a_constant_one_needs_no_forecaster(
     assert ("limit", {"of": "7"}, 7, 7, 7, 7) in fields
     (own,) = (field for field in fields if field.name == "metric_3")
     assert own.value == nth(varying, 3)[-1]
-    assert (own.low, own.expected, own.high) == pytest.approx((88, 100, 112), abs=5)
+    assert (own.low, own.expected, own.high) == pytest.approx((85, 100, 115), abs=5)
 
 
 def test_state_keeps_the_kind_of_key_that_it_has(rng, tmp_path):
