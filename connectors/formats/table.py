@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from stream_ocsvm import InputError, MonitorSettings
 from stream_ocsvm.records import MAX_FEATURES, MAX_NAMES, TIME_NAMES, UniformRecords, covers, epoch_seconds
@@ -74,10 +75,11 @@ def _refuse_too_many(names: list[str], watching: MonitorSettings) -> None:
 
 
 def _has_row_numbers(shape: TableShape) -> bool:
-    """As pandas and R write them."""
+    """As pandas and R write them. Those of a part of a frame start anywhere, and may skip."""
     firsts = [row.cells[0] for row in shape.rows]
-    counts = (list(map(str, range(start, start + len(firsts)))) for start in (0, 1))
-    return bool(shape.header and not shape.header.cells[0] and firsts) and firsts in counts
+    if not shape.header or shape.header.cells[0] or not firsts or not all(map(str.isdecimal, firsts)):
+        return False
+    return all(float(one) < float(following) for one, following in pairwise(firsts))
 
 
 def _date_and_clock(names: list[str], rows: list[Row], watching: MonitorSettings) -> tuple[str, str] | None:

@@ -43,7 +43,7 @@ SAME = {
     "comments": "# exported 2024-05-02, by hand\n" + CSV + "# end\n",
     "a row of totals": CSV + "Total,16000,800\n",
     "an unnamed first column": CSV.removeprefix("time"),
-    "row numbers from pandas": f",{HEADER}\n" + "".join(f"{number},{row}" for number, row in enumerate(ROWS)),
+    "row numbers from pandas": f",{HEADER}\n" + "".join(f"{2 * at},{row}" for at, row in enumerate(ROWS, 70)),
     "Markdown": re.sub(r"(?m)^.+", r"|\g<0>|", f"{HEADER}\n---,--:,--:\n{BODY}".replace(",", "|")),
     "psql": f"{HEADER}\n------+-----+----\n{BODY}".replace(",", " | "),
     "trailing delimiters": CSV.replace("\n", ",\n"),
