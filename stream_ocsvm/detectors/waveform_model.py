@@ -207,6 +207,8 @@ class WaveformModel:
             period = find_period(values, course.period) if course.is_started else find_period(values) or course.period
             course.search_at = course.first + round(age * waveforms.SEARCH_GROWTH) if age < signal.room else NEVER
         if course.is_started and abs(period - course.period) <= SAME_PERIOD * period:
+            if course.is_given:
+                self._set_period(period)
             return None
         course.period, course.cycles = period, waveforms.cycles_in_span(period)
         course.is_started, course.baseline_at, self.views = False, NEVER, {}
@@ -465,6 +467,7 @@ class WaveformModel:
             "course": msgspec.structs.asdict(self.course),
             "signal": self.signal.export(),
             "views": {name: view.export() for name, view in self.views.items()},
+            "given": self.given,
             "rates": [self._settings.alert_rate, self._settings.half_life],
         }
 
@@ -482,6 +485,10 @@ class WaveformModel:
                 if saved["rates"] != [self._settings.alert_rate, self._settings.half_life]:
                     self._set_rates(view)
                     self._engine.run(judging.RECONSIDER, self.signal, [view])
+        if saved["given"] != self.given:
+            self.course.is_given = False
+            if self.given:
+                self.course.search_at = self.course.due = 0
         return self
 
     def _check(self, name: str, view: View) -> None:

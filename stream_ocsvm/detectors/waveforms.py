@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_ocsvm.config.settings import MonitorSettings
-from stream_ocsvm.config.views import MAX_PERIOD, WAVEFORM_VIEWS
+from stream_ocsvm.config.views import CYCLE, MAX_PERIOD, WAVEFORM_VIEWS
 from stream_ocsvm.engine.runtime.structs import Array
 from stream_ocsvm.errors import SettingsError
 from stream_ocsvm.features.waveforms import COUNTERS_ARE_NO_WAVEFORMS, Engine
@@ -160,12 +160,16 @@ class Waveforms(Detector[Models]):
 
     def warnings(self, state: Models) -> Iterable[tuple[str, str, str]]:
         for column, model in state.items():
-            if model.given and model.course.is_started and not model.course.is_given:
+            course, field = model.course, f"{self.fields[column]!r:.80}"
+            if not model.given or course.is_given or not course.is_started:
+                continue
+            if self.settings.frozen:
+                yield CYCLE, "period", f"The period of {field} stays as it was learned. To change it, fit again."
+            elif course.search_at:  # or it has yet to be tried
                 cause = f"is not 2 to {MAX_PERIOD:,} records long"
                 if not model.signal.pace:
                     cause = "is a duration, but the records have no times"
-                field = f"{self.fields[column]!r:.80}"
-                yield "cycle", "period", f"The period of {field} {cause}, so it was looked for. Give it in records."
+                yield CYCLE, "period", f"The period of {field} {cause}, so it was looked for. Give it in records."
 
 
 def _shared(blames: list[Blame]) -> list[Reason]:

@@ -131,6 +131,17 @@ def test_a_period_that_is_given_is_taken(period):
     assert monitor.periods() == {"x": pytest.approx(160, rel=1e-4)}
 
 
+@pytest.mark.parametrize("period", [82, 160])
+def test_a_period_that_is_given_later_replaces_the_one_that_was_found(period):
+    seed = waveforms().fit(records(steady(80)[0]))
+    monitor, frozen = (Monitor(seed=seed, period=period, frozen=is_frozen) for is_frozen in (False, True))
+    values, cycle = steady(20, faults={15: weak}, seed=1)
+    for own in (monitor, frozen):
+        assert is_about(odd_cycles(own, values, cycle), [15])
+    assert monitor.periods() == {"x": period} and not monitor.warnings()
+    assert frozen.periods() == seed.periods() and "fit again" in frozen.warnings()[0].message
+
+
 def test_a_duration_without_times_is_reported_and_the_period_is_found():
     monitor = waveforms(period="2s")
     monitor.process(records(steady(20)[0]))
