@@ -15,17 +15,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from stream_ocsvm import Monitor
-from stream_ocsvm.records import SampleColumns, Series
-
-from .meters import in_new_process
 from .page import table
 from .series import LEEWAY, stretches
 
 SETS = ("asd", "smd")
 START = 1_704_067_200
 SAME_PAGE = 1800  # seconds without an alert that end a page of the rule's, as they do one of ours
-WEEKS, SERIES_A_HOST = 3, 1000
 
 Spans = list[tuple[int, int]]  # the first and last row of each page
 Pager = Callable[[np.ndarray, np.ndarray], Spans]
@@ -122,28 +117,12 @@ def _microseconds(*flags: str) -> float:
     return 1e6 * (long - short) / (2000 * 500)
 
 
-def _peak_megabytes(count: int) -> float:
-    """A series' room depends on its age and not on its step, so a scrape in two hours will do."""
-    rng, monitor = np.random.default_rng(0), Monitor()
-    series = [
-        Series(f"node_metric_{n % SERIES_A_HOST // 10}", {"instance": f"h{n // SERIES_A_HOST}", "device": f"d{n % 10}"})
-        for n in range(count)
-    ]
-    for second in range(START, START + WEEKS * 7 * 86400, 7200):
-        values = np.where(np.arange(count) % 2, rng.normal(100, 3, count), 1.0)
-        samples = SampleColumns(series, values, [second] * count)
-        for start in range(0, count, 10_000):
-            monitor.process(samples[start : start + 10_000], "incidents")
-    assert sum(len(monitor.expectations(key).fields) for key in monitor.keys) == count
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
-
-
 def cost_section() -> str:
     rows = [
         ["A sample, from Prometheus text to verdict", f"{_microseconds():.1f} µs of CPU"],
         ["The same with `--per-series`", f"{_microseconds('--per-series'):.1f} µs"],
     ]
     for count in (10_000, 100_000):
-        megabytes = in_new_process(_peak_megabytes, count)
+        megabytes = float(subprocess.check_output([sys.executable, "-m", f"{__package__}.fleet_memory", str(count)]))
         rows.append([f"{count:,} series with three weeks of history, half of them constant", f"{megabytes:,.0f} MB"])
     return table(["Telemetry", "Cost"], rows)

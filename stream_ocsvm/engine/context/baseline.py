@@ -18,7 +18,6 @@ from .forecaster import (
     BY_WEEK,
     CANDIDATES,
     CONSTANT,
-    DAY,
     EARLIER_DAYS,
     FAR,
     LAST_WEEK,

@@ -33,8 +33,8 @@ from .roster import (
 DAY = 86400.0
 NEW, HELD, WHOLE = range(3)  # the sums of a scrape: of the blameless, of the blamed, and with nothing lessened
 NOISE_GROWTH = 0.36  # the largest surprise that chance gives among n series grows with log n
-# Of the threshold: the weight for which a series is blamed, what keeps a fault going, and what replaces it at once.
-BLAME, HOLDING, SUPERSEDING = 1 / 3, 0.25, 1.2
+# Of the threshold: the weight for which a series is blamed, what keeps a fault going, and what replaces it.
+BLAME, HOLDING, SUPERSEDING = 1 / 3, 0.25, 1.15
 CAUTION_STEP, MOST_CAUTION = 0.2, 0.8
 SAME_FAULT = 900.0  # seconds within which further series belong to the fault that is under way
 STALE, MISSED_SCRAPES = 300.0, 3  # a series has gone after both. The seconds are those of Prometheus.
@@ -163,7 +163,7 @@ def _judge(job: ScrapeJob, scrape: int, r: Roster, first: int) -> None:
                 if whole > most_whole:
                     most_whole, job.hindrance[scrape] = whole, hindrance
     doubt = SUPERSEDING if r.has_fault and r.clock - r.spread_at > SAME_FAULT else 1.0
-    new, held = greater(_take_sum(job.heaviest[NEW]) / doubt, old), _take_sum(job.heaviest[HELD])
+    new, held = greater(_take_sum(job.heaviest[NEW]), old) / doubt, _take_sum(job.heaviest[HELD])
     job.whole_excess[scrape] = _take_sum(job.heaviest[WHOLE]) / threshold
     r.is_warm, r.is_gone = r.is_warm | is_judged, first == job.ends[scrape]
     if new > threshold or held > HOLDING * threshold:

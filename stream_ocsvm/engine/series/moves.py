@@ -27,7 +27,8 @@ HOUR = 3600.0
 USUAL = 3.0  # units: the half-width of the usual range
 LONGEST_LULL = 3  # usual values, after which a move is over
 ONSET = 10  # values for which a move is new
-YOUTH = 30.0  # values: a series that has seen so many has half its weight
+YOUTH = 40.0  # values: a series that has seen so many has half its weight
+STILL_TRUST = 0.9  # and one that mostly stands still has this much
 UNMEASURED = 100.0  # the surprise of a rise from nothing, which has no noise to be measured against
 
 # A move's size is its share of the value or of the value expected, whichever is larger.
@@ -54,6 +55,12 @@ def size_of(job: ScrapeJob, index: int) -> float:
 
 
 @compiled
+def _is_still(r: Roster, slot: int) -> bool:
+    """Whether most of its values are repeats. Such a series has bursts, which its noise does not tell of."""
+    return bool(r.liveliness[slot] < 0.5)
+
+
+@compiled
 def _is_tolerated(job: ScrapeJob, index: int, r: Roster, slot: int) -> bool:
     """More or less movement is neither a rise nor a fall, so a direction excuses it."""
     error, harmless = job.error[index], r.harmless_sign[slot]
@@ -77,11 +84,11 @@ def _importance(job: ScrapeJob, index: int, r: Roster, slot: int) -> float:
 
 @compiled
 def _maturity(r: Roster, slot: int) -> float:
-    """From 0 to 1. A series that mostly stands still has bursts, which its noise does not tell of."""
+    """From 0 to 1, as a move lasts."""
     values, seconds = r.run[slot], r.clock - r.moved_at[slot]
     if r.trial[slot]:
         return 1.0 if values >= HEIR_VALUES else 0.0
-    if r.liveliness[slot] < 0.5:
+    if _is_still(r, slot):
         return 1.0 if values >= FULL_VALUES or seconds >= STILL_SECONDS else 0.0
     return float(lesser(greater(values / FULL_VALUES, seconds / FULL_SECONDS), 1.0))
 
@@ -132,11 +139,11 @@ def weigh(job: ScrapeJob, index: int, r: Roster, slot: int, noise: float) -> tup
         r.outside[slot] = 0
         _calm_down(job, r, slot)
         return 0.0, 0.0, HABITUAL
-    if abs(band[EXPECTED]) <= 1e-6 * abs(band[LATEST]) and r.liveliness[slot] < 0.5:
+    if abs(band[EXPECTED]) <= 1e-6 * abs(band[LATEST]) and _is_still(r, slot):
         surprise = lesser(surprise, UNMEASURED)
     r.outside[slot] += 1
-    youth, is_tolerated = 1.0 + YOUTH / max(r.seen[slot], 1), _is_tolerated(job, index, r, slot)
-    whole = math.log(surprise / noise) / youth
+    trust = (STILL_TRUST if _is_still(r, slot) else 1.0) / (1.0 + YOUTH / max(r.seen[slot], 1))
+    whole, is_tolerated = trust * math.log(surprise / noise), _is_tolerated(job, index, r, slot)
     importance = 0.0 if is_tolerated else _importance(job, index, r, slot)
     if importance == 0:
         _calm_down(job, r, slot)

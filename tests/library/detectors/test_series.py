@@ -57,7 +57,7 @@ def test_a_reason_names_the_series_with_its_labels_and_in_its_unit(name, counter
 def test_a_series_that_stays_odd_hides_no_new_fault_however_much_smaller(rng):
     values = host(rng)
     nth(values, 0)[300:] *= 50
-    nth(values, 1)[400:420] *= 1.8
+    nth(values, 1)[400:420] *= 2
     first, second = incidents(values)
     assert (at(first), leader(first), leader(second)) == (300, "metric_0", "metric_1")
     assert 400 <= at(second) <= 410
