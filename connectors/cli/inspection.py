@@ -56,7 +56,8 @@ def _latest(monitor: Monitor, key: Key) -> dict[str, Any]:
     labels, excess, fields = monitor.expectations(key)
     known = [{name: None if own != own else own for name, own in field._asdict().items()} for field in fields]
     excess_so_far = excess if math.isfinite(excess) else None
-    return {"key": key, "labels": labels, "warm": monitor.is_warm(key), "excess": excess_so_far, "fields": known}
+    facts = {"key": key, "labels": labels, "warm": monitor.is_warm(key), "excess": excess_so_far, "fields": known}
+    return facts | ({"periods": periods} if (periods := monitor.periods(key)) else {})
 
 
 def _facts(monitor: Monitor, keys: list[Key], is_choice: bool) -> Event:
@@ -115,7 +116,10 @@ def _field_words(field: dict[str, Any]) -> str:
 def _latest_lines(latest: dict[str, Any], most_fields: int | None) -> Iterator[str]:
     whose = "the stream" if latest["key"] is None else f"key {latest['key']:.200}"
     state = f"excess {figure(latest['excess'])}" if latest["warm"] else "still warming up"
-    yield f"  {whose}: {counted(len(latest['fields']), 'field')}, {state}"
+    periods = latest.get("periods", {})
+    yield f"  {whose}: {counted(len(latest['fields']) or len(periods), 'field')}, {state}"
+    for name, period in list(periods.items())[:most_fields]:
+        yield f"    {name} has a period of {figure(period)} records" if period else f"    {name} has no period"
     yield from (f"    {_field_words(field)}" for field in latest["fields"][:most_fields])
 
 

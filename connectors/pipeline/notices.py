@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from stream_ocsvm import Monitor, Outcome
 from stream_ocsvm.config import false_incidents_per_day
+from stream_ocsvm.config.views import WAVEFORM_VIEWS
 from stream_ocsvm.monitoring import duration
 from stream_ocsvm.records import Key, Table
 
@@ -41,6 +42,8 @@ class WarmUp:
         settings = self._monitor.settings
         if self._monitor.by_scrape:  # its forecasts take a few more to begin
             return f"{counted(settings.warmup, 'scrape')} or so"
+        if set(settings.views) <= set(WAVEFORM_VIEWS):
+            return "dozen cycles or so"
         return counted(settings.warmup, "window" if settings.window else "record")
 
     def follow(self, outcome: Outcome, places: Sequence[int]) -> None:
