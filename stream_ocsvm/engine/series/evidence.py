@@ -36,7 +36,8 @@ NOISE_GROWTH = 0.36  # the largest surprise that chance gives among n series gro
 # Of the threshold: the weight for which a series is blamed, what keeps a fault going, and what replaces it.
 BLAME, HOLDING, SUPERSEDING = 1 / 3, 0.25, 1.15
 CAUTION_STEP, MOST_CAUTION = 0.2, 0.8
-SAME_FAULT = 900.0  # seconds within which further series belong to the fault that is under way
+SAME_FAULT, SAME_FAULT_SCRAPES = 900.0, 60  # within both, further series belong to the fault that is under way
+EARLIER, OLDER = 0.01, 0.4  # of their weight, in the reasons: series of an earlier fault, and older moves beside news
 STALE, MISSED_SCRAPES = 300.0, 3  # a series has gone after both. The seconds are those of Prometheus.
 
 CRITICAL = 3.0  # the excess from which an incident is
@@ -92,22 +93,38 @@ def _has_lasted(r: Roster, slot: int) -> bool:
 
 
 @compiled
+def _is_spreading(r: Roster) -> bool:
+    return bool(r.has_fault and r.clock - r.spread_at <= SAME_FAULT and r.since_spread <= SAME_FAULT_SCRAPES)
+
+
+@compiled
+def _blame(job: ScrapeJob, scrape: int, r: Roster, first: int) -> bool:
+    """Return whether a blamed series has just begun a move that would page by itself."""
+    has_news, is_spreading = False, _is_spreading(r)
+    for index in range(first, job.ends[scrape]):
+        slot, part = job.slots[index], job.weight[index] / job.threshold
+        is_fresh = r.run[slot] <= ONSET
+        if is_spreading and not r.blame[slot] and part > (BLAME if is_fresh else 1.0):
+            r.blame[slot] = BLAMED
+        has_news |= r.blame[slot] == BLAMED and is_fresh and part > 1
+    return has_news
+
+
+@compiled
 def _alert(job: ScrapeJob, scrape: int, r: Roster, first: int, is_new: bool) -> None:
-    """Blame series, and leave weight only to those. The ones of an earlier fault keep a little, and are named last."""
-    is_start = is_new and not (r.has_fault and r.clock - r.spread_at <= SAME_FAULT)
+    """Leave weight only to the blamed. Those of an earlier fault are named last, and older moves make way for news."""
+    is_start = is_new and not _is_spreading(r)
     if is_start:
         _begin_fault(job, scrape, r)
     if is_new:
-        r.spread_at = r.clock
-    threshold, most, is_large = job.threshold, 0.0, False
+        r.spread_at, r.since_spread = r.clock, 0
+    threshold, has_news, most, is_large = job.threshold, _blame(job, scrape, r, first), 0.0, False
     for index in range(first, job.ends[scrape]):
         slot, weight = job.slots[index], job.weight[index]
+        weight *= 1.0 if r.blame[slot] == BLAMED else EARLIER if r.blame[slot] else 0.0
+        job.weight[index] = weight = weight * (OLDER if has_news and r.run[slot] > ONSET else 1.0)
         if weight == 0:
             continue
-        is_telling = weight >= BLAME * threshold if r.run[slot] <= ONSET else weight > threshold
-        if is_telling and not r.blame[slot] and r.clock - r.spread_at <= SAME_FAULT:
-            r.blame[slot] = BLAMED
-        job.weight[index] = weight = weight * (1.0 if r.blame[slot] == BLAMED else 0.01 if r.blame[slot] else 0.0)
         if weight > most or (weight == most and slot < r.leader):
             most, r.leader = weight, slot
         _keep_heaviest(job.heaviest[NEW], weight)
@@ -162,7 +179,7 @@ def _judge(job: ScrapeJob, scrape: int, r: Roster, first: int) -> None:
                 _keep_heaviest(job.heaviest[WHOLE], whole)
                 if whole > most_whole:
                     most_whole, job.hindrance[scrape] = whole, hindrance
-    doubt = SUPERSEDING if r.has_fault and r.clock - r.spread_at > SAME_FAULT else 1.0
+    doubt = SUPERSEDING if r.has_fault and not _is_spreading(r) else 1.0
     new, held = greater(_take_sum(job.heaviest[NEW]), old) / doubt, _take_sum(job.heaviest[HELD])
     job.whole_excess[scrape] = _take_sum(job.heaviest[WHOLE]) / threshold
     r.is_warm, r.is_gone = r.is_warm | is_judged, first == job.ends[scrape]
@@ -181,7 +198,7 @@ def run(address: int) -> None:
         r = open_roster(job.rosters[scrape], 0.0)
         is_first, interval = math.isnan(r.latest_time), advance_clock(r, job.times[scrape])
         job.interval = job.pace if is_first else interval
-        r.clock += job.interval
+        r.clock, r.since_spread = r.clock + job.interval, r.since_spread + 1
         if not job.is_frozen:
             r.caution = greater(r.caution - CAUTION_STEP * job.faults_a_day * job.interval / DAY, 0.0)
         job.ending[scrape], job.has_adapted[scrape] = GOES_ON, 0

@@ -29,7 +29,8 @@ LONGEST_LULL = 3  # usual values, after which a move is over
 ONSET = 10  # values for which a move is new
 YOUTH = 40.0  # values: a series that has seen so many has half its weight
 STILL_TRUST = 0.9  # and one that mostly stands still has this much
-UNMEASURED = 100.0  # the surprise of a rise from nothing, which has no noise to be measured against
+# A rise from nothing has no noise to be measured against. Its surprise is at most the larger of these.
+UNMEASURED, UNMEASURED_NOISES = 100.0, 40.0
 
 # A move's size is its share of the value or of the value expected, whichever is larger.
 TOO_SMALL, PLAIN = 0.02, 0.2  # it counts for nothing up to the one, and is plain from the other
@@ -140,7 +141,7 @@ def weigh(job: ScrapeJob, index: int, r: Roster, slot: int, noise: float) -> tup
         _calm_down(job, r, slot)
         return 0.0, 0.0, HABITUAL
     if abs(band[EXPECTED]) <= 1e-6 * abs(band[LATEST]) and _is_still(r, slot):
-        surprise = lesser(surprise, UNMEASURED)
+        surprise = lesser(surprise, greater(UNMEASURED, UNMEASURED_NOISES * noise))
     r.outside[slot] += 1
     trust = (STILL_TRUST if _is_still(r, slot) else 1.0) / (1.0 + YOUTH / max(r.seen[slot], 1))
     whole, is_tolerated = trust * math.log(surprise / noise), _is_tolerated(job, index, r, slot)

@@ -31,7 +31,8 @@ class Roster(Struct):
     leader: int = integer()  # the slot that led the latest alert
     quiet: float = number()  # seconds since that alert,
     quiet_scrapes: int = integer()  # and scrapes
-    spread_at: float = number()  # when it last took in series that were enough for an alert by themselves
+    spread_at: float = number()  # when it last took in series that were enough for an alert by themselves,
+    since_spread: int = integer()  # and the scrapes since
 
     reading: Array = array("f8", "room", READING)  # the latest
     rises: Array = array("i8", "room")  # of an untyped series, in a row from its start; -1 once it is a gauge

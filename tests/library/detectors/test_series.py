@@ -65,6 +65,22 @@ def test_a_series_that_stays_odd_hides_no_new_fault_however_much_smaller(rng):
     assert second["type"] != "incident_closed", "the first fault goes on"
 
 
+def test_a_lesser_fault_that_soon_follows_is_an_update_that_names_it(rng):
+    values = host(rng)
+    nth(values, 0)[300:] *= 50
+    nth(values, 1)[312:340] *= 3
+    lines = lines_of(Monitor(), columns(values))
+    assert len({line["incident"] for line in lines}) == 1
+    assert [312 <= at(line, "time") < 322 for line in lines if leader(line) == "metric_1"] == [True]
+
+
+def test_at_fast_scrapes_a_fault_some_minutes_later_is_another(rng):
+    values = host(rng)
+    nth(values, 0)[300:] *= 50
+    nth(values, 1)[420:460] *= 4
+    assert list(map(leader, incidents(values, step=1))) == ["metric_0", "metric_1"]
+
+
 def test_a_series_that_recovers_while_another_stays_odd_can_page_again(rng):
     values = host(rng)
     nth(values, 0)[300:] *= 5
@@ -142,11 +158,13 @@ def test_a_fault_that_has_paged_pages_again(rng):
 
 def test_a_series_that_never_changed_pages_for_a_change_that_lasts_three_scrapes(rng):
     errors, healthy = np.zeros(500), np.ones(500)
-    errors[200], errors[300:320], healthy[420:430] = 600, 600, 0
+    errors[300:320], healthy[np.r_[150, 420:430]] = 600, 0
     values = with_one(rng, "errors_total", errors.cumsum(), ["value"]) | {
         series("ok", job="node", instance="a"): healthy
     }
-    assert told(incidents(values)) == [(302, "errors_total"), (422, "ok")]
+    rise, fall = incidents(values)
+    assert (at(rise), leader(rise), leader(fall)) == (302, "errors_total", "ok")
+    assert 422 <= at(fall) < 430
 
 
 @pytest.mark.parametrize(
