@@ -4,6 +4,7 @@ Rows are taken in blocks. A set of fields is an integer with a bit for each colu
 """
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import and_, or_
@@ -28,6 +29,7 @@ class Attendance(Struct):
     came: int = 0  # in any of those
     stayed: int = 0  # in all of them
     blocks: list[tuple[int, int]] = []  # the same two for the latest blocks
+    faithful: int = 0  # in every row of all those, if none is silent
     optional: int = 0  # fields that have stopped in a history, or whose silence was accepted
     silent: dict[str, int] = {}  # the fields that stopped together and are still away, by the incident's subject
 
@@ -47,35 +49,39 @@ class Dropouts(Detector[Attendance]):
         return Attendance()
 
     def judge(self, rows: Rows, states: Sequence[Attendance], wants_bands: bool) -> Findings | None:
-        if not (conditions := list(self._follow(rows, states))):
+        if self._is_all_well(rows, states) or not (conditions := list(self._follow(rows, states))):
             return None
         found = Findings.unscored(len(rows))
         found.conditions = conditions
         return found
 
     def study(self, rows: Rows, states: Sequence[Attendance]) -> None:
-        for condition in self._follow(rows, states):
+        for condition in () if self._is_all_well(rows, states) else self._follow(rows, states):
             self.accept_condition(states[rows.owners.item(condition.row)], condition.cause, condition.subject)
 
-    def _follow(self, rows: Rows, states: Sequence[Attendance]) -> Iterator[Condition]:
+    def _is_all_well(self, rows: Rows, states: Sequence[Attendance]) -> bool:
+        """While no field is ever missing, the rows need only be counted."""
         if self.gatherer.reader.schema.has_samples:  # series come and go freely
-            return
-        is_missing, width = np.isnan(rows.table.rows), rows.table.rows.shape[1]
-        whole = (1 << width) - 1
-        if is_missing.any():
-            packed = np.packbits(~is_missing, axis=1, bitorder="little")
-            data, size = packed.tobytes(), packed.shape[1]
-            fields = [int.from_bytes(data[start : start + size], "little") for start in range(0, len(data), size)]
+            return True
+        values = rows.table.rows
+        whole = (1 << values.shape[1]) - 1
+        for state in states:
+            if state.faithful & state.stayed != whole:
+                return False
+        if len(values) == 1:  # NumPy is slow to start
+            is_complete = not math.isnan(sum(values[0].tolist()))
         else:
-            counts = [len(rows)] if len(states) == 1 else np.bincount(rows.owners).tolist()
-            usual = [(whole, whole)] * (STEADY_BLOCKS + SILENT_BLOCKS)
-            if all(
-                state.came == state.stayed == whole and state.blocks == usual and not state.silent for state in states
-            ):
-                for state, count in zip(states, counts, strict=True):
-                    state.rows = (state.rows + count) % BLOCK
-                return
-            fields = [whole] * len(rows)
+            is_complete = not np.isnan(values).any()
+        if is_complete:
+            counts = [len(values)] if len(states) == 1 else np.bincount(rows.owners).tolist()
+            for state, count in zip(states, counts, strict=True):
+                state.rows = (state.rows + count) % BLOCK
+        return is_complete
+
+    def _follow(self, rows: Rows, states: Sequence[Attendance]) -> Iterator[Condition]:
+        packed = np.packbits(~np.isnan(rows.table.rows), axis=1, bitorder="little")
+        data, size = packed.tobytes(), packed.shape[1]
+        fields = [int.from_bytes(data[size * row : size * (row + 1)], "little") for row in range(len(rows))]
         for row, (owner, own) in enumerate(zip(rows.owners.tolist(), fields, strict=True)):
             state = states[owner]
             state.came, state.stayed = (state.came | own, state.stayed & own) if state.rows else (own, own)
@@ -90,9 +96,10 @@ class Dropouts(Detector[Attendance]):
             if not state.silent[subject]:
                 del state.silent[subject]
                 yield Condition(row, "silence", subject, None, "recovered" if fields else "expired")
-        if len(state.blocks) < STEADY_BLOCKS + SILENT_BLOCKS or not state.blocks[STEADY_BLOCKS - 1][0] & ~state.came:
+        if len(state.blocks) < STEADY_BLOCKS + SILENT_BLOCKS:
             return
         came, stayed = zip(*state.blocks, strict=True)
+        state.faithful = 0 if state.silent else reduce(and_, stayed)
         steady = reduce(and_, came[:STEADY_BLOCKS]) & reduce(or_, stayed[:STEADY_BLOCKS])
         if stopped := steady & ~reduce(or_, came[STEADY_BLOCKS:]) & ~state.optional:
             names, rows = [self.fields[column] for column in _columns(stopped)], float(SILENT_BLOCKS * BLOCK)
@@ -117,7 +124,8 @@ class Dropouts(Detector[Attendance]):
     def forget(self, state: Attendance, columns: Sequence[int]) -> None:
         """An incident that is left with no field closes at the end of the block."""
         kept = ~sum(1 << column for column in columns)
-        state.came, state.stayed, state.optional = state.came & kept, state.stayed & kept, state.optional & kept
+        for name in ("came", "stayed", "faithful", "optional"):
+            setattr(state, name, getattr(state, name) & kept)
         state.blocks = [(came & kept, stayed & kept) for came, stayed in state.blocks]
         state.silent = {subject: fields & kept for subject, fields in state.silent.items()}
 

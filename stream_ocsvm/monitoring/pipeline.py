@@ -131,7 +131,7 @@ class Pipeline:
             outcome.read.append(table)
             if table.freed:
                 self.forget(self.gatherer.release(table.freed))
-            rated = {table.used.item(row): names for row, names in self.reader.rated.items()}
+            rated = self.reader.rated and {table.used.item(row): names for row, names in self.reader.rated.items()}
             for step in self._admit(self.store, table, batch):
                 if isinstance(step, Notice):
                     outcome.add_incident(*step)

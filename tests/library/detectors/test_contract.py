@@ -1,5 +1,10 @@
 """What every detector must do. Each is run in the first of these monitors that has it, so most need no line here."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -170,3 +175,9 @@ def test_values_that_are_not_finite_or_are_huge_leave_it_working(fitted, streams
     verdicts, lines = told(fitted(close_after=20), records)  # so that the fault is an incident of its own
     assert not any(np.isnan(decision) for *_, decision, _ in verdicts)
     assert any(started >= START + FAULT.start for *_, started, _ in map(with_seconds, lines))
+
+
+@pytest.mark.slow
+def test_all_this_holds_with_every_index_checked():
+    words = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", str(Path(__file__).parent)]
+    subprocess.run(words, check=True, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"})
