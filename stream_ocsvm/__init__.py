@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .compilation import compile_engine
     from .config.settings import MonitorSettings
     from .features.transformer import TimeContext
-    from .model.estimators import SVDD, OneClassEnsemble, OneClassSVM, Verdicts
+    from .model.estimators import SVDD, Explanations, OneClassEnsemble, OneClassSVM, Verdicts
     from .monitoring.monitor import Monitor, load
     from .monitoring.outcome import Outcome
 
@@ -24,6 +24,7 @@ _HOMES = {
     "OneClassSVM": "model.estimators",
     "SVDD": "model.estimators",
     "Verdicts": "model.estimators",
+    "Explanations": "model.estimators",
     "load": "monitoring.monitor",
     "Monitor": "monitoring.monitor",
     "Outcome": "monitoring.outcome",
@@ -33,6 +34,7 @@ _HOMES = {
 
 __all__ = [
     "SVDD",
+    "Explanations",
     "InputError",
     "Monitor",
     "MonitorSettings",

@@ -11,11 +11,12 @@ from stream_ocsvm.engine.svm.state import RBF
 
 from .driver import maintain, members_of
 from .model import Model
-from .streaming import KINDS, Parts, StreamingMachine, Verdicts, assemble, parts_of
+from .streaming import KINDS, Explanations, Parts, StreamingMachine, Verdicts, assemble, parts_of
 
 __all__ = [
     "SVDD",
     "Estimator",
+    "Explanations",
     "OneClassEnsemble",
     "OneClassSVM",
     "Parts",
@@ -182,7 +183,7 @@ Estimator = OneClassEnsemble | OneClassSVM | SVDD
 _CLASSES: dict[str, type[Estimator]] = {kind.__name__: kind for kind in (OneClassEnsemble, OneClassSVM, SVDD)}
 
 # A pickle names its class by this path, so it must be the public one, which no move of a module changes.
-for _public in (*_CLASSES.values(), Verdicts):
+for _public in (*_CLASSES.values(), Verdicts, Explanations):
     _public.__module__ = "stream_ocsvm"
 __test__ = _CLASSES  # doctest would otherwise take them for another module's
 

@@ -30,18 +30,29 @@ def bounded(rows: Array) -> Array:
     return np.where(np.isfinite(rows), rows.clip(-HUGE, HUGE), np.nan)
 
 
+def _at(ranked: Array, ranks: Array) -> Array:
+    return ranked[np.arange(len(ranked)), ranks][:, None]
+
+
+def _medians(series: Array) -> Array:
+    """Of each row, or of a sample of a long one. NumPy's own are far slower, and every new key needs these."""
+    if series.shape[1] > SCALING_ROWS:
+        series = series.take(np.random.RandomState(0).randint(series.shape[1], size=SCALING_ROWS), axis=1)
+    ranked, count = np.sort(series), (series == series).sum(axis=1)
+    return (_at(ranked, (count - 1) // 2) + _at(ranked, count // 2)) / 2
+
+
 def _are_glitches(distances: Array, rate: float) -> Array:
-    """Mark the few distances from the usual that are far larger than all the rest: history is rarely spotless.
+    """In each row, mark the few distances from the usual that are far larger than the rest: history is rarely spotless.
 
     What comes more often than that is the stream's own. As for a scale, only distances above zero count.
     """
-    ranked = np.sort(distances[distances > 0])
-    few = min(max(RECURRING, int(2 * rate * len(distances))), len(ranked) // 6)
-    if not few:
-        return np.zeros(len(distances), bool)
-    # A long tail goes on growing as it does from the fourfold rank to this one.
-    growth = np.exp(min(np.log(ranked[-1 - few]) - np.log(ranked[-1 - 4 * few]), 10))
-    return distances / np.clip(growth**2, *GLITCH) > ranked[-1 - few]
+    few = np.minimum(max(RECURRING, int(2 * rate * distances.shape[1])), (distances > 0).sum(axis=1) // 6)
+    top = -1 - 4 * few.max()
+    ranked = np.sort(np.partition(np.fmax(distances, 0.0), top)[:, top:])
+    edge, inner = _at(ranked, -1 - few), _at(ranked, -1 - 4 * few)
+    with np.errstate(over="ignore", invalid="ignore"):  # a long tail goes on growing as it does from `inner` to `edge`
+        return distances > edge * ((edge / inner) ** 2).clip(*GLITCH)
 
 
 def without_glitches(rows: Array, model: ModelState) -> tuple[Array, int]:
@@ -49,18 +60,23 @@ def without_glitches(rows: Array, model: ModelState) -> tuple[Array, int]:
 
     A model that is to learn everything keeps them.
     """
-    rows, most = bounded(rows), 0
-    for values in rows.T if model.holding.adapt_records else ():
-        if len(known := values[~np.isnan(values)]):
-            is_glitch = _are_glitches(np.abs(values - np.median(known)), model.alert_rate)
-            values[is_glitch], most = np.nan, max(most, int(is_glitch.sum()))
-    return rows[~np.isnan(rows).all(axis=1)], most
+    rows, most, width = bounded(rows), 0, max(CELLS_PER_JOB // len(rows), 1)
+    for start in range(0, rows.shape[1] if model.holding.adapt_records else 0, width):
+        series = rows.T[start : start + width].copy()
+        is_glitch = _are_glitches(np.abs(series - _medians(series)), model.alert_rate)
+        rows.T[start : start + width][is_glitch], most = np.nan, max(most, int(is_glitch.sum(axis=1).max()))
+    return rows[~np.isnan(rows).all(axis=1)] if most else rows, most
+
+
+def _are_sound(scores: Array, model: ModelState) -> Array:
+    """Mark the rows that are glitches to no member, as those are that break a relation."""
+    if not scores.size:
+        return np.zeros(0, bool)
+    return ~_are_glitches(scores - _medians(scores), model.alert_rate).any(axis=0)
 
 
 def sound_scores(scores: Array, model: ModelState) -> Array:
-    """Leave out the rows that are glitches to any member, as those are that break a relation."""
-    marks = [_are_glitches(own - np.median(own), model.alert_rate) for own in scores if len(own)]
-    return scores[:, ~np.any(marks, axis=0)] if marks else scores
+    return scores[:, _are_sound(scores, model)]
 
 
 def note_extremes(model: ModelState, rows: Array) -> None:
@@ -80,11 +96,13 @@ def _restlessness(model: ModelState, rows: Array) -> float:
     return float(jumps.mean() / distances.mean()) if len(jumps) and distances.any() else 0.0
 
 
-def _clipped_body(scores: Array) -> Array:
-    """Clip scores as the running estimate of their body does, so that common anomalies do not widen it."""
-    for _ in range(5):
-        scores = np.minimum(scores, scores.mean() + BODY_CLIP * np.abs(scores - scores.mean()).mean())
-    return scores
+def _bodies(scores: Array) -> tuple[Array, Array]:
+    """Each member's typical score and spread. As in the running estimate, clipping keeps common anomalies out."""
+    for _ in range(6):
+        typical = scores.mean(axis=1, keepdims=True)
+        spread = np.abs(scores - typical).mean(axis=1, keepdims=True)
+        scores = np.minimum(scores, typical + BODY_CLIP * spread)
+    return typical.ravel(), spread.ravel()
 
 
 def _peaks(in_order: Array) -> Array:
@@ -105,11 +123,8 @@ def calibrate(model: ModelState, scores: Array, peaks: Array, restlessness: floa
         calibration.young_peak = calibration.old_peak = peak
     if scores.shape[1] >= FEWEST_SCORES:
         floors = np.sort(scores)[:, [-1 - max(int(TAIL_SHARE * scores.shape[1]), 3)]]
-        for calibration, body, ratio in zip(calibrations, np.minimum(scores, floors), ratios, strict=True):
-            body = _clipped_body(body)
-            calibration.typical_score = body.mean()
-            calibration.spread = np.abs(body - body.mean()).mean()
-            calibration.jump = ratio * calibration.spread
+        for own, ratio, typical, spread in zip(calibrations, ratios, *_bodies(np.minimum(scores, floors)), strict=True):
+            own.typical_score, own.spread, own.jump = typical, spread, ratio * spread
         if model.members > 1 and (high := (scores > floors).sum(axis=0)).any():
             model.ensemble.overlap, model.ensemble.high_records = high[high > 0].mean(), min(high.sum(), FEWEST_SCORES)
     maintain(model, tasks.RECONSIDER)
@@ -149,14 +164,15 @@ def warm_started(untrained: ModelState, rows: Array) -> ModelState:
     order, room = turn.argsort(kind="stable"), max(CELLS_PER_JOB // rows.shape[1], 64)
     parts = [member_scores(draft, rows[order[at : at + room]], tasks.FIT).copy() for at in range(0, len(rows), room)]
     first_scored = max(min(len(rows) // 4, UNSCORED_ROWS) + 1, len(rows) - MOST_SCORES)
-    model, all_scores = draft.state, np.hstack(parts)[:, turn[order].searchsorted(turn[order[first_scored:]])]
-    scores = sound_scores(all_scores, model)
-    peaks = _peaks(sound_scores(all_scores[:, order[first_scored:].argsort()], model))
+    model, all_scores = draft.state, np.hstack(parts).take(turn[order].searchsorted(turn[order[first_scored:]]), axis=1)
+    is_sound = _are_sound(all_scores, model)
+    scores = all_scores.compress(is_sound, axis=1)
+    peaks = _peaks(scores.take(order[first_scored:][is_sound].argsort(), axis=1))
     with np.errstate(over="ignore"):
         # Repeats look like wandering, but their scores already allow for most of that.
         repeats = len(rows) / (measurement[-1] + 1)
         calibrate(model, scores, peaks, _restlessness(model, rows[-SCALING_ROWS:]) * repeats**REPEATS_POWER)
     # What was left out as glitches may yet turn out to be the stream's own.
-    glitches = max(glitches, all_scores.shape[1] - scores.shape[1])
+    glitches = max(glitches, int((~is_sound).sum()))
     model.holding.regime_start, model.holding.least_gap = model.clock.records, len(rows) / (LONGEST_WAIT + 2 * glitches)
     return model
