@@ -72,7 +72,7 @@ def _are_sound(scores: Array, model: ModelState) -> Array:
     """Mark the rows that are glitches to no member, as those are that break a relation."""
     if not scores.size:
         return np.zeros(0, bool)
-    return ~_are_glitches(scores - _medians(scores), model.alert_rate).any(axis=0)
+    return np.asarray(~_are_glitches(scores - _medians(scores), model.alert_rate).any(axis=0))
 
 
 def sound_scores(scores: Array, model: ModelState) -> Array:
