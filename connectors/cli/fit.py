@@ -58,8 +58,10 @@ def run(source: Input, settings: Settings, output: Path) -> None:
         storage.save(monitor, output)
     if monitor.by_scrape:
         size = f"{sum(len(monitor.expectations(key).fields) for key in monitor.keys):,} series"
-    else:
-        size = counted(monitor.support_vectors(), "support vector")
+    elif support_vectors := monitor.support_vectors():
+        size = counted(support_vectors, "support vector")
+    else:  # not every preset has an SVM
+        size = counted(len(monitor.fields), "field")
     parts = [size, *bad_records.summary(), *source.summary()]
     if has_keys := monitor.keys != [None]:
         parts.insert(0, counted(len(monitor.keys), "key"))
