@@ -15,6 +15,7 @@ from .clients import Sender, in_background
 from .failures import DaemonError
 from .messages import Message, name_of
 from .partition import Partition
+from .schedule import replays_to_answer_for
 from .settings import KafkaSettings
 from .topics import Topics
 
@@ -34,8 +35,9 @@ def checkpoint(partitions: Sequence[Partition], delivery: "Delivery", is_last: b
     After any error the caller must drop these partitions and take them over anew.
     """
     _commit([partition for partition in partitions if partition.progress.is_replayable], delivery)
-    for partition in partitions:
-        if partition.renew_snapshot(is_last):
+    replays = replays_to_answer_for([partition.unstored.seconds for partition in partitions])
+    for partition, replay_seconds in zip(partitions, replays, strict=True):
+        if partition.renew_snapshot(is_last, replay_seconds):
             _commit([partition], delivery)
             partition.writer.sweep(partition.steps.parts)
             _commit([partition], delivery)

@@ -6,7 +6,7 @@ import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
@@ -98,7 +98,7 @@ class Partition:
     def __post_init__(self) -> None:
         settings, dead_letters = self.configuration.settings, self.configuration.kafka.dead_letter_topic
         fate = f"Set aside in {dead_letters!r}" if dead_letters else "Skipped"
-        self.name, self._unstored = name_of(self.source), Unstored()
+        self.name, self.unstored = name_of(self.source), Unstored()
         self.monitor.wall_clock = lambda: self.monitor.position.get(_CLOCK, 0.0)
         self.split_keys = SplitKeys(self.source)
         self._origin = Origin.of_partition(*self.source)
@@ -106,7 +106,7 @@ class Partition:
         # Stored models have passed the check. Odd records after a takeover must not block what would have gone on.
         self._feed.names.is_settled = self._has_names_to_recheck = self.progress.snapshot is not None
         self.unreadable, self.churn = UnreadableMessages(self.name), KeyChurn(self.name)
-        self._clock_read_at = time.monotonic()  # at the last messages, or when windows were last advanced
+        self._clock_read_at = time.monotonic()  # at the last messages, or when idle time was last passed on
         self._has_our_settings = False
         self._catch_up(-1)
 
@@ -120,15 +120,15 @@ class Partition:
                 self._take_new(lot)
                 if self.refusal:
                     break
-        self._unstored.size += sum(len(message.value or b"") for message in messages)
-        self._unstored.seconds += time.thread_time() - started
+        self.unstored.size += sum(len(message.value or b"") for message in messages)
+        self.unstored.seconds += time.thread_time() - started
         self._clock_read_at = time.monotonic()
 
     def _decode(self, messages: Sequence[Received]) -> tuple[Batch, dict[str, Any]]:
         """Return the records, and what tells the monitor their keys and ids."""
         decoder = self.decoder
         batch = decoder.batch(messages, self.has_own_keys)
-        self._unstored.records += len(batch.records)
+        self.unstored.records += len(batch.records)
         name, offsets = self.name, batch.lines
 
         def identify(index: int) -> str:
@@ -301,13 +301,13 @@ class Partition:
         # A misspelt name, once stored, could not be put right.
         return not self.monitor.count or (names.records > 0 and names.may_be_stored())
 
-    def _is_time_for_snapshot(self) -> bool:
+    def _is_time_for_snapshot(self, replay_seconds: float) -> bool:
         age, interval = time.time() - self.progress.snapshot_time, self.configuration.kafka.snapshot_every
         if interval is not None:
             return age >= interval
-        return self._unstored.is_worth_a_snapshot(self.writer.size, age, self.retention)
+        return replace(self.unstored, seconds=replay_seconds).is_worth_a_snapshot(self.writer.size, age, self.retention)
 
-    def renew_snapshot(self, is_last: bool) -> bool:
+    def renew_snapshot(self, is_last: bool, replay_seconds: float) -> bool:
         """Write one if that is due. Return whether `progress` names another one now."""
         progress, writer = self.progress, self.writer
         has_news = progress.position != progress.replay_from or self.steps.latest is not None
@@ -318,7 +318,7 @@ class Partition:
         try:
             if (written := writer.collect()) and not is_urgent:
                 return self._restart_from(*written)
-            if not (is_urgent or (has_moved and self._is_time_for_snapshot())):
+            if not (is_urgent or (has_moved and self._is_time_for_snapshot(replay_seconds))):
                 return False
             if not is_urgent and writer.size >= BACKGROUND_BYTES:
                 if writer.may_begin:
@@ -341,7 +341,7 @@ class Partition:
         return True
 
     def _manifest(self) -> Manifest:
-        self._unstored = Unstored()
+        self.unstored = Unstored()
         self.steps.write()
         self.pages.store()
         return Manifest(

@@ -4,7 +4,7 @@ The input topic is the log from which a new owner replays. So a large state can 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -46,3 +46,9 @@ class Unstored:
             or age >= min(snapshot_size / IDLE_BYTES_A_SECOND, retention.seconds * SHARE_OF_RETENTION)
             or self.size >= retention.size * SHARE_OF_RETENTION
         )
+
+
+def replays_to_answer_for(seconds: Sequence[float]) -> list[float]:
+    """One heir may have to replay all of a daemon's partitions. So the slowest of them answers for the sum."""
+    slowest = max(range(len(seconds)), key=seconds.__getitem__, default=None)
+    return [sum(seconds) if place == slowest else own for place, own in enumerate(seconds)]

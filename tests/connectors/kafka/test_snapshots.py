@@ -5,7 +5,7 @@ import threading
 
 import pytest
 from stream_ocsvm_connectors.kafka.partition import BACKGROUND_BYTES
-from stream_ocsvm_connectors.kafka.schedule import Retention, Unstored
+from stream_ocsvm_connectors.kafka.schedule import Retention, Unstored, replays_to_answer_for
 
 from .gateway import FETCH, LIST_OFFSETS, OFFSET_COMMIT, PRODUCE
 from .kills import STATIC_MEMBER, die_waiting_for
@@ -161,6 +161,17 @@ def test_a_large_snapshot_is_written_while_judging_goes_on(gateway, single):
 )
 def test_a_large_state_waits_for_its_snapshot_but_not_beyond_retention(size, unstored, minutes, topic, is_due):
     assert unstored.is_worth_a_snapshot(size, 60 * minutes, Retention.of(topic)) == is_due
+
+
+def test_the_replays_of_many_partitions_add_up_to_no_more_than_that_of_one():
+    seconds = [0.0] * 12
+    for _ in range(600):  # a busy core, and states too large for any other rule
+        seconds = [own + 1 / 12 for own in seconds]
+        is_due = [
+            Unstored(seconds=own).is_worth_a_snapshot(10**9, 60, Retention()) for own in replays_to_answer_for(seconds)
+        ]
+        seconds = [own * (not due) for own, due in zip(seconds, is_due, strict=True)]
+        assert sum(seconds) < 61 and sum(is_due) <= 1
 
 
 def test_snapshots_stop_while_nothing_arrives(single):
