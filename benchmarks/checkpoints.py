@@ -8,7 +8,7 @@ import resource
 import tempfile
 from collections.abc import Iterator
 from functools import partial
-from itertools import count, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +23,14 @@ from .page import table
 
 FIELDS = [f"f{column}" for column in range(10)]
 SERIES_A_HOST, STEP, SCRAPES_A_DAY, SCRAPES_A_CHECKPOINT = 1000, 15, 5760, 2
+HISTORY, HISTORY_STEP = 260, 7200  # three weeks, after which the models have their full size
 
 
 def scrapes(hosts: int) -> Iterator[SampleColumns]:
-    """Half of each host's series are constant, a quarter are noisy gauges, and a quarter are counters."""
+    """Half of each host's series are constant, a quarter are noisy gauges, and a quarter are counters.
+
+    The first `HISTORY` scrapes are far apart.
+    """
     numbers = np.tile(np.arange(SERIES_A_HOST), hosts)
     is_gauge, is_counter = numbers % 4 == 1, numbers % 4 == 3
     series = [
@@ -39,11 +43,12 @@ def scrapes(hosts: int) -> Iterator[SampleColumns]:
     ]
     rng = np.random.default_rng(0)
     levels, totals = rng.uniform(10, 1e6, len(series)).round(), np.zeros(len(series))
-    for step in count():
+    now = 1_700_000_000.0
+    for step in chain(repeat(HISTORY_STEP, HISTORY), repeat(STEP)):
         noisy = levels * rng.normal(1, 0.02, len(series))
-        totals += noisy
+        now, totals = now + step, totals + step * noisy
         values = np.where(is_counter, totals, np.where(is_gauge, noisy, levels))
-        yield SampleColumns(series, values, [1_700_000_000.0 + STEP * step] * len(series))
+        yield SampleColumns(series, values, [now] * len(series))
 
 
 def records(count: int) -> Iterator[dict[str, float]]:
@@ -62,11 +67,13 @@ def _written() -> int:
 
 
 def _checkpoints(hosts: int, length: int) -> list[str]:
-    Monitor().process(next(scrapes(1)))  # which may compile, and write the cache
-    monitor, pauses, before = CheckpointedMonitor(), [], _written()
+    monitor, stream, pauses = CheckpointedMonitor(), scrapes(hosts), []
+    for scrape in islice(stream, HISTORY):
+        monitor.process(scrape)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "state")
-        for step, scrape in enumerate(islice(scrapes(hosts), length)):
+        monitor.save(path := Path(folder, "state"))
+        before = _written()
+        for step, scrape in enumerate(islice(stream, length)):
             monitor.process(scrape, "incidents")
             if step % SCRAPES_A_CHECKPOINT == 0:
                 pauses.append(seconds(partial(monitor.checkpoint, path)))
@@ -92,7 +99,7 @@ def section(scrapes: int = SCRAPES_A_DAY, megabytes: float = 40) -> str:
         "Series", "Scrapes", "State, MB", "Written, GB a day", "Median pause, s", "Longest", "Clean stop, s",
         "Load after a kill, s",
     ]  # fmt: skip
-    rows = [in_new_process(_checkpoints, 1, scrapes), in_new_process(_checkpoints, 10, scrapes // 4)]
+    rows = [in_new_process(_checkpoints, 1, scrapes), in_new_process(_checkpoints, 10, scrapes // 5)]
     return f"{table(header, rows)}\n\n{in_new_process(_fitting, megabytes)}"
 
 

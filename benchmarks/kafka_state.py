@@ -14,13 +14,15 @@ from stream_ocsvm_connectors.kafka.schedule import Retention, Unstored
 
 from tests.connectors.kafka.brokers import Cluster
 from tests.connectors.kafka.pipeline import Pipeline, survivors
-from tests.connectors.kafka.waiting import wait_until
 
-from .checkpoints import SCRAPES_A_DAY, SERIES_A_HOST, STEP, scrapes
+from .checkpoints import HISTORY, SCRAPES_A_DAY, SERIES_A_HOST, STEP, scrapes
+from .kafka_daemon import PATIENT
 from .page import table
 
-WARM_UP, IDLE_SCRAPES, IDLE_SECONDS = 100, 3, 4
-SNAPSHOTS, PROBE_EVERY, PROBES_A_SCRAPE = 3, 0.05, 20
+IDLE_SCRAPES, IDLE_SECONDS = 3, 3
+SNAPSHOTS, PROBE_EVERY, PROBES_A_SCRAPE = 2, 0.05, 20
+
+_OPTIONS = {"consumer": PATIENT, "shutdown_timeout": 300}
 
 Messages = list[tuple[int, None, bytes]]
 
@@ -35,7 +37,7 @@ def _messages(hosts: int) -> Iterator[Messages]:
 
 def _log_of_a_scrape(pipeline: Pipeline, messages: Iterator[Messages]) -> float:
     """In bytes, with tombstones, if the wall clock closes each."""
-    daemon = pipeline.start()
+    daemon = pipeline.start(**_OPTIONS)
     daemon.wait_until_ready()
     before = len(pipeline.read(pipeline.state_topic))
     for scrape in islice(messages, IDLE_SCRAPES):
@@ -48,8 +50,9 @@ def _log_of_a_scrape(pipeline: Pipeline, messages: Iterator[Messages]) -> float:
 
 def _longest_wait(pipeline: Pipeline, messages: Iterator[Messages]) -> float:
     """From sending an unreadable message to its dead letter, while scrapes come and snapshots follow one another."""
-    daemon = pipeline.start(snapshot_every=1)
-    wait_until(lambda: daemon.partitions(), daemon)
+    daemon = pipeline.start(snapshot_every=1, **_OPTIONS)
+    pipeline.send(next(messages))
+    pipeline.wait_until_committed(daemon)  # so that its start is not counted
     while daemon.metric("snapshots_total") < SNAPSHOTS:
         pipeline.send(next(messages))
         for _ in range(PROBES_A_SCRAPE):
@@ -62,9 +65,9 @@ def _longest_wait(pipeline: Pipeline, messages: Iterator[Messages]) -> float:
 def _row(address: str, folder: Path, hosts: int) -> list[str]:
     with closing(Pipeline(address, folder, partitions=1)) as pipeline:
         pipeline.model, messages, series = {}, _messages(hosts), hosts * SERIES_A_HOST
-        for scrape in islice(messages, WARM_UP):
+        for scrape in islice(messages, HISTORY):
             pipeline.send(scrape)
-        pipeline.run()
+        pipeline.run(**_OPTIONS)
         size = sum(len(each.key) + len(each.value) for each in survivors(pipeline.read(pipeline.state_topic)))
         log, wait = _log_of_a_scrape(pipeline, messages), _longest_wait(pipeline, messages)
     period = next(n for n in count(1) if Unstored(n * series).is_worth_a_snapshot(size, n * STEP, Retention()))
