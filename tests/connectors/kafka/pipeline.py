@@ -204,6 +204,7 @@ class Pipeline:
         wait_until(lambda: self.backlog() == 0, *daemons)
 
     def reset_offset(self, offset, metadata=""):
+        self.commits()  # waits for the coordinator, which a new cluster has yet to start
         self.admin.alter_group_offsets(
             self.group, {TopicPartition(self.topic, 0): OffsetAndMetadata(offset, metadata, -1)}
         )

@@ -15,11 +15,11 @@ def test_repeated_kills_lose_no_alert_while_the_state_is_compacted(either):
 
 def test_takeover_on_an_empty_disk_replays_silently_and_keeps_incidents_context_and_evictions(pipeline):
     views = ["value", "mean:8", "spread:1m", "daily"]
-    pipeline.model |= {"max_keys": 3, "close_after": "30s", "silence_after": "20s", "views": views}
+    pipeline.model |= {"max_keys": 3, "expire_after": 100, "close_after": "30s", "silence_after": "20s", "views": views}
     pipeline.feed(900)
     pipeline.run("--emit", "incidents")
-    pipeline.feed(3, hosts=[9, 10, 11])
-    pipeline.feed(600)
+    pipeline.feed(450, hosts=range(6))  # the other three go idle
+    pipeline.feed(153, hosts=[*range(6), 9, 10, 11])
     doomed = pipeline.start("--emit", "incidents", snapshot_every=1000)
     pipeline.wait_until_committed(doomed)
     assert doomed.metric("evictions_total") > 0

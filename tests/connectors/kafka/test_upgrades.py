@@ -29,8 +29,8 @@ def take_over(pipeline, left):
     pipeline.reset_offset(**left["commit"])
 
 
-def layout_2(pipeline, name):
-    left = json.loads(stored(name))
+def left_by_a_run(pipeline, *fixture):
+    left = json.loads(stored(*fixture))
     pipeline.send([(0, None, value.encode()) for value in left["input"]])
     take_over(pipeline, left)
     return left
@@ -65,7 +65,7 @@ def test_the_releases_state_is_resumed_also_once_its_snapshot_mixes_versions(rel
 
 
 def test_layout_2_sends_its_undelivered_pages_closes_its_incident_and_finds_the_next_fault(hook, single):
-    left, hosts = layout_2(single, "kafka-records.json"), ["web", "db"]
+    left, hosts = left_by_a_run(single, "kafka-records.json"), ["web", "db"]
     single.send([(0, None, record) for record in readings(range(445, 500), hosts)])
     single.run("--webhook", hook.url)
     closed = f"{left['open'][0]['incident']}.closed"
@@ -77,12 +77,21 @@ def test_layout_2_sends_its_undelivered_pages_closes_its_incident_and_finds_the_
 
 
 def test_layout_2_keeps_a_key_for_each_series(single):
-    left, hosts = layout_2(single, "kafka-series.json"), ["web", "db"]
+    left, hosts = left_by_a_run(single, "kafka-series.json"), ["web", "db"]
     single.send([(0, None, scrape(step, hosts, ["db"] * (step >= 900)).encode()) for step in range(606, 910)])
     assert "loaded 6 models" in single.run().log
     first, second = sorted(single.alerts(), key=lambda line: line["type"])
     assert first["id"] == f"{left['open'][0]['incident']}.closed"
     assert (second["type"], second["key"]) == ("incident_opened", 'node_load1{instance="db",job="node"}')
+
+
+def test_layout_3_replays_its_log_of_steps(single):
+    left, hosts = left_by_a_run(single, "kafka-steps.json", "format-3"), ["web", "db", "cache"]
+    faults = {step: ["db", "cache"] * (step >= 600) for step in range(410, 610)}
+    single.send([(0, None, scrape(step, hosts, faulty).encode()) for step, faulty in faults.items()])
+    assert "loaded 3 models at offset 400; replaying silently up to 410" in single.run().log
+    closed, opened = sorted(single.alerts(), key=lambda line: line["type"])
+    assert (closed["key"], opened["labels"]["instance"]) == (left["open"][0]["key"], "db")  # `cache` is paused
 
 
 def test_a_preset_that_has_changed_resumes_the_stored_models(single):

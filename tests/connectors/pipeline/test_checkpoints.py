@@ -10,7 +10,7 @@ from stream_ocsvm import Monitor
 from stream_ocsvm.snapshots import files
 from tests.connectors.commands import wait_until
 from tests.connectors.samples import table, written
-from tests.fixtures.streams import json_lines, readings, scrapes
+from tests.fixtures.streams import json_lines, readings, scrape
 
 HOSTS = [f"web-{number}" for number in range(12)]
 KEPT = ("--emit", "all", "--state", "state")
@@ -21,23 +21,41 @@ def has_log():
         return bool(file.log)
 
 
+def without_sources(events):
+    """A scrape's is the line that ended it, which is another where the file ended."""
+    return sorted((event | {"source": None} for event in events), key=lambda event: event["id"])
+
+
+def faulty(step):
+    return HOSTS[:1] * (step >= 305)
+
+
+def records(steps):
+    return [record for step in steps for record in readings([step], HOSTS, faulty(step))]
+
+
 def line_protocol(records):
     return "".join(f"cpu,host={one['host']} used={one['cpu']},free={one['memory']} {one['time']}\n" for one in records)
 
 
 def telegraf(records):
     return json_lines(
-        {"name": "cpu", "tags": {"host": one["host"]}, "fields": {"used": one["cpu"]}, "timestamp": one["time"]}
+        {
+            "name": "cpu",
+            "tags": {"host": one["host"]},
+            "fields": {"used": one["cpu"], "free": one["memory"]},
+            "timestamp": one["time"],
+        }
         for one in records
     )
 
 
 FORMATS = {
-    "prometheus": (lambda steps: scrapes(steps, HOSTS), ()),
-    "influx": (lambda steps: line_protocol(readings(steps, HOSTS)), ()),
-    "telegraf": (lambda steps: telegraf(readings(steps, HOSTS)), ()),
-    "csv": (lambda steps: table(readings(steps, HOSTS)), ("--key", "host")),
-    "windows": (lambda steps: json_lines(readings(steps, HOSTS)), ("--key", "host", "--window", "2m")),
+    "prometheus": (lambda steps: "".join(scrape(step, HOSTS, faulty(step)) for step in steps), ()),
+    "influx": (lambda steps: line_protocol(records(steps)), ()),
+    "telegraf": (lambda steps: telegraf(records(steps)), ()),
+    "csv": (lambda steps: table(records(steps)), ("--key", "host")),
+    "windows": (lambda steps: json_lines(records(steps)), ("--key", "host", "--window", "2m")),
 }
 
 
@@ -50,8 +68,9 @@ def test_a_log_leads_to_the_same_verdicts_and_a_clean_end_leaves_none(run, monke
     assert has_log()
     events += run("watch", written("in", text(range(320))), *KEPT, *flags).events
     assert not has_log()
-    assert events == run("watch", "in", "--emit", "all", "--state", "other", *flags).events
-    assert any(event["score"] for event in events[-len(HOSTS) :])
+    uninterrupted = run("watch", "in", "--emit", "all", "--state", "other", *flags).events
+    assert without_sources(events) == without_sources(uninterrupted)
+    assert any(event["alert"] for event in events[-len(HOSTS) :])
 
 
 def test_after_kill_9_an_incident_that_only_the_log_has_is_closed(start, run):
