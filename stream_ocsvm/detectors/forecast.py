@@ -6,7 +6,7 @@ The floor: a model alerts on the rarest share of any stream, even one of plain n
 past its usual errors, and outside its usual range at this very record.
 
 The ceiling: a young model takes its threshold from few scores, among them those of a first weekend or an early outage.
-But by Gauss's inequality, errors with one peak pass k times their root mean square at a rate of 4 / 9k² at most.
+But whatever their distribution, errors pass k times their root mean square at a rate of the order of 1 / k² at most.
 A dead field is past the ceiling too.
 """
 
@@ -30,8 +30,8 @@ from stream_ocsvm.model.driver import Scores
 from .contract import Bands, Findings, Reason, figure, of_rate
 from .views import View, Views, ViewsState
 
-FLOOR = 14.0  # squared units
-GAUSS = 4 / 9
+FLOOR = 16.0  # squared units
+TAIL = 0.25  # the rate that is reckoned with is this over k²
 JUST_INSIDE = 1e-6
 
 
@@ -97,7 +97,7 @@ class Forecast(Views):
         scored.score[:] = made.surprise.sum(axis=1, where=is_known) * is_judged
         is_alert = np.zeros(len(is_judged), bool)
         if (notable := self._notable(features)).any():
-            square = GAUSS / rate * is_known.sum(axis=1, keepdims=True) if isinstance(rate, float) else math.inf
+            square = TAIL / rate * is_known.sum(axis=1, keepdims=True) if isinstance(rate, float) else math.inf
             is_gross = (made.surprise > SUDDEN * KNEE * np.log1p(square / KNEE)) | (made.oddity == DEAD)
             is_alert = is_judged & (notable & (is_gross | (scored.decision < 0)[:, None])).any(axis=1)
         size = scored.score + JUST_INSIDE

@@ -102,6 +102,7 @@ def restored(saved: dict[str, Any]) -> Forecaster:
     """Compiled code takes the sizes on trust, and turns `seen` into an index."""
     forecaster = Forecaster.restore(saved)
     has_history = forecaster.slots == SLOTS_A_BLOCK * forecaster.blocks <= SLOTS
+    has_history &= forecaster.slots_between < SLOTS
     slots = (forecaster.slot, forecaster.learned_slot, forecaster.first_slot, forecaster.job_earliest)
     if not (has_history and 0 <= forecaster.seen < 1 << 48 and max(map(abs, slots)) < 1 << 48):
         raise ValueError("a forecaster's counts contradict each other")

@@ -18,9 +18,9 @@ _NUMBERS = (
 _ARRAYS = ("offset", "candidate", "candidate_error", "first_values", "hour_sum")
 _NEW_NUMBERS = (
     "departure", "far_run", "rise", "lull", "lull_seconds", "level_before_lull", "nothing_share", "share_before_lull",
-    "slot_peak", "grain", "steps",
+    "slot_peak", "budding_jump", "grain", "steps",
 )  # fmt: skip
-_NEW_INTEGERS = ("repeats", "is_dead", "is_hour_busy", "odd_steps", "first_slot")
+_NEW_INTEGERS = ("repeats", "is_dead", "is_hour_busy", "odd_steps", "first_slot", "slots_between")
 
 
 def context_1_to_2(context: Content) -> Content:

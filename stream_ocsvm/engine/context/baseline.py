@@ -37,6 +37,7 @@ from .history import earlier, mean_at
 LEVEL_SECONDS, LEVEL_RECORDS = 28800.0, 30.0  # an offset's horizon is the longer of the two
 TREND_GAIN = 0.3  # of the level's gain squared, which is near critical damping
 COMPARED_SLOTS = 1500.0
+FIRST_DAY_ERRORS = 100.0  # those made with no season to go by weigh only as much as this many
 LONGEST_ASTRAY = 18.0  # slots
 
 
@@ -150,6 +151,8 @@ def learn_slot(f: Forecaster, mean: float, unit: float, is_held: bool) -> None:
             offset[reference] = 0.0
             if reference in (0, LAST_WEEK):
                 f.compared = lesser(f.compared, 1.0 * SLOTS_AN_HOUR)  # a season has come in, so all start level
+            if reference == 0:
+                f.errors_seen = lesser(f.errors_seen, FIRST_DAY_ERRORS)
             continue
         # A day that shifted is far off from then on, while the series itself is as expected.
         astray[reference] = astray[reference] + slots if abs(error) > FAR * unit else 0.0

@@ -12,7 +12,6 @@ from .noise import FINEST, learn_anew
 
 RECOVERY = 4.0  # a usual value undoes this many surprising ones
 RELEARNED_ERRORS = 300.0  # after a shift the old errors weigh as much as this many new ones
-RELEARNED_MOVES = 10.0
 
 
 @compiled
@@ -23,12 +22,8 @@ def adopt(f: Forecaster, level: float, movement: float) -> None:
     if f.is_dead:
         f.candidate_error[BY_LEVEL] = 0.0  # nothing has no seasons
     learn_anew(f, RELEARNED_ERRORS)
-    f.movement_before_shift, f.movement, f.moves = (
-        f.usual_movement,
-        movement / (f.hour_scale[JUMP] + FINEST),
-        RELEARNED_MOVES,
-    )
-    f.usual_movement = f.movement
+    f.movement_before_shift = f.usual_movement
+    f.movement = f.usual_movement = movement / (f.hour_scale[JUMP] + FINEST)
     f.size = abs(level)
     for track in (JUMP, DEPARTURE):
         f.variance[track] = greater(f.variance[track], movement * movement)

@@ -101,6 +101,7 @@ class Forecaster(Struct):
     usual_movement: float = number()
     period_began: float = number()  # on the clock
     timely_jump: float = number()
+    budding_jump: float = number()  # what may prove to be on schedule, and so is no burst
     timely_departure: float = number()
 
     # An excursion is a stretch of surprising values, which may become the new normal.
@@ -125,6 +126,7 @@ class Forecaster(Struct):
     # The history is a ring of SLOTS, of which a young series has only the first part.
     first_slot: int = integer()
     learned_slot: int = integer()  # the one after its newest. It is the slot under way, except while frozen.
+    slots_between: int = integer()  # that one and the sample before it, unless they are a gap
     slots: int = integer()
     blocks: int = integer()
 

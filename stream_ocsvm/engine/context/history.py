@@ -67,14 +67,19 @@ def _write(f: Forecaster, slot: int, mean: float, jump: float, peak: float) -> N
 @compiled
 def record_slot(f: Forecaster, mean: float) -> None:
     _write(f, f.slot, mean, f.slot_jump, f.slot_peak)
+    for back in range(1, f.slots_between + 1):  # a straight line from the sample before
+        place = place_of(f, f.slot - back)
+        if place < f.slots:
+            f.means[place] += (mean - f.means[place]) * (1.0 - back / (f.slots_between + 1))
 
 
 @compiled
 def make_way(f: Forecaster, slot: int, mean: float) -> None:
-    """Drop the oldest history up to this slot. Those that lie between two samples get the last one's mean."""
+    """Drop the oldest history up to this slot. Those that lie between two samples get the last one's mean for now."""
     passed = slot - f.learned_slot
+    f.slots_between = passed - 1 if passed * SLOT <= 2 * f.step + SLOT and passed < SLOTS else 0
     if passed < SLOTS:  # a leap past the whole history is more likely a wrong date than a gap
-        between = mean if passed * SLOT <= 2 * f.step + SLOT else math.nan
+        between = mean if f.slots_between else math.nan
         for later in range(1, passed + 1):
             _write(f, f.learned_slot + later, between if later < passed else math.nan, 0.0, 0.0)
     f.learned_slot = slot
@@ -90,8 +95,8 @@ def forget_peaks(f: Forecaster, least: float) -> None:
 
 
 @compiled
-def _recurring(job: ForecastJob, f: Forecaster, is_jump: bool) -> float:
-    """The error reached near this time on three earlier days, or on this weekday in two earlier weeks."""
+def _recurring(job: ForecastJob, f: Forecaster, is_jump: bool) -> tuple[float, float]:
+    """The error reached near this time on three earlier days or in two earlier weeks, and that reached on two days."""
     near = 1 if f.step < 1.5 * SLOTS_A_BLOCK * SLOT else 2  # blocks, so that a job may start a record early or late
     first = second = third = 0.0
     for day in range(EARLIER_DAYS):
@@ -106,12 +111,13 @@ def _recurring(job: ForecastJob, f: Forecaster, is_jump: bool) -> float:
         third, second = greater(third, lesser(second, peak)), greater(second, lesser(first, peak))
         first = greater(first, peak)
         job.scratch[max(day - LAST_WEEK, 0)] = peak
-    return float(greater(third, median(job.scratch, EARLIER_DAYS - LAST_WEEK)))
+    return float(greater(third, median(job.scratch, EARLIER_DAYS - LAST_WEEK))), second
 
 
 @compiled
 def recall_timely_reach(job: ForecastJob, f: Forecaster) -> None:
-    f.timely_jump, f.timely_departure = _recurring(job, f, True), _recurring(job, f, False)
+    f.timely_jump, f.budding_jump = _recurring(job, f, True)
+    f.timely_departure = _recurring(job, f, False)[0]
 
 
 # A job that starts at a loose time is surprising neither when it runs nor when it does not, value by value. So a

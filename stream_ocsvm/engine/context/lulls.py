@@ -16,7 +16,7 @@ from .noise import TINY, UNSEEN_JUMP, habit, unseen
 
 NOTHING = 0.02  # of the level
 DEAD_LULL = 16.0  # and twice the length that lulls keep reaching
-RECENT = 60.0  # values
+FEWEST, RECENT = 60, 100.0  # values: before a series can die, and over which its share of zeros is taken
 RAREST = 0.002  # the least chance of finding nothing, so that no lone zero is a death
 SLOWEST_GAUGE = 0.01  # the share of its values that are new measurements
 
@@ -49,7 +49,7 @@ def follow_lull(f: Forecaster, value: float, expected: float, seconds: float) ->
     """A series is dead once it has found nothing for much longer than it ever does, and until it finds something."""
     if not f.lull_seconds:
         # Not above what is expected, or the return from a burst would be a fall to nothing.
-        f.level_before_lull = lesser(f.quick_level, greater(expected, f.size)) * (f.seen > RECENT)
+        f.level_before_lull = lesser(f.quick_level, greater(expected, f.size)) * (f.seen > FEWEST)
         f.share_before_lull = f.nothing_share
     is_nothing = abs(value) < NOTHING * f.level_before_lull
     if not f.is_dead:

@@ -36,25 +36,27 @@ from .history import forget_peaks
 FINEST, TINY = 1e-9, 1e-30
 
 # The root mean square.
-ERRORS_AVERAGED, DAYS_AVERAGED = 3000.0, 14.0  # the fewer, but a day at least
-RECENCY = 2.0  # a young mean favours its latest errors, since the forecasts improve
+ERRORS_AVERAGED, DAYS_AVERAGED = 2000.0, 28.0  # the fewer, but a day at least
+RECENCY, HOUR_RECENCY = 1.5, 2.5  # a young mean favours its latest errors, since the forecasts improve
 CLIP = 5.0  # times the noise: an error counts for no more
 YOUTH = 5.0  # errors: a noise from this many is doubled
-STRAINED, STRAINED_DAYS = 1.5, 2.0  # units, from which errors teach only slowly, or a ramp would widen its own unit
-HOURS_ALIKE = 2.6  # an hour whose variance is within this factor of the others' has theirs
+STRAINED, STRAINED_DAYS = 1.2, 2.0  # units, from which errors teach only slowly, or a ramp would widen its own unit
+HOURS_ALIKE = 2.25  # an hour whose variance is within this factor of the others' has theirs
 FEWEST_IN_HOUR = 6.0  # errors: an hour with fewer weighs less
 MOVEMENT_NOISE = 0.14  # at least: that of Gaussian noise
+RELEARNED_MOVES = 10.0
 OTHER_STEP = 3.0  # times shorter or longer
 
 # What a series has had no chance to show.
 UNSEEN_JUMP, UNSEEN_DEPARTURE = 0.01, 0.04  # of its level
+UNPROVEN = 200.0  # values: a gauge that has stood still for only so many gets twice that
 BUSY_HOURS = 6.0  # in which it changed: these halve that
 GRAIN_STEPS = 8.0  # there and back, which show that a gauge moves by such steps
 GRAIN_SHARE, GRAIN_GAIN = 0.7, 0.25
 
 # Habits.
-PERIOD = 28800.0  # seconds
-HABIT_DAYS = 12.0  # a half-life
+PERIOD = 21600.0  # seconds
+HABIT_DAYS = 10.0  # a half-life
 BURST_UNITS = 4.0
 BURST_GROWTH = 2.5  # a burst counts as at most this many times the usual one, or the one before it
 LONGEST_BURST = 8.0  # records
@@ -73,6 +75,7 @@ def unseen(f: Forecaster, share: float) -> float:
     level = greater(abs(sure_level(f)), lesser(f.finest, 1.0) * (f.plateau == 0))  # a count of 0 may rise by 1
     grain = GRAIN_SHARE * f.grain * (1.0 - f.change_rate) * (f.steps >= GRAIN_STEPS)
     grain = greater(grain, 0.5 * f.finest * (f.busy_hours > 2 * BUSY_HOURS))  # rounding
+    share *= 1.0 + (1.0 - f.change_rate) * UNPROVEN / f.seen
     return float(greater(grain, level * (share * f.inexperience + FINEST)) + TINY)
 
 
@@ -146,9 +149,11 @@ def learn_errors(job: ForecastJob, f: Forecaster, has_changed: bool) -> float:
     for track in range(TRACKS):
         size, is_up, noise = abs(job.error[track]), job.error[track] > 0, job.noise[track]
         square = lesser(size, CLIP * noise) ** 2
-        f.variance[track] += gain * (square - f.variance[track])
+        # As at an average hour, so that a noisy one widens no other.
+        f.variance[track] += gain * (square / (f.hour_scale[track] ** 2 + FINEST) - f.variance[track])
         f.hour_sum[track] += square
-        if size > BURST_UNITS * noise and size > TIMELY * _known_reach(f, track, is_up):
+        is_far = size > BURST_UNITS * noise
+        if is_far and size > TIMELY * greater(_known_reach(f, track, is_up), f.budding_jump * (track != MOVEMENT)):
             side, scale = 2 * track + is_up, f.hour_scale[track] + FINEST
             usual = greater(BURST_UNITS * noise, f.finest * (track != MOVEMENT and f.plateau == 0)) / scale
             size = lesser(
@@ -186,7 +191,7 @@ def learn_hour(f: Forecaster, slots: int) -> None:
     for track in range(TRACKS):
         if count and f.variance[track] > TINY * TINY:
             found = lesser(f.hour_sum[track] / count / f.variance[track], CLIP * CLIP * greater(share[track], 1.0))
-            share[track] += (found - share[track]) * RECENCY * count / (seen + RECENCY * errors)
+            share[track] += (found - share[track]) * HOUR_RECENCY * count / (seen + HOUR_RECENCY * errors)
         f.hour_sum[track] = 0.0
 
     days = lesser(greater(slots / SLOTS_A_DAY, 1 / 24), 1.0)  # a pause is no sign that anything has become rare
@@ -219,4 +224,5 @@ def learn_anew(f: Forecaster, errors: float) -> None:
     """Let the noise so far weigh as much as this many errors. What is known of hours and schedules stays."""
     forget_peaks(f, FAR * math.sqrt(f.variance[JUMP]))
     f.errors_seen, f.noise_step = lesser(f.errors_seen, errors), f.step
+    f.moves = lesser(f.moves, lesser(errors, RELEARNED_MOVES))
     f.noise_since = greater(f.noise_since, f.clock - errors * f.step)

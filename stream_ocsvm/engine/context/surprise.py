@@ -39,6 +39,7 @@ from .noise import (
     FINEST,
     LONGEST_BURST,
     OTHER_STEP,
+    TINY,
     UNSEEN_JUMP,
     follow_burst,
     learn_anew,
@@ -174,6 +175,9 @@ def _jump(job: ForecastJob, f: Forecaster, value: float) -> tuple[float, bool]:
         distance = abs(value - f.level_before_jump)
         if distance < abs(value - level) and distance < FAR * unit_of(job, f, JUMP, value > level):
             level, f.jump_expires, is_back = f.level_before_jump, -math.inf, True
+    is_home = f.excursion_records > LONGEST_BURST and abs(f.departure) < USUAL * job.noise[DEPARTURE]
+    if is_home and abs(value - level) > FAR * job.noise[JUMP]:  # however long it was away
+        level, is_back = value, True
     error = value - level
     if abs(error) > FAR * job.noise[JUMP] and f.clock >= f.jump_expires:
         f.level_before_jump = level
@@ -184,8 +188,8 @@ def _jump(job: ForecastJob, f: Forecaster, value: float) -> tuple[float, bool]:
 
 
 @compiled
-def _movement(job: ForecastJob, index: int, f: Forecaster, change: float, is_turn: bool) -> float:
-    """Return about the logarithm of the recent movement over the usual, but 2 at most.
+def _judge_movement(job: ForecastJob, index: int, f: Forecaster, change: float, is_turn: bool) -> None:
+    """Its error is about the logarithm of the recent movement over the usual, but 2 at most.
 
     Noise shows where a series turns, so a steady climb says nothing of it. Nor does a repeat, until it is overdue.
     """
@@ -198,8 +202,13 @@ def _movement(job: ForecastJob, index: int, f: Forecaster, change: float, is_tur
         usual = f.usual_movement = f.movement
     elif f.clock < f.shift_expires:  # a series that came to a stop may start again
         usual = clamp(f.movement, lesser(usual, f.movement_before_shift), greater(usual, f.movement_before_shift))
+    hidden = unseen(f, UNSEEN_JUMP) / scale
+    job.error[MOVEMENT] = 2 * (f.movement - usual) / (f.movement + usual + hidden)
+    levelled = usual * abs(f.baseline) / (f.size + TINY) / scale  # noise may be in step with the level
+    usual = clamp(f.movement, lesser(usual, levelled), greater(usual, levelled))
     job.movement[index], job.usual_movement[index] = f.movement * scale, usual * scale
-    return float(2 * (f.movement - usual) / (f.movement + usual + unseen(f, UNSEEN_JUMP) / scale))
+    error = 2 * (f.movement - usual) / (f.movement + usual + hidden)
+    job.units[MOVEMENT] = error / unit_of(job, f, MOVEMENT, error > 0)
 
 
 # The verdict
@@ -265,6 +274,8 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, value: float, interval: 
     expected, tilt = expectation(f, value)
     departure = value - expected
     lasting, f.departure = agreed(departure, f.departure), departure
+    # An accepted fault teaches nothing when it comes again, or its end would be a surprise.
+    is_known = FAR * job.noise[DEPARTURE] < abs(departure) < f.accepted[2 * DEPARTURE + (departure > 0)]
     seconds = lesser(interval, GAP * f.step)
     follow_lull(f, value, expected, seconds)
     error[JUMP], is_back = _jump(job, f, value)
@@ -274,20 +285,19 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, value: float, interval: 
         units[track] = clip(error[track] / unit_of(job, f, track, error[track] > 0), MOST_UNITS)
     if f.is_dead:
         units[DEPARTURE] = lesser(units[DEPARTURE], -DEAD_UNITS)
-        f.jump_expires = f.clock + GAP * f.step
 
     # The noise of an outage is left out, or it would go on alerting after the recovery.
     error[MOVEMENT] = units[MOVEMENT] = 0.0
-    if not (is_after_gap or is_back or abs(units[DEPARTURE]) > FAR or abs(units[JUMP]) > 2 * FAR):
-        error[MOVEMENT] = _movement(job, index, f, change * has_changed, is_turn)
-        units[MOVEMENT] = error[MOVEMENT] / unit_of(job, f, MOVEMENT, error[MOVEMENT] > 0)
+    is_away = is_known or is_back or abs(units[DEPARTURE]) > FAR or abs(units[JUMP]) > 2 * FAR
+    if not (is_away or is_after_gap) and 1 / OTHER_STEP < f.step / f.noise_step < OTHER_STEP:
+        _judge_movement(job, index, f, change * has_changed, is_turn)
     _report(job, index, f, value, expected)
 
     oddness = greater(abs(units[DEPARTURE]), abs(units[MOVEMENT]))
     is_due = follow_excursion(job, f, value, seconds, oddness)
     is_held = f.excursion_records > TEACHING
     f.repeats = 0 if has_changed else f.repeats + 1
-    if job.is_frozen:
+    if job.is_frozen or is_known:
         return
     is_real = f.far_run > LONGEST_BURST or f.far_run * f.step >= 2 * SLOT  # or else it may be a few glitches
     f.slot_sum += expected - tilt - f.origin + clip(departure, FAR * job.noise[DEPARTURE] + 2 * abs(lasting) * is_real)
@@ -301,9 +311,8 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, value: float, interval: 
         gain = learn_errors(job, f, has_changed)
         f.size += gain * (abs(expected) - f.size)
         gain = greater(gain, lesser(1 / USUAL_RECORDS, f.step / USUAL_SECONDS) * f.change_rate)
-        f.usual_movement += gain * clip(
-            f.movement - f.usual_movement, USUAL * job.noise[MOVEMENT] * f.usual_movement + unseen(f, 0.0)
-        )
+        most = job.noise[MOVEMENT] * f.usual_movement + unseen(f, 0.0)
+        f.usual_movement += gain * clip(f.movement - f.usual_movement, most)
     if is_due:
         adopt(f, f.excursion_level, f.excursion_movement)
         job.has_adopted[index] = 1
