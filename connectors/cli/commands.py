@@ -16,7 +16,6 @@ from cyclopts.validators import Number
 
 from stream_ocsvm import SettingsError, StreamOcsvmError, __version__
 
-from ..formats.inputs import Input, opened
 from ..pipeline import stopping
 from ..pipeline.settings import Settings
 from ..prometheus import polled
@@ -28,6 +27,8 @@ log = logging.getLogger(__name__)
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 if TYPE_CHECKING:
+    from ..formats.inputs import Input
+
     WatchFlags = Any
     FitFlags = Any
     BacktestFlags = Any
@@ -56,7 +57,9 @@ Records = Annotated[Path | None, Parameter(help="JSON Lines, CSV, metrics or a l
 _ADDRESS = re.compile(r"https?:/|[^/:]+:[^/]+@", re.IGNORECASE)  # as a path, which has lost its second slash
 
 
-def _opened(file: Path | None, settings: Settings, is_live: bool) -> AbstractContextManager[Input]:
+def _opened(file: Path | None, settings: Settings, is_live: bool) -> "AbstractContextManager[Input]":
+    from ..formats.inputs import opened
+
     if file and _ADDRESS.match(str(file)) and not os.path.exists(file):  # it may hold a password, so it is not repeated
         raise SettingsError("That is a web address, not a file. To poll an exporter, run watch --scrape URL.")
     if not settings.is_polled:

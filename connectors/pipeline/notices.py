@@ -5,8 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from stream_ocsvm import Monitor, Outcome
-from stream_ocsvm.config import false_incidents_per_day
-from stream_ocsvm.config.views import WAVEFORM_VIEWS
+from stream_ocsvm.config import WAVEFORM_VIEWS, false_incidents_per_day
 from stream_ocsvm.monitoring import duration
 from stream_ocsvm.records import Key, Table
 

@@ -72,9 +72,10 @@ def verdicts(run):
 @pytest.mark.parametrize("form", SAME)
 def test_the_form_does_not_change_the_verdicts(verdicts, monkeypatch, form):
     clean = verdicts(json_lines(RECORDS))
-    assert verdicts(SAME[form]) == clean
+    flags = ("--views", "value") if form == "Telegraf" else ()  # or else telemetry gets the metrics preset
+    assert verdicts(SAME[form], *flags) == clean
     monkeypatch.setattr(source, "BLOCK", 397)  # cuts lines, line breaks and quoted cells in two
-    assert verdicts(SAME[form]) == clean
+    assert verdicts(SAME[form], *flags) == clean
 
 
 def test_a_first_row_with_an_empty_cell_keeps_its_column(verdicts):
