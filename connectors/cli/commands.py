@@ -18,7 +18,6 @@ from stream_ocsvm import SettingsError, StreamOcsvmError, __version__
 
 from ..pipeline import stopping
 from ..pipeline.settings import Settings
-from ..prometheus import polled
 from ..text import messages
 from .flags import HTTP, INPUT, PAGING, SCRAPING, flags_without, settings_from
 
@@ -59,6 +58,7 @@ _ADDRESS = re.compile(r"https?:/|[^/:]+:[^/]+@", re.IGNORECASE)  # as a path, wh
 
 def _opened(file: Path | None, settings: Settings, is_live: bool) -> "AbstractContextManager[Input]":
     from ..formats.inputs import opened
+    from ..prometheus import polled
 
     if file and _ADDRESS.match(str(file)) and not os.path.exists(file):  # it may hold a password, so it is not repeated
         raise SettingsError("That is a web address, not a file. To poll an exporter, run watch --scrape URL.")

@@ -68,10 +68,8 @@ class Dropouts(Detector[Attendance]):
         for state in states:
             if state.faithful & state.stayed != whole:
                 return False
-        if len(values) == 1:  # NumPy is slow to start
-            is_complete = not math.isnan(sum(values[0].tolist()))
-        else:
-            is_complete = not np.isnan(values).any()
+        # NumPy is slow to start, which counts for a lone row.
+        is_complete = not (math.isnan(sum(values[0].tolist())) if len(values) == 1 else np.isnan(values).any())
         if is_complete:
             counts = [len(values)] if len(states) == 1 else np.bincount(rows.owners).tolist()
             for state, count in zip(states, counts, strict=True):
