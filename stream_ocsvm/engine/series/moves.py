@@ -43,7 +43,6 @@ STILL_SECONDS = HOUR / 2  # in place of the latter, for a series that mostly sta
 LIVELINESS_GAIN = 0.02
 
 HABIT_GAIN, HABIT_SHARE, HABIT_HALF_LIFE = 0.5, 0.6, 7 * HOUR
-HABIT_FADE, CAUTION_FADE = 20, 10  # values of a move, after which these count for nothing
 
 # A new replica may differ somewhat from its kin. It counts at twice their level or a fifth of it, if that lasts.
 HEIR_RISE, HEIR_FALL, HEIR_VALUES = 0.5, 0.8, 5
@@ -156,9 +155,9 @@ def weigh(job: ScrapeJob, index: int, r: Roster, slot: int, noise: float) -> tup
     r.run[slot], r.calm[slot], r.peak[slot] = r.run[slot] + 1, 0, greater(r.peak[slot], weight)
     if r.seen[slot] <= job.warmup:
         return 0.0, whole, YOUNG
-    age, maturity = r.run[slot] - 1, _maturity(r, slot)
-    weight -= HABIT_SHARE * _habit(r, slot) * greater(1.0 - age / HABIT_FADE, 0.0)
-    weight = greater(weight, 0.0) * math.exp(-r.caution * greater(1.0 - age / CAUTION_FADE, 0.0))
+    newness, maturity = greater(1.0 - (r.run[slot] - 1) / ONSET, 0.0), _maturity(r, slot)
+    weight -= HABIT_SHARE * _habit(r, slot) * newness
+    weight = greater(weight, 0.0) * math.exp(-r.caution * newness)
     novelty = weight / (whole * importance)
     least = lesser(importance, lesser(maturity, novelty))
     return weight * maturity, whole, BRIEF if least == maturity < 1 else HABITUAL if least == novelty else SMALL

@@ -102,7 +102,7 @@ def test_frequent_spikes_page_ever_less_but_a_lasting_fault_still_does(rng):
     nth(values, 0)[1400:1440] *= 1.8
     *spikes, fault = map(at, incidents(values))
     assert len(spikes) <= 3
-    assert 1400 <= fault <= 1410
+    assert 1400 <= fault <= 1415  # the spikes have also widened its usual range
 
 
 def small_move(rng):
