@@ -41,11 +41,10 @@ def _forecasts(features: Features) -> Forecasts:
 
 
 def _is_above_floor(made: Forecasts) -> Array:
-    is_above: Array = (made.surprise > FLOOR) & (abs(made.oddness) > USUAL)
-    if is_above.any():
-        # The largest of n squared normal errors grows as 2 ln n.
-        fields = np.isfinite(made.surprise).sum(axis=1, keepdims=True)
-        is_above &= made.surprise > FLOOR + 2 * SUDDEN * np.log(np.maximum(fields, 1))
+    """The largest of n squared normal errors grows as 2 ln n."""
+    fields = np.isfinite(made.surprise).sum(axis=1, keepdims=True)
+    floor = FLOOR + 2 * SUDDEN * np.log(np.maximum(fields, 1))
+    is_above: Array = (made.surprise > floor) & (abs(made.oddness) > USUAL)
     return is_above
 
 
@@ -93,16 +92,16 @@ class Forecast(Views):
         if view.name != SURPRISE:
             return scored
         made, rate = _forecasts(features), view.parameters.alert_rate
-        is_known, is_judged = np.isfinite(made.surprise), ~np.isnan(scored.excess)
-        scored.score[:] = made.surprise.sum(axis=1, where=is_known) * is_judged
-        is_alert = np.zeros(len(is_judged), bool)
-        if (notable := self._notable(features)).any():
-            square = TAIL / rate * is_known.sum(axis=1, keepdims=True) if isinstance(rate, float) else math.inf
-            is_gross = (made.surprise > SUDDEN * KNEE * np.log1p(square / KNEE)) | (made.oddity == DEAD)
-            is_alert = is_judged & (notable & (is_gross | (scored.decision < 0)[:, None])).any(axis=1)
+        is_judged = scored.excess == scored.excess
+        scored.score[:] = np.add.reduce(np.fmax(made.surprise, 0.0), axis=1) * is_judged
         size = scored.score + JUST_INSIDE
-        scored.decision[:] = np.where(is_alert, -size, is_judged / (1 + size))
-        scored.excess[is_alert] = np.maximum(scored.excess[is_alert], 1)
+        was_alert, scored.decision = scored.decision < 0, is_judged / (1 + size)
+        if np.count_nonzero(made.surprise > FLOOR):
+            fields = np.isfinite(made.surprise).sum(axis=1, keepdims=True)
+            square = TAIL / rate * fields if isinstance(rate, float) else math.inf
+            is_gross = (made.surprise > SUDDEN * KNEE * np.log1p(square / KNEE)) | (made.oddity == DEAD)
+            is_alert = is_judged & (self._notable(features) & (is_gross | was_alert[:, None])).any(axis=1)
+            scored.decision[is_alert], scored.excess[is_alert] = -size[is_alert], np.maximum(scored.excess[is_alert], 1)
         return scored
 
     def _findings(self, view: View, features: Features, scored: Scores) -> Findings:
@@ -111,7 +110,7 @@ class Forecast(Views):
         if view.name != SURPRISE:
             return found
         is_quiet, made = scored.decision > 0, _forecasts(features)
-        for row in np.flatnonzero(is_quiet & (scored.excess >= 1)).tolist():
+        for row in (is_quiet & (scored.excess >= 1)).nonzero()[0].tolist():
             found.withheld[row], found.excess[row] = (scored.excess.item(row), "floor"), 1 - JUST_INSIDE
         if self.tolerance.is_set:
             excused = made.surprise.max(axis=1, initial=0.0, where=_is_above_floor(made) & self._excused(features))

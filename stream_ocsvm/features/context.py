@@ -164,7 +164,8 @@ class ContextMaker:
             return Features(values, found, None, seconds)
         width = values.shape[1]
         forecasters = [forecaster for context in contexts for forecaster in context.forecasters[:width]]
-        when = (None if column is None else column[:, None] for column in (seconds, offsets))
-        made = self._forecast_maker.apply(forecasters, owners[:, None] * width + np.arange(width), values, *when)
+        when = [None if column is None else column[:, None] for column in (seconds, offsets)]
+        places = np.arange(width) if len(contexts) == 1 else owners[:, None] * width + np.arange(width)
+        made = self._forecast_maker.apply(forecasters, places, values, *when)
         found[:, :, self._surprise] = made.surprise
         return Features(values, found, made, made.times[:, 0] if width else seconds)

@@ -135,6 +135,16 @@ def _grow(forecaster: Forecaster) -> None:
     forecaster.__dict__ = grown.__dict__
 
 
+class _OpenJob(NamedTuple):
+    """A job with its arrays at hand, in the shape of a batch."""
+
+    job: ForecastJob
+    made: Forecasts
+    addresses: Array
+    owners: Array
+    offsets: Array
+
+
 class ForecastMaker:
     """`adapt_after` is when a change is adopted. If `frozen`, samples are judged and nothing is learned."""
 
@@ -143,20 +153,25 @@ class ForecastMaker:
         patience, is_timed = durations.amount(math.inf if adapt_after is None else adapt_after)
         self._patience = (patience, FEWEST_TO_ADOPT) if is_timed else (0.0, patience)
         self._is_frozen = frozen
-        self._kept: tuple[ForecastJob, Forecasts, Array, Array, Array] | None = None
+        self._kept: _OpenJob | None = None
 
-    def _job_for(self, count: int, series: int) -> tuple[ForecastJob, Forecasts, Array, Array, Array]:
-        """A job is costly to set up, so a small one is kept for the next batch, with its arrays at hand."""
-        if self._kept and self._kept[0].room >= count and self._kept[0].series >= series:
-            return self._kept
-        job = ForecastJob(room=count, series=series)
-        job.pace, job.is_frozen = PACE, self._is_frozen
-        job.patience_seconds, job.patience_records = map(float, self._patience)
-        forecasts = Forecasts(*(getattr(job, name) for name in Forecasts._fields))
-        made = job, forecasts, job.addresses, job.owners, job.offsets
+    def _job_for(self, shape: tuple[int, ...], series: int) -> _OpenJob:
+        """A job is costly to set up, so a small one is kept for the next batch."""
+        kept, count = self._kept, math.prod(shape)
+        if kept and kept.owners.shape == shape and len(kept.addresses) == series:
+            return kept
+        if kept and kept.job.room >= count and kept.job.series >= series:
+            job = kept.job
+        else:
+            job = ForecastJob(room=count, series=series)
+            job.pace, job.is_frozen = PACE, self._is_frozen
+            job.patience_seconds, job.patience_records = map(float, self._patience)
+        names = (*Forecasts._fields, "owners", "offsets")
+        *made, owners, offsets = (getattr(job, name)[:count].reshape(shape) for name in names)
+        opened = _OpenJob(job, Forecasts(*made), job.addresses[:series], owners, offsets)
         if job.plan.size <= LARGEST_KEPT_JOB:
-            self._kept = made
-        return made
+            self._kept = opened
+        return opened
 
     def apply(
         self,
@@ -170,18 +185,16 @@ class ForecastMaker:
 
         The other arrays are broadcast to the shape of `values`. The result has it too, and lasts until the next call.
         """
-        count, shape = values.size, values.shape
-        job, whole, addresses, job_owners, job_offsets = self._job_for(count, len(forecasters))
-        made = Forecasts(*[column[:count].reshape(shape) for column in whole])
-        addresses[: len(forecasters)] = [forecaster.address for forecaster in forecasters]
-        job_owners[:count].reshape(shape)[...] = owners
-        job_offsets[:count].reshape(shape)[...] = 0.0 if offsets is None else offsets
+        count = values.size
+        job, made, addresses, job_owners, job_offsets = self._job_for(values.shape, len(forecasters))
+        addresses[:] = [forecaster.address for forecaster in forecasters]
+        job_owners[...], job_offsets[...] = owners, 0.0 if offsets is None else offsets
         made.values[...], made.times[...] = values, np.nan if seconds is None else seconds
         job.count, job.cursor = count, 0
         run = entry_point(surprise.run, "void(int64)")
         run(job.address)
         while job.cursor < count:
-            owner = job_owners[job.cursor]
+            owner = job_owners.item(job.cursor)
             _grow(forecasters[owner])
             addresses[owner] = forecasters[owner].address
             job.cursor += 1

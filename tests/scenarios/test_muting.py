@@ -198,7 +198,7 @@ def test_a_series_that_is_often_zero_is_not_dead(rng, make):
 
 @pytest.mark.parametrize("is_over", [False, True])
 @pytest.mark.parametrize("length", [1, 30])
-@pytest.mark.parametrize(("fault", "worse"), [(3, 15), (0.6, 0), (0, 10)])
+@pytest.mark.parametrize(("fault", "worse"), [(3, 15), (8, 40), (0.6, 0), (0, 10)])
 def test_an_accepted_fault_does_not_page_again_and_a_far_worse_one_does(rng, is_over, length, fault, worse):
     t = clock(12 * DAY, 300)
     values, answered = rng.normal(50, 1, len(t)), 1000 + length + 20 * is_over

@@ -274,11 +274,11 @@ def _judge(job: ForecastJob, index: int, f: Forecaster, value: float, interval: 
     expected, tilt = expectation(f, value)
     departure = value - expected
     lasting, f.departure = agreed(departure, f.departure), departure
-    # An accepted fault teaches nothing when it comes again, or its end would be a surprise.
+    # An accepted fault that comes again may be noisy, and must teach nothing, or its end would be a surprise.
     is_known = FAR * job.noise[DEPARTURE] < abs(departure) < f.accepted[2 * DEPARTURE + (departure > 0)]
     seconds = lesser(interval, GAP * f.step)
     follow_lull(f, value, expected, seconds)
-    error[JUMP], is_back = _jump(job, f, value)
+    error[JUMP], is_back = (0.0, False) if is_known else _jump(job, f, value)
     error[DEPARTURE] = departure
     follow_burst(job, f, departure)
     for track in (JUMP, DEPARTURE):

@@ -36,3 +36,11 @@ def test_a_monitor_has_its_keys_and_incidents_and_gives_the_same_next_verdicts(n
     scale, error = (100, 1e-2) if name == "metrics.ocsvm" else (1, 1e-3)
     decision = monitor.process(expected["next"]).decision / scale
     assert decision == pytest.approx(expected["decision"], rel=error, abs=1e-3)
+
+
+def test_a_forecaster_expects_what_it_did_when_it_was_written():
+    following = EXPECTED["monitors"]["metrics.ocsvm"]["next"]
+    bands = opened("metrics.ocsvm", Monitor.load).process(following, bands=True).bands
+    cpu, latency = ([part[0, column] for part in (bands.low, bands.expected, bands.high)] for column in (0, 1))
+    assert cpu == pytest.approx([43.73, 49.99, 56.24], abs=0.2)
+    assert latency == pytest.approx([17.18, 20.33, 23.47], abs=0.1)
