@@ -1,11 +1,11 @@
-"""Journals with a log of calls, which every later release must still replay."""
+"""Models of every detector, and journals with a log of calls, which every later release must still open."""
 
 import pytest
 from stream_ocsvm_connectors.formats.messages import MessageReader
 from stream_ocsvm_connectors.formats.settings import InputSettings
 
 from stream_ocsvm import Monitor
-from tests.fixtures.streams import readings, scrapes, stored
+from tests.fixtures.streams import press, readings, scrapes, stored
 
 HOSTS = ["web", "db", "cache"]
 
@@ -27,3 +27,13 @@ def test_the_log_brings_back_its_incident_and_its_pause(tmp_path, name, stream, 
     assert closed["incident"] == incident["incident"]
     (opened,) = monitor.process(stream(range(600, 610), HOSTS, ["db", "cache"]), "incidents").events
     assert opened["key"] == monitor.matching("*db*")[0]
+
+
+@pytest.mark.parametrize("name", ["defaults", "metrics", "sensors", "waveforms", "windows"])
+def test_a_fitted_model_judges_with_no_warm_up(tmp_path, name):
+    (path := tmp_path / name).write_bytes(stored(f"{name}.model", "format-3"))
+    monitor = Monitor.load(path)
+    assert not monitor.process(press(range(3000, 3040))).alerts
+    alerts = monitor.process(press(range(3040, 3100), is_faulty=True)).events
+    blamed = {reason["feature"][:4] for alert in alerts for reason in alert["because"]}
+    assert blamed & {"forc", "heat"} and "stat" in blamed
