@@ -20,8 +20,10 @@ from tests.connectors.formats.web_log import FAULT_TIME, log_with_errors
 from tests.connectors.kafka.brokers import StandIn
 from tests.connectors.samples import written
 
-PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding="utf-8")
-RECIPES = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = [(DOCS / f"{name}.md").read_text(encoding="utf-8") for name in ("prometheus", "kafka", "events")]
+SECTIONS = [section for page in PAGES for section in page.split("\n## ")[1:]]
+RECIPES = dict(section.split("\n", 1) for section in SECTIONS if section.startswith(("Watch ", "Telegraf ")))
 
 
 def block(title, language="sh"):
