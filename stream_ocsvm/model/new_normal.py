@@ -117,7 +117,7 @@ def _note_shift(model: ModelState, rows: Array) -> None:
     holding.regime_start, holding.least_gap = model.clock.records, 0.0
 
 
-def _rescale(model: ModelState, sample: Array, is_shift: bool) -> None:
+def _rescale(model: ModelState, sample: Array, is_shift: bool, are_lone: bool) -> None:
     """A scale only widens here, or two regimes could take turns at making each other look odd for ever."""
     scales, holding = model.scales, model.holding
     centre, deviation, evidence = scales.centre.copy(), scales.deviation.copy(), scales.evidence.copy()
@@ -126,7 +126,10 @@ def _rescale(model: ModelState, sample: Array, is_shift: bool) -> None:
     scales.sample, scales.sampled = sample, len(sample)
     shape = model.ensemble.shape if model.members > 1 else None
     moments = None if shape is None else (shape.mean.copy(), shape.moments.copy())
+    bulk = (shape.edge.copy(), shape.mode_width.copy()) if shape is not None and are_lone else None
     maintain(model, tasks.RESCALE)
+    if shape is not None and bulk is not None:  # lone records are a tail, which can be tamed only outside the bulk
+        shape.edge, shape.mode_width = bulk
     scales.deviation = np.maximum.reduce([scales.deviation, deviation, np.abs(holding.step) * holding.is_trending])
     if is_shift:
         scales.evidence = np.minimum(evidence, FIRST_GENERATION)
@@ -203,7 +206,7 @@ def _with_rows_learned(model: ModelState, rows: Array, share: float, are_lone: b
     sample = np.resize(usual, (SAMPLE_ROOM, model.features))
     taken = max(round(share * SAMPLE_ROOM), FEWEST_HELD)
     sample[:taken] = np.hstack([founders, others]).reshape(sample.shape)[:taken]
-    _rescale(model, sample, is_shift)
+    _rescale(model, sample, is_shift, are_lone)
 
     draft, weight = GrowingModel(model), gain * model.bulk.machine.total_weight / SAMPLE_ROOM
     member_scores(draft, founders, tasks.FIT, weight)
