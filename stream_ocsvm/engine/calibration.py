@@ -141,6 +141,14 @@ def observe(c: Calibration, score: float) -> None:
 
 
 @compiled
+def discount_gross(c: Calibration) -> None:
+    """The records that gave gross scores would now give lower ones."""
+    for rank in range(TAIL_ROOM):
+        c.young_tail[rank] = lesser(c.young_tail[rank], c.lasting_score)
+        c.old_tail[rank] = lesser(c.old_tail[rank], c.lasting_score)
+
+
+@compiled
 def is_far(c: Calibration, score: float) -> bool:
     """A score must leap to be far. A stream that wanders there by small steps is followed."""
     return score > c.far_score + greater(c.recent - c.tail_floor, 0.0)

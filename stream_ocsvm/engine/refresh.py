@@ -2,7 +2,7 @@
 
 import math
 
-from .calibration import bound_threshold, place_threshold
+from .calibration import bound_threshold, discount_gross, place_threshold
 from .members import member
 from .runtime.compiler import compiled
 from .runtime.vectors import HUGE, clamp, greater, lesser
@@ -81,7 +81,9 @@ def rescale(m: ModelState) -> None:
         density = m.ensemble.density.machine
         density.gamma = DENSITY_BANDWIDTH / max(scales.varying, 1)
         follow_scales(m.ensemble.shape, scales)
-        fix_taming(m.ensemble.shape, scales, density.gamma)
+        if fix_taming(m.ensemble.shape, scales, density.gamma):
+            discount_gross(m.ensemble.relations.calibration)
+            discount_gross(m.ensemble.density.calibration)
 
 
 @compiled

@@ -134,9 +134,9 @@ def fold_in_bulk(shape: Shape, s: Scales, feature: int, bulk: tuple[float, float
 
 
 @compiled
-def fix_taming(shape: Shape, s: Scales, gamma: float) -> None:
-    """Set the taming and the density machine's space, whose bandwidth is `gamma`, from the scales."""
-    fading = math.pow(0.5, s.sampled / EXTREMES_HALF_LIFE)
+def fix_taming(shape: Shape, s: Scales, gamma: float) -> bool:
+    """Set the taming and the density machine's space, whose bandwidth is `gamma`. Return if a tail is newly tamed."""
+    fading, has_begun = math.pow(0.5, s.sampled / EXTREMES_HALF_LIFE), False
     for feature in range(s.features):
         per_scale = 1.0 / s.scale[feature] if s.scale[feature] > 0 else 0.0
         shape.centre[feature], shape.per_scale[feature] = s.centre[feature], per_scale
@@ -150,10 +150,12 @@ def fix_taming(shape: Shape, s: Scales, gamma: float) -> None:
             reach = lesser(shape.extremes[EXTREMES * side + EXTREMES - 1][feature] * per_scale, REACH) / knee
             # Taming ends only where it makes no difference. Sooner, the tail's scores would leap.
             is_tamed = reach > (TAMED if 0 < shape.knee[side][feature] < HUGE else HEAVY)
+            has_begun |= is_tamed and shape.knee[side][feature] >= HUGE
             shape.knee[side][feature] = knee if is_tamed else HUGE
             shape.power[side][feature] = math.log(TAMED) / math.log(reach) if is_tamed else 1.0
         for rank in range(2 * EXTREMES):
             shape.extremes[rank][feature] *= fading
+    return has_begun
 
 
 @compiled

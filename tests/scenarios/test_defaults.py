@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from river.datasets import Shuttle
 
 from stream_ocsvm import OneClassEnsemble
 from tests.library.samples import NEW_YEAR, gaussian
@@ -43,3 +44,11 @@ def test_one_wrong_date_does_not_multiply_a_rate_in_time(date, place, is_fitted)
     if is_fitted:
         model.fit(rows[:start], times[:start])
     assert 10 <= np.sum(model.score_learn_many(rows[start:], times[start:]).decision < 0) <= 75
+
+
+@pytest.mark.parametrize("history", [1000, 2000, 3000])
+def test_harmless_spikes_that_a_short_history_lacked_hide_no_fault(history):
+    records, is_fault = zip(*Shuttle().take(12_000), strict=True)
+    rows, is_fault = np.array([list(record.values()) for record in records], float), np.array(is_fault, bool)
+    model = OneClassEnsemble().fit(rows[:history][~is_fault[:history]])
+    assert np.mean(model.score_learn_many(rows[history:]).decision[is_fault[history:]] < 0) >= 0.8
