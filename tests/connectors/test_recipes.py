@@ -21,7 +21,7 @@ from tests.connectors.kafka.brokers import StandIn
 from tests.connectors.samples import written
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = [(DOCS / f"{name}.md").read_text(encoding="utf-8") for name in ("prometheus", "kafka", "events")]
+PAGES = [(DOCS / f"{name}.md").read_text(encoding="utf-8") for name in ("telemetry", "kafka", "events")]
 SECTIONS = [section for page in PAGES for section in page.split("\n## ")[1:]]
 RECIPES = dict(section.split("\n", 1) for section in SECTIONS if section.startswith(("Watch ", "Telegraf ")))
 
