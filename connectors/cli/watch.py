@@ -25,7 +25,7 @@ from ..pipeline.unwatched import drop_unwatched
 from ..sinks.outbox import Outbox
 from ..sinks.output import CannotWrite, Output
 from ..sinks.pager import Pager
-from ..text.wording import counted
+from ..text.wording import counted, sentence
 
 if TYPE_CHECKING:
     from ..control.sockets import Listener
@@ -164,6 +164,9 @@ class _Watch:
             self._outbox.note_backfill(outcome)
         self._has_new_pages |= self._outbox.take(outcome.incidents)
         self._write(outcome.events)
+        for line in outcome.incidents if self._settings.emit in ("alerts", "all") else ():
+            if line["cause"] != "anomaly":  # no record alerts for it, so stdout does not show it
+                log.warning("%s", sentence(line))
         if len(outcome.score):
             self._note_change()
 

@@ -191,3 +191,12 @@ def test_with_a_forecast_every_line_shows_what_was_expected_of_each_field_that_i
     assert 25 < cpu["low"] < cpu["expected"] < cpu["high"] < 55 < cpu["value"]
     assert cpu["expected"] == lines[SPIKE - 1]["because"][0]["expected"]
     assert list(lines[-1]["series"]) == ["cpu"]
+
+
+def test_a_field_that_stops_is_told_on_stderr_when_no_result_shows_it(run):
+    records = readings()
+    for record in records[350:]:
+        del record["load"]
+    assert "load has stopped coming" in run("watch", stdin=json_lines(records)).err
+    told = run("watch", "--emit", "incidents", stdin=json_lines(records))
+    assert "load has stopped coming" in told.out and "has stopped coming" not in told.err
