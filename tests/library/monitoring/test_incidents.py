@@ -183,12 +183,13 @@ def test_keys_that_go_silent_together_get_an_incident_each():
 
 @pytest.mark.parametrize("minutes", [4, 3000])
 def test_an_incident_that_crosses_midnight_has_its_duration_though_times_have_no_date(minutes, tmp_path):
-    monitor, records = warm(close_after=3), acted("." + "x" * minutes + "....")
+    monitor, records = warm(close_after=3, adapt_after=5000), acted("." + "x" * minutes + "....")
     timed = [
         record | {"time": f"{(1436 + at) // 60 % 24}:{(1436 + at) % 60:02}:20"} for at, record in enumerate(records)
     ]
     monitor.process(timed[:3])
-    assert events_of(reloaded(monitor, tmp_path), timed[3:], "incidents")[-1]["duration"] == 60 * (minutes - 1)
+    lines = events_of(reloaded(monitor, tmp_path), timed[3:], "incidents")
+    assert [line for line in lines if line["cause"] == "anomaly"][-1]["duration"] == 60 * (minutes - 1)
 
 
 def test_so_has_a_silence():
