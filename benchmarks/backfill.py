@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import shutil
 import signal
 import statistics
@@ -88,7 +89,12 @@ def backfill(settings: Settings, folder: Path) -> None:
     """As `watch --state` does it."""
     (folder / "queries").write_text("")
     settings = settings.model_copy(update={"state": Path(tempfile.mkdtemp(dir=folder)) / "state"})
-    watch.run(source := QueryInput(settings, is_live=True), settings, _AtThePresent(source))
+    with open(os.dup(1), "wb") as stdout, (folder / "incidents").open("wb") as results:
+        os.dup2(results.fileno(), 1)  # watch writes to the descriptor itself
+        try:
+            watch.run(source := QueryInput(settings, is_live=True), settings, _AtThePresent(source))
+        finally:
+            os.dup2(stdout.fileno(), 1)
 
 
 def fetch(settings: Settings, folder: Path) -> int:
