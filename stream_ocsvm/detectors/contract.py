@@ -6,7 +6,7 @@ detector's findings. Its verdicts must not depend on how rows are batched, nor o
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from stream_ocsvm.records import History, Key
 from .tolerance import Tolerance
 
 MOST_REASONS = 3
+LEAST_SHARE = 0.05  # of any reason but the first
 
 State = TypeVar("State")
 Reason = dict[str, Any]  # an entry of a line's `because`
@@ -90,6 +91,11 @@ class Findings:
     @classmethod
     def unscored(cls, count: int) -> "Findings":
         return cls(np.zeros(count), np.zeros(count), np.full(count, np.nan))
+
+    @classmethod
+    def of_conditions(cls, count: int, conditions: list[Condition]) -> "Findings | None":
+        """For a detector that scores nothing. None if there are none."""
+        return replace(cls.unscored(count), conditions=conditions) if conditions else None
 
     def withdraw(self, row: int, cause: str) -> None:
         """Put a row that alerted just on the threshold, because of "tolerance" or "chance"."""

@@ -49,11 +49,9 @@ class Dropouts(Detector[Attendance]):
         return Attendance()
 
     def judge(self, rows: Rows, states: Sequence[Attendance], wants_bands: bool) -> Findings | None:
-        if self._is_all_well(rows, states) or not (conditions := list(self._follow(rows, states))):
+        if self._is_all_well(rows, states):
             return None
-        found = Findings.unscored(len(rows))
-        found.conditions = conditions
-        return found
+        return Findings.of_conditions(len(rows), list(self._follow(rows, states)))
 
     def study(self, rows: Rows, states: Sequence[Attendance]) -> None:
         for condition in () if self._is_all_well(rows, states) else self._follow(rows, states):
@@ -71,8 +69,7 @@ class Dropouts(Detector[Attendance]):
         # NumPy is slow to start, which counts for a lone row.
         is_complete = not (math.isnan(sum(values[0].tolist())) if len(values) == 1 else np.isnan(values).any())
         if is_complete:
-            counts = [len(values)] if len(states) == 1 else np.bincount(rows.owners).tolist()
-            for state, count in zip(states, counts, strict=True):
+            for state, count in zip(states, rows.counts(), strict=True):
                 state.rows = (state.rows + count) % BLOCK
         return is_complete
 

@@ -66,20 +66,15 @@ class Reference(Detector[Fit]):
     def judge(self, rows: Rows, states: Sequence[Fit], wants_bands: bool) -> Findings | None:
         if not any(state.places for state in states):
             return None
-        counts = [len(rows)] if len(states) == 1 else np.bincount(rows.owners).tolist()
         due = []
-        for owner, (state, count) in enumerate(zip(states, counts, strict=True)):
+        for owner, (state, count) in enumerate(zip(states, rows.counts(), strict=True)):
             if state.places and (first := -state.rows % STRIDE) < count:
                 due.append((owner, first))
             state.rows += count * bool(state.places)
         conditions = []
         for (owner, first), own in zip(due, rows.of_each([owner for owner, _ in due]) if due else (), strict=True):
             conditions += self._look(states[owner], rows.table.rows, own[first::STRIDE])
-        if not conditions:
-            return None
-        found = Findings.unscored(len(rows))
-        found.conditions = conditions
-        return found
+        return Findings.of_conditions(len(rows), conditions)
 
     def _distances(self, state: Fit, values: Array) -> Array:
         """Return each value's distance in deviations, by row, place and field. What may be so far off has 0."""

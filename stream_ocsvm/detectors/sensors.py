@@ -26,12 +26,11 @@ from stream_ocsvm.gathering.gatherer import Gatherer, Rows
 from stream_ocsvm.records import History, Key
 
 from . import operations
-from .contract import MOST_REASONS, Bands, Detector, Expectation, Findings, Reason, figure, of_rate
+from .contract import LEAST_SHARE, MOST_REASONS, Bands, Detector, Expectation, Findings, Reason, figure, of_rate
 from .modes import FEWEST_ROWS
 
 MARGIN = 0.7  # spreads that are added to a gauge's limit, since real noise has longer tails than the Gaussian's
 LARGEST_KEPT_JOB = 1 << 20  # bytes
-LEAST_SHARE = 0.05
 USUAL_DEVIATIONS = 3.0
 
 

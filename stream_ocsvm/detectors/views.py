@@ -17,11 +17,10 @@ from stream_ocsvm.model.driver import Scores, run_rows
 from stream_ocsvm.model.model import Model
 from stream_ocsvm.records import History, Key
 
-from .contract import MOST_REASONS, Bands, Detector, Expectation, Findings, Reason, lowest, of_rate
+from .contract import LEAST_SHARE, MOST_REASONS, Bands, Detector, Expectation, Findings, Reason, lowest, of_rate
 
 FIT_CELLS = 1 << 15  # values given their context at a time
 FEWEST_TO_FIT = 32
-LEAST_SHARE = 0.05  # of any reason but the first
 USUAL_SCALES = 3.75  # three standard deviations, if the noise is Gaussian
 
 

@@ -35,6 +35,10 @@ class Rows:
     def take(self, rows: Array) -> "Rows":
         return Rows.of(self.table.take(rows), [self.gathered[row] for row in rows.tolist()] if self.gathered else ())
 
+    def counts(self) -> list[int]:
+        """Return how many rows each key has."""
+        return [len(self.owners)] if len(self.keys) == 1 else np.bincount(self.owners).tolist()
+
     def last(self) -> list[int]:
         """Return each key's last row."""
         if len(self.keys) == 1:
