@@ -1,5 +1,6 @@
 """Lengths of time such as "2h", and rates such as "1/day"."""
 
+import math
 import re
 
 _SECONDS = {
@@ -46,3 +47,9 @@ def per_second(rate: str) -> float:
 def amount(value: float | str) -> tuple[float, bool]:
     """Return a length as a number, and whether that counts seconds rather than records."""
     return (seconds(value), True) if isinstance(value, str) else (value, False)
+
+
+def limits(span: float | str | None) -> tuple[float, float]:
+    """Return a length in records and in seconds. The one that it does not count is infinite, and both for None."""
+    length, is_timed = amount(math.inf if span is None else span)
+    return (math.inf, length) if is_timed else (length, math.inf)

@@ -1,7 +1,6 @@
 """Each model parameter's range, default and help text, shared by the estimators, settings and flags."""
 
 import difflib
-import math
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -125,11 +124,7 @@ class Parameters(BaseModel):
 
     def adapt_limits(self) -> tuple[float, float]:
         """`adapt_after` in records and in seconds. The first to be reached counts, and either may be infinite."""
-        if self.adapt_after == AUTO:
-            return ADAPT_RECORDS, ADAPT_SECONDS
-        if isinstance(self.adapt_after, str):
-            return math.inf, durations.seconds(self.adapt_after)
-        return math.inf if self.adapt_after is None else self.adapt_after, math.inf
+        return (ADAPT_RECORDS, ADAPT_SECONDS) if self.adapt_after == AUTO else durations.limits(self.adapt_after)
 
 
 class SmoothedParameters(Parameters):

@@ -59,12 +59,6 @@ OUTCOMES = {GONE: "gone", SUPERSEDED: "superseded"}
 HINDRANCES = {HABITUAL: "usual", TOLERATED: "tolerance", SMALL: "small", BRIEF: "brief", YOUNG: "warmup"}
 
 
-def _limits(span: float | str | None) -> tuple[float, float]:
-    """Return a span in seconds and in scrapes, of which one is infinite."""
-    length, is_timed = durations.amount(span or math.inf)
-    return (float(length), math.inf) if is_timed else (math.inf, float(length))
-
-
 def _faults_a_day(alert_rate: float | str | None) -> float:
     if isinstance(alert_rate, str):
         return evidence.DAY * durations.per_second(alert_rate)
@@ -80,7 +74,8 @@ class SeriesDetector(Detector[KeySeries]):
         self._kinship = Kinship(gatherer.reader.labels, self._warmup)
         self._allowance = lru_cache(maxsize=4096)(self._read_allowance)
         self._makers = [ForecastMaker(settings.adapt_after, is_frozen) for is_frozen in (False, True)]
-        self._close_after, self._faults_a_day = _limits(settings.close_after), _faults_a_day(settings.alert_rate)
+        self._close_after = durations.limits(settings.close_after or None)
+        self._faults_a_day = _faults_a_day(settings.alert_rate)
         self._threshold = THRESHOLD * min(max((FAULTS_A_DAY / self._faults_a_day) ** 0.1, 0.75), 1.5)
         self._has_warned = False
 
@@ -172,7 +167,7 @@ class SeriesDetector(Detector[KeySeries]):
     def _job(self, samples: int, scrapes: int, is_frozen: bool) -> ScrapeJob:
         job = ScrapeJob(room=samples, scrape_room=scrapes)
         job.count, job.is_frozen, job.warmup, job.pace = scrapes, is_frozen, self._warmup, PACE
-        job.close_seconds, job.close_scrapes = self._close_after
+        job.close_scrapes, job.close_seconds = self._close_after
         job.threshold, job.faults_a_day = self._threshold, self._faults_a_day
         return job
 
@@ -266,7 +261,7 @@ class SeriesDetector(Detector[KeySeries]):
                 forecasts.accept(forecaster, ())  # an heir's level is its own
         state.has_heirs = bool(roster.trial.any())
         if not state.scrapes % SWEEP_EVERY:
-            seconds, scrapes = _limits(self.settings.expire_after)
+            scrapes, seconds = durations.limits(self.settings.expire_after or None)
             longest, own = min(seconds, scrapes * max(roster.clock / state.scrapes, 1e-3)), slice(len(state.slots))
             wait = np.minimum(np.maximum(roster.heard_at - roster.born_at, SHORTEST_WAIT), longest)
             is_kept, unheard = (roster.clock - roster.heard_at <= wait)[own], np.flatnonzero(~state.is_heard(own))
