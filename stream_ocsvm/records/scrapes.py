@@ -28,6 +28,7 @@ from .schema import KEY_PART, TIME_NAMES
 from .schema import TIME as TIME_ROLE
 from .series import NameCheck
 from .table import Key, Table
+from .tabulation import MAX_KEY_LENGTH
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,6 @@ KEY_LABELS: tuple[tuple[str, ...], ...] = (
     ("service.namespace", "service.name", "host.name", "k8s.node.name"),
     ("host",),
 )
-LONGEST_KEY = 1024
 REMEMBERED_SERIES = 1 << 18
 MANY_ALONE = 50  # series that name no host
 
@@ -257,7 +257,7 @@ class ScrapeReader(RecordReader):
             key = fields_key(shared) if group else series
             if not group and key not in self._labels:
                 self._note_alone(series)
-        if key and len(key) > LONGEST_KEY:
-            raise InputError(f"its key is longer than {LONGEST_KEY} characters; choose another `key`")
+        if key and len(key) > MAX_KEY_LENGTH:
+            raise InputError(f"its key is longer than {MAX_KEY_LENGTH} characters; choose another `key`")
         key = key and sys.intern(key)
         return key, self._labels.setdefault(key, shared)
