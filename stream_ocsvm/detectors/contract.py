@@ -212,6 +212,13 @@ class Detector(ABC, Generic[State]):
         """Its one-class SVMs that can serve as estimators, each with its view and the names of its features."""
         return ()
 
+    def support_vectors(self, state: State) -> int:
+        return sum(model.support_vectors for _, model, _ in self.models(state))
+
+    def periods(self, state: State) -> dict[str, float | None]:
+        """In records, of the fields in which it has looked for a cycle."""
+        return {}
+
     def warnings(self, state: State) -> Iterable[tuple[str, str, str]]:
         """The view, kind and wording of whatever keeps it from alerting as the settings ask."""
         return ()

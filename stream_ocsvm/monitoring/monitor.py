@@ -8,7 +8,6 @@ from itertools import chain, islice
 from typing import Any, Self, get_args
 
 from stream_ocsvm.config import Emit, MonitorSettings, resuming, suggestion
-from stream_ocsvm.detectors.waveforms import Waveforms
 from stream_ocsvm.errors import InputError, SettingsError, SettingsMismatch, SnapshotError
 from stream_ocsvm.gathering.gatherer import Rows
 from stream_ocsvm.model.estimators import Estimator, Parts, estimator_from, from_snapshot, parts_of
@@ -343,14 +342,7 @@ class Monitor:
         """Their number over all keys and views."""
         with self._lock:
             pipeline = self._pipeline
-            count = sum(model.support_vectors for state in pipeline.store for _, model, _ in pipeline.models(state))
-            return count + sum(
-                one.support_vectors(own) for state in pipeline.store for one, own in self._waveforms(state)
-            )
-
-    def _waveforms(self, state: KeyState) -> list[tuple[Waveforms, Any]]:
-        pairs = zip(self._pipeline.detectors, state.learned, strict=True)
-        return [(detector, learned) for detector, learned in pairs if isinstance(detector, Waveforms)]
+            return sum(map(pipeline.support_vectors, pipeline.store))
 
     def describe_fields(self) -> str:
         with self._lock:
@@ -383,7 +375,7 @@ class Monitor:
         with self._lock:
             if (state := self._pipeline.store.get(key)) is None:
                 raise self._unknown(key)
-            return next((detector.periods(learned) for detector, learned in self._waveforms(state)), {})
+            return self._pipeline.periods(state)
 
     def open_incidents(self) -> list[Event]:
         """Each open incident as its closing line would be now, with the outcome "open"."""

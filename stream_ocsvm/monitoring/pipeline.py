@@ -353,6 +353,13 @@ class Pipeline:
         for detector, learned in zip(self.detectors, state.learned, strict=True):
             yield from detector.models(learned)
 
+    def support_vectors(self, state: KeyState) -> int:
+        return sum(one.support_vectors(learned) for one, learned in zip(self.detectors, state.learned, strict=True))
+
+    def periods(self, state: KeyState) -> dict[str, float | None]:
+        pairs = zip(self.detectors, state.learned, strict=True)
+        return next(filter(None, (detector.periods(learned) for detector, learned in pairs)), {})
+
     def warnings(self, state: KeyState) -> Iterator[ModelWarning]:
         for detector, learned in zip(self.detectors, state.learned, strict=True):
             yield from (ModelWarning(state.key, *warning) for warning in detector.warnings(learned))
